@@ -1,13 +1,13 @@
 /* p2pbench compare: a saved run against one or several earlier ones. */
 #include "commands.h"
 
-#include "analyze/compare/write.h"
-#include "io/folder.h"
+#include "report/comparison.h"
+#include "store/folder.h"
 
 static int compare_with(const bench_options *options, const p2p_baseline *baseline,
                         const p2p_run *run)
 {
-    p2p_gate gate = {.tolerance = options->tolerance, .strict = options->strict};
+    p2p_regression_check gate = {.tolerance = options->tolerance, .strict = options->strict};
     p2p_comparison comparison;
     p2p_status status = p2p_compare(baseline, run, gate, &comparison);
     if (status == P2P_OK && options->out)

@@ -1,10 +1,10 @@
 /* p2pbench import: another tool's output becomes a judged run. */
 #include "commands.h"
 
-#include "analyze/judge.h"
-#include "io/file.h"
-#include "io/folder.h"
-#include "io/import/import.h"
+#include "import/import.h"
+#include "store/file.h"
+#include "store/folder.h"
+#include "verdict/judge.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* p2pbench list: the test table. */
 #include "commands.h"
 
-#include "io/document.h"
+#include "report/document.h"
 
 /* "peer,host", as --scope takes it. */
 static p2p_label scopes_label(unsigned scopes)

@@ -2,8 +2,8 @@
 #ifndef P2P_BENCH_OPTIONS_H
 #define P2P_BENCH_OPTIONS_H
 
-#include "io/format.h"
 #include "plan/settings.h"
+#include "report/format.h"
 
 #define BENCH_MAX_OPTIONS 32
 

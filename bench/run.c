@@ -1,14 +1,14 @@
 /* p2pbench run: measure, judge, measure the suspects again, save and print. */
 #include "commands.h"
-#include "crew.h"
+#include "mpi_job.h"
 #include "watch.h"
 
-#include "analyze/compare/compare.h"
-#include "analyze/compare/write.h"
-#include "analyze/judge.h"
-#include "io/folder.h"
+#include "compare/compare.h"
 #include "probe/device.h"
 #include "probe/os.h"
+#include "report/comparison.h"
+#include "store/folder.h"
+#include "verdict/judge.h"
 
 #include <limits.h>
 #include <math.h>
@@ -19,7 +19,7 @@
 
 typedef struct session {
     const bench_options *options;
-    bench_crew *crew; /* these two are NULL without MPI */
+    bench_mpi_job *crew; /* these two are NULL without MPI */
     p2p_group *group;
     p2p_run run;
     p2p_baseline baseline;
@@ -313,7 +313,7 @@ static p2p_status run_session(session *s)
     return judge(s);
 }
 
-int bench_run_with(const bench_options *options, bench_crew *crew)
+int bench_run_with(const bench_options *options, bench_mpi_job *crew)
 {
     session s = {options, crew, crew ? &crew->group : NULL,
                  .watch = {&s.run, .stuck = on_stuck, .context = &s}};

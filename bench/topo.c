@@ -1,9 +1,9 @@
 /* p2pbench topo: all that the probe can read without measuring or opening a context. */
 #include "commands.h"
 
-#include "io/run_tables.h"
 #include "probe/os.h"
 #include "probe/set.h"
+#include "report/run_tables.h"
 
 static void put_integer(p2p_table *table, int64_t integer)
 {
@@ -171,9 +171,9 @@ static p2p_status write_machine(const p2p_machine *machine, p2p_format format)
     for (size_t v = 0; v < P2P_COUNT(views); v++)
         add_view(&doc, machine, &views[v]);
     p2p_add_links(&doc, machine, false, P2P_FOR_PEOPLE);
-    p2p_document_add_sheet(&doc, P2P_SHEET_HOSTS, &run, P2P_IN_JSON);
-    p2p_document_add_sheet(&doc, P2P_SHEET_DEVICES, &run, P2P_FOR_PROGRAMS);
-    p2p_document_add_sheet(&doc, P2P_SHEET_LINKS, &run, P2P_IN_JSON);
+    p2p_document_add_csv_table(&doc, P2P_CSV_HOSTS, &run, P2P_IN_JSON);
+    p2p_document_add_csv_table(&doc, P2P_CSV_DEVICES, &run, P2P_FOR_PROGRAMS);
+    p2p_document_add_csv_table(&doc, P2P_CSV_LINKS, &run, P2P_IN_JSON);
     p2p_status status = p2p_document_write(stdout, &doc, format);
     p2p_document_free(&doc);
     return status;

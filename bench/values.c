@@ -1,7 +1,7 @@
 #include "values.h"
 
-#include "io/file.h"
 #include "plan/transfers.h"
+#include "store/file.h"
 
 #include <errno.h>
 #include <stdlib.h>

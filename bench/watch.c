@@ -1,8 +1,8 @@
 #include "watch.h"
 
 #include "commands.h"
-#include "io/folder.h"
 #include "probe/os.h"
+#include "store/folder.h"
 
 #include <math.h>
 #include <signal.h>

@@ -27,7 +27,7 @@ static __global__ void __launch_bounds__(MAX_THREADS) store(p2p_span to)
 /* A load leaves nothing behind to inspect, so it is compared in registers, in the shadow of the
  * loads still in flight. That is as fast as loading alone. */
 static __global__ void __launch_bounds__(MAX_THREADS)
-    load(p2p_span from, uint64_t added, p2p_tally *tally)
+    load(p2p_span from, uint64_t added, p2p_verify_counts *tally)
 {
     size_t vectors = from.bytes / sizeof(vector), tile = blockDim.x * DEPTH;
     for (size_t start = blockIdx.x * tile; start < vectors; start += gridDim.x * tile) {
@@ -65,7 +65,7 @@ cudaError_t p2p_launch_write(cudaStream_t stream, p2p_span to, int sms)
 }
 
 cudaError_t p2p_launch_read(cudaStream_t stream, p2p_span from, uint64_t added, int sms,
-                            p2p_tally *tally)
+                            p2p_verify_counts *tally)
 {
     load<<<tiles_for(from, sms), threads_for(sms), 0, stream>>>(from, added, tally);
     return cudaGetLastError();
@@ -84,7 +84,8 @@ static __device__ __forceinline__ vector load_uncached(const vector *from)
 /* Each thread has one load and one store under way, so neither direction can run ahead and
  * starve the other. More in flight than the link needs is worse: it only lengthens the start and
  * the end of the kernel, when just one direction is busy. */
-static __global__ void load_and_store(p2p_span to, p2p_span from, unsigned passes, p2p_tally *tally)
+static __global__ void load_and_store(p2p_span to, p2p_span from, unsigned passes,
+                                      p2p_verify_counts *tally)
 {
     size_t vectors = from.bytes / sizeof(vector);
     for (unsigned pass = 0; pass < passes; pass++) {
@@ -103,7 +104,7 @@ static __global__ void load_and_store(p2p_span to, p2p_span from, unsigned passe
 }
 
 cudaError_t p2p_launch_duplex(cudaStream_t stream, p2p_span to, p2p_span from, unsigned passes,
-                              size_t in_flight, p2p_tally *tally)
+                              size_t in_flight, p2p_verify_counts *tally)
 {
     enum {
         SMALL_BLOCK = 64

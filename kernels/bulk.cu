@@ -32,7 +32,7 @@ static __device__ __forceinline__ void fence_for_copy_unit(void)
 }
 #endif
 
-static __global__ void __launch_bounds__(THREADS) bulk_read(p2p_span from, p2p_tally *tally)
+static __global__ void __launch_bounds__(THREADS) bulk_read(p2p_span from, p2p_verify_counts *tally)
 {
 #if __CUDA_ARCH__ >= 900
     __shared__ alignas(128) vector tile[TILE_VECTORS];
@@ -93,7 +93,8 @@ static __global__ void __launch_bounds__(THREADS) bulk_write(p2p_span to)
 #endif
 }
 
-cudaError_t p2p_launch_tma_read(cudaStream_t stream, p2p_span from, int sms, p2p_tally *tally)
+cudaError_t p2p_launch_tma_read(cudaStream_t stream, p2p_span from, int sms,
+                                p2p_verify_counts *tally)
 {
     bulk_read<<<grid_for(from.bytes, TILE_VECTORS * sizeof(vector), sms), THREADS, 0, stream>>>(
         from, tally);

@@ -36,7 +36,8 @@ static __device__ __forceinline__ vector pattern_vector(uint64_t key, size_t ind
 
 /* `difference` is what was seen XOR what was expected; its lowest set bit is in the first wrong
  * byte, since GPUs are little-endian. */
-static __device__ __noinline__ void count_wrong(p2p_tally *tally, size_t word, uint64_t difference)
+static __device__ __noinline__ void count_wrong(p2p_verify_counts *tally, size_t word,
+                                                uint64_t difference)
 {
     if (!difference)
         return;
@@ -45,7 +46,7 @@ static __device__ __noinline__ void count_wrong(p2p_tally *tally, size_t word, u
 }
 
 static __device__ __forceinline__ void compare(vector seen, uint64_t key, size_t index,
-                                               uint64_t added, p2p_tally *tally)
+                                               uint64_t added, p2p_verify_counts *tally)
 {
     vector expected = pattern_vector(key, index);
     uint64_t low = seen.x ^ (expected.x + added), high = seen.y ^ (expected.y + added);
@@ -72,7 +73,7 @@ static __device__ __forceinline__ void finish_writing(const p2p_span &to)
 /* The first thread also counts the whole span as checked. With every block adding its own share,
  * that one word held an H200's local reads 8% back. */
 static __device__ __forceinline__ void finish_reading(const p2p_span &from, uint64_t added,
-                                                      p2p_tally *tally)
+                                                      p2p_verify_counts *tally)
 {
     if (!is_first_thread())
         return;

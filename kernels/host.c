@@ -28,7 +28,7 @@ void p2p_host_write(p2p_span to)
     memcpy(words + count, &last, to.bytes % 8);
 }
 
-void p2p_host_read(p2p_span from, uint64_t added, p2p_tally *tally)
+void p2p_host_read(p2p_span from, uint64_t added, p2p_verify_counts *tally)
 {
     const uint64_t *words = from.at;
     size_t whole = from.bytes / 8, count = (from.bytes + 7) / 8;

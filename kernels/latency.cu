@@ -71,7 +71,8 @@ static __device__ void wait_for_turn(const p2p_trace *trace, unsigned turn)
 /* Latency depends on where the SM sits, so every SM takes a turn. Turns follow the order in
  * which blocks start, which cannot deadlock however few of them are resident. */
 template <typename Access>
-static __global__ void take_turns(p2p_span span, unsigned count, p2p_tally *tally, p2p_trace *trace)
+static __global__ void take_turns(p2p_span span, unsigned count, p2p_verify_counts *tally,
+                                  p2p_trace *trace)
 {
     long long started = clock64();
     unsigned turn = atomicAdd(&trace->tickets, 1);
@@ -99,7 +100,7 @@ static __global__ void take_turns(p2p_span span, unsigned count, p2p_tally *tall
 
 template <typename Access>
 static cudaError_t launch_turns(cudaStream_t stream, p2p_span span, unsigned count,
-                                p2p_tally *tally, p2p_trace *trace)
+                                p2p_verify_counts *tally, p2p_trace *trace)
 {
     int device, sms;
     if (cudaError_t error = cudaGetDevice(&device))
@@ -111,14 +112,14 @@ static cudaError_t launch_turns(cudaStream_t stream, p2p_span span, unsigned cou
     return cudaGetLastError();
 }
 
-cudaError_t p2p_launch_chase(cudaStream_t stream, p2p_span from, unsigned count, p2p_tally *tally,
-                             p2p_trace *trace)
+cudaError_t p2p_launch_chase(cudaStream_t stream, p2p_span from, unsigned count,
+                             p2p_verify_counts *tally, p2p_trace *trace)
 {
     return launch_turns<load_next>(stream, from, count, tally, trace);
 }
 
 cudaError_t p2p_launch_atomic_chain(cudaStream_t stream, p2p_span to, unsigned count,
-                                    p2p_tally *tally, p2p_trace *trace)
+                                    p2p_verify_counts *tally, p2p_trace *trace)
 {
     return launch_turns<add_one>(stream, to, count, tally, trace);
 }
@@ -143,7 +144,7 @@ static __device__ __forceinline__ bool await_change(uint64_t *word, uint64_t *se
 /* Each side polls its own memory and stores across the link, as collective libraries do. The
  * flag is the whole message, so it needs neither atomics nor fences. */
 static __global__ void pingpong(p2p_span mine, p2p_span theirs, unsigned count, int64_t timeout_ns,
-                                p2p_tally *tally, p2p_trace *trace)
+                                p2p_verify_counts *tally, p2p_trace *trace)
 {
     long long started = clock64();
     volatile uint64_t *flag = (uint64_t *)theirs.at;
@@ -175,7 +176,7 @@ static __global__ void pingpong(p2p_span mine, p2p_span theirs, unsigned count, 
 }
 
 cudaError_t p2p_launch_pingpong(cudaStream_t stream, p2p_span mine, p2p_span theirs, unsigned count,
-                                int64_t timeout_ns, p2p_tally *tally, p2p_trace *trace)
+                                int64_t timeout_ns, p2p_verify_counts *tally, p2p_trace *trace)
 {
     pingpong<<<1, 1, 0, stream>>>(mine, theirs, count, timeout_ns, tally, trace);
     return cudaGetLastError();

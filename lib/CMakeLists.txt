@@ -1,10 +1,11 @@
 # The parts that need no GPU.
-file(GLOB_RECURSE data_sources CONFIGURE_DEPENDS model/*.c plan/*.c analyze/*.c io/*.c)
+file(GLOB_RECURSE data_sources CONFIGURE_DEPENDS model/*.c plan/*.c store/*.c import/*.c
+     verdict/*.c compare/*.c fleet/*.c report/*.c)
 add_library(p2p_data STATIC ${data_sources})
 target_link_libraries(p2p_data PUBLIC p2p_options p2p_jansson)
 
 # The parts that call CUDA. A program links them to the real runtime or to a simulated one.
-file(GLOB gpu_sources CONFIGURE_DEPENDS probe/*.c run/*.c)
+file(GLOB gpu_sources CONFIGURE_DEPENDS probe/*.c dist/*.c run/*.c)
 list(FILTER gpu_sources EXCLUDE REGEX "probe/os[^/]*\\.c$")
 add_library(p2p_gpu STATIC ${gpu_sources})
 target_link_libraries(p2p_gpu PUBLIC p2p_data p2p_cuda_headers p2p_hwloc OpenMP::OpenMP_C)

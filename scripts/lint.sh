@@ -45,7 +45,7 @@ fi
 lint "$C_FILES" "$(llvm_tool clang-format)" --dry-run --Werror
 lint '\.py$' "$VENV/bin/ruff" check --quiet
 lint '\.py$' "$VENV/bin/ruff" format --quiet --diff
-lint '^(plots|scripts|benchmark)/.*\.py$' "$VENV/bin/mypy" --no-error-summary
+lint '^(plots|scripts)/.*\.py$' "$VENV/bin/mypy" --no-error-summary
 lint '\.(sh|bash|sbatch)$|^\.ci/run$' shellcheck --external-sources
 lint '\.c$' clang_tidy
 

@@ -23,7 +23,7 @@ PYTHON_TESTS = [
     f"tests/test_{name}.py"
     for name in ("run", "run_usage", "run_sampling", "run_patterns", "simulator", "survival")
 ]
-SET_EXECUTOR = "cudaSetDevice(runner->stations[work->flow->executor].device);"
+SET_EXECUTOR = "cudaSetDevice(runner->gpus[work->flow->executor].device);"
 
 # For each file of lib/: the bug, a piece of code, and what its first occurrence becomes.
 BUGS = {
@@ -32,12 +32,12 @@ BUGS = {
         (
             "event timed against another device's",
             "overlap ? station->origin :",
-            "overlap ? runner->stations[runner->work->flow->executor].origin :",
+            "overlap ? runner->gpus[runner->work->flow->executor].origin :",
         ),
         (
             "event recorded on the wrong device",
             "cudaEventRecord(station->fence,",
-            "cudaEventRecord(runner->stations->fence,",
+            "cudaEventRecord(runner->gpus->fence,",
         ),
         (
             "no wait for the fill",
@@ -54,14 +54,14 @@ BUGS = {
             "overlap ? P2P_TAIL : P2P_TIMED",
             "overlap ? P2P_TIMED : P2P_TIMED",
         ),
-        ("streams do not wait for the gate", "work->flow->lane > 0", "false"),
+        ("streams do not wait for the gate", "work->flow->stream_slot > 0", "false"),
         ("gate never awaited", "await_gates(runner);", ""),
         ("gate never opened", "gate.open = runner->ticket", "gate.open = 0"),
         ("staged copies gated", "&& !runner->plan.jobs[jobs[0]].ungated", ""),
         (
             "shared engine: no wait for the other GPUs",
-            "? other->flow->lane == 0",
-            "? other->flow->lane == 0 && other->flow->executor == work->flow->executor",
+            "? other->flow->stream_slot == 0",
+            "? other->flow->stream_slot == 0 && other->flow->executor == work->flow->executor",
         ),
         ("a hang is waited for", "|| now_ns > deadline_ns", "|| now_ns > 20 * deadline_ns"),
     ],
@@ -78,7 +78,7 @@ BUGS = {
         ),
         ("copy misnames a device", "stations[dst->gpu].device", "stations[src->gpu].device"),
         ("half of the bytes moved", "span.bytes = bytes;", "span.bytes = (bytes + 1) / 2;"),
-        ("all flows in one stream", "lanes[work->flow->lane].stream", "lanes[0].stream"),
+        ("all flows in one stream", "lanes[work->flow->stream_slot].stream", "lanes[0].stream"),
     ],
     "run/data.c": [
         ("no poison", "initial.key = ~initial.key;", ";"),

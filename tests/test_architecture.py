@@ -9,7 +9,7 @@ PAGE = (ROOT / "docs/architecture.md").read_text()
 FOLDERS = [ROOT / name for name in re.findall(r"(?m)^\| `(.+?)` \|", PAGE.split("\n## ")[0])]
 SOURCES = sorted(
     path
-    for top in ("lib", "kernels", "bench", "mpi", "sim")
+    for top in ("lib", "kernels", "bench", "sim")
     for path in (ROOT / top).rglob("*")
     if path.suffix in (".c", ".h", ".cu", ".cuh") and path.name != "p2pbench.h"
 )

@@ -9,7 +9,7 @@
 
 /* One queue of each GPU is left to the driver. */
 enum {
-    MAX_OUTGOING = P2P_MAX_LANES - 1
+    MAX_OUTGOING = P2P_MAX_STREAMS - 1
 };
 
 typedef struct wave {

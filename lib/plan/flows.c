@@ -337,14 +337,14 @@ static p2p_status share_executors(const p2p_builder *builder, const p2p_job *job
     for (int i = 0; i < job->flow_count; i++) {
         if (flows[i].role == P2P_ROLE_RIDER)
             continue;
-        flows[i].lane = lanes[flows[i].executor]++;
+        flows[i].stream_slot = lanes[flows[i].executor]++;
         kernels[flows[i].executor] += p2p_ops[flows[i].op].kernel && moves_bulk(flows[i].op);
     }
     for (int i = 0; i < job->flow_count; i++) {
         const p2p_gpu *gpu = &builder->machine->gpus[flows[i].executor];
-        if (lanes[flows[i].executor] > P2P_MAX_LANES)
+        if (lanes[flows[i].executor] > P2P_MAX_STREAMS)
             return p2p_fail(P2P_ERR_USAGE, "gpu%d cannot run more than %d transfers at once",
-                            gpu->index, P2P_MAX_LANES);
+                            gpu->index, P2P_MAX_STREAMS);
         if (kernels[flows[i].executor] > 1)
             flows[i].sms = P2P_MAX(1, gpu->info.sm_count / kernels[flows[i].executor]);
     }

@@ -11,7 +11,7 @@
 #include "plan/settings.h"
 
 /* Streams that one GPU runs at once: CUDA's default number of hardware queues. */
-#define P2P_MAX_LANES 8
+#define P2P_MAX_STREAMS 8
 /* Flows of one job that may touch one GPU. */
 #define P2P_MAX_FAN 128
 #define P2P_NONE (-1)
@@ -56,7 +56,7 @@ typedef struct p2p_flow {
     int total_row;   /* or P2P_NONE */
     int executor;    /* a slot */
     int peer;        /* the slot of the GPU at the other end, or P2P_NONE for local and host */
-    int lane;        /* which of the executor's streams */
+    int stream_slot; /* which of the executor's streams */
     int sms;         /* 0 for all */
     int64_t bytes;   /* the length of its regions */
     unsigned passes; /* how often one operation goes over them */

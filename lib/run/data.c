@@ -21,12 +21,12 @@ static const p2p_buffer *buffer_of(const p2p_runner *runner, p2p_region region)
 }
 
 /* The station whose own memory a region is; NULL for host memory and another process's. */
-static p2p_station *owner_of(const p2p_runner *runner, p2p_region region)
+static p2p_gpu_context *owner_of(const p2p_runner *runner, p2p_region region)
 {
     const p2p_buffer *buffer = buffer_of(runner, region);
     if (!buffer || p2p_buffer_is_host(buffer) || !p2p_is_ours(runner, buffer->gpu))
         return NULL;
-    return &runner->stations[buffer->gpu];
+    return &runner->gpus[buffer->gpu];
 }
 
 static p2p_span span_of(const p2p_runner *runner, p2p_region region, size_t bytes, uint64_t key)
@@ -67,8 +67,9 @@ static void lay_out_flow(p2p_runner *runner, p2p_work *work, bool contact)
     work->verifies = dst && (!p2p_buffer_is_host(dst) || bytes <= P2P_MIB ||
                              (!contact && visits % HOST_CHECK_PERIOD == 0));
 
-    p2p_station *executor = &runner->stations[flow->executor];
-    p2p_station *src_owner = owner_of(runner, flow->src), *dst_owner = owner_of(runner, flow->dst);
+    p2p_gpu_context *executor = &runner->gpus[flow->executor];
+    p2p_gpu_context *src_owner = owner_of(runner, flow->src),
+                    *dst_owner = owner_of(runner, flow->dst);
     if (p2p_is_ours(runner, flow->executor)) {
         executor->involved = executor->executes = true;
         executor->traces |= p2p_operation_of(flow)->traced && flow->role == P2P_ROLE_MAIN;
@@ -87,7 +88,7 @@ void p2p_lay_out(p2p_runner *runner, const int *jobs, int count, bool contact)
     runner->ticket++;
     runner->work_count = 0;
     for (size_t slot = 0; slot < runner->run->machine.gpu_count; slot++) {
-        p2p_station *station = &runner->stations[slot];
+        p2p_gpu_context *station = &runner->gpus[slot];
         station->involved = station->executes = station->traces = false;
         station->tallies_used = 0;
     }
@@ -95,8 +96,8 @@ void p2p_lay_out(p2p_runner *runner, const int *jobs, int count, bool contact)
         const p2p_job *job = &runner->plan.jobs[jobs[j]];
         p2p_work *first = &runner->work[runner->work_count];
         for (int i = 0; i < job->flow_count; i++) {
-            p2p_outcome *outcome = &runner->outcomes[runner->work_count++];
-            *outcome = (p2p_outcome){0};
+            p2p_flow_result *outcome = &runner->outcomes[runner->work_count++];
+            *outcome = (p2p_flow_result){0};
             first[i] =
                 (p2p_work){&runner->plan.flows[job->first_flow + i], job, .outcome = outcome};
             first[i].partner = first[i].flow->role == P2P_ROLE_RECEIVER ? first : NULL;
@@ -111,7 +112,7 @@ void p2p_lay_out(p2p_runner *runner, const int *jobs, int count, bool contact)
     }
 }
 
-static cudaError_t fill(const p2p_station *owner, p2p_span span)
+static cudaError_t fill(const p2p_gpu_context *owner, p2p_span span)
 {
     cudaError_t error = cudaSetDevice(owner->device);
     return error ? error : p2p_launch_write(owner->lanes[0].stream, span, 0);
@@ -119,8 +120,8 @@ static cudaError_t fill(const p2p_station *owner, p2p_span span)
 
 static cudaError_t prepare_flow(const p2p_runner *runner, const p2p_work *work)
 {
-    const p2p_station *src_owner = owner_of(runner, work->flow->src),
-                      *dst_owner = owner_of(runner, work->flow->dst);
+    const p2p_gpu_context *src_owner = owner_of(runner, work->flow->src),
+                          *dst_owner = owner_of(runner, work->flow->dst);
     p2p_span initial = dst_owner ? work->dst : host_view(runner, work);
     if (!p2p_operation_of(work->flow)->updates)
         initial.key = ~initial.key;
@@ -130,12 +131,12 @@ static cudaError_t prepare_flow(const p2p_runner *runner, const p2p_work *work)
     return error || !dst_owner ? error : fill(dst_owner, initial);
 }
 
-static size_t tally_bytes(const p2p_station *station)
+static size_t tally_bytes(const p2p_gpu_context *station)
 {
-    return (size_t)station->tallies_used * sizeof(p2p_tally);
+    return (size_t)station->tallies_used * sizeof(p2p_verify_counts);
 }
 
-static cudaError_t clear_reports(const p2p_station *station)
+static cudaError_t clear_reports(const p2p_gpu_context *station)
 {
     cudaStream_t stream = station->lanes[0].stream;
     cudaError_t error = cudaSetDevice(station->device);
@@ -146,7 +147,7 @@ static cudaError_t clear_reports(const p2p_station *station)
     return error;
 }
 
-static cudaError_t fetch_reports(const p2p_station *station)
+static cudaError_t fetch_reports(const p2p_gpu_context *station)
 {
     cudaStream_t stream = station->lanes[0].stream;
     p2p_reports *copy = &station->pinned->reports;
@@ -163,11 +164,11 @@ static cudaError_t fetch_reports(const p2p_station *station)
     return error;
 }
 
-static p2p_status for_involved(const p2p_runner *runner, cudaError_t (*action)(const p2p_station *),
-                               const char *doing)
+static p2p_status for_involved(const p2p_runner *runner,
+                               cudaError_t (*action)(const p2p_gpu_context *), const char *doing)
 {
     for (size_t slot = 0; slot < runner->run->machine.gpu_count; slot++) {
-        const p2p_station *station = &runner->stations[slot];
+        const p2p_gpu_context *station = &runner->gpus[slot];
         if (station->involved)
             P2P_TRY(p2p_cuda(action(station), "%s on gpu%d", doing, station->device));
     }
@@ -193,7 +194,7 @@ static bool owner_compares(const p2p_work *work)
 
 static cudaError_t verify_flow(const p2p_runner *runner, const p2p_work *work)
 {
-    const p2p_station *owner = owner_of(runner, work->flow->dst);
+    const p2p_gpu_context *owner = owner_of(runner, work->flow->dst);
     uint64_t added = work->outcome->added;
     if (!owner) {
         p2p_span span = host_view(runner, work);
@@ -223,7 +224,7 @@ p2p_status p2p_verify_data(p2p_runner *runner)
 /* The events give the kernel's time and the trace its cycles, and so the length of a cycle. */
 static void read_trace(const p2p_trace *trace, const p2p_work *work)
 {
-    p2p_outcome *outcome = work->outcome;
+    p2p_flow_result *outcome = work->outcome;
     size_t count = P2P_MIN(trace->count, (unsigned)P2P_TRACE_MAX);
     if (count == 0 || trace->span_cycles == 0)
         return;
@@ -244,12 +245,12 @@ static void read_trace(const p2p_trace *trace, const p2p_work *work)
 void p2p_collect_reports(p2p_runner *runner)
 {
     for (const p2p_work *work = runner->work; work < runner->work + runner->work_count; work++) {
-        const p2p_station *owner = owner_of(runner, work->flow->dst);
+        const p2p_gpu_context *owner = owner_of(runner, work->flow->dst);
         if (owner)
             work->outcome->kept = owner->pinned->reports.tallies[work->kept_tally];
         if (!p2p_is_ours(runner, work->flow->executor))
             continue;
-        const p2p_reports *reports = &runner->stations[work->flow->executor].pinned->reports;
+        const p2p_reports *reports = &runner->gpus[work->flow->executor].pinned->reports;
         work->outcome->seen = reports->tallies[work->seen_tally];
         if (p2p_operation_of(work->flow)->traced && work->flow->role == P2P_ROLE_MAIN)
             read_trace(&reports->trace, work);

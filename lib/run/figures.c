@@ -142,7 +142,7 @@ static p2p_status add_value(p2p_runner *runner, int index, double value)
 }
 
 /* Each percentile is the mean of the samples' own; the last is the longest operation of all. */
-static void add_trace(p2p_runner *runner, int index, const p2p_outcome *outcome)
+static void add_trace(p2p_runner *runner, int index, const p2p_flow_result *outcome)
 {
     float *distribution = runner->run->rows[index].distribution;
     int traces = ++runner->rows[index].traces;
@@ -196,7 +196,7 @@ static p2p_remark fault_of_gpu(const p2p_runner *runner, const p2p_row *row, int
 }
 
 /* A tally comes back over its GPU's host link, which can garble or lose it. */
-static bool is_sound(const p2p_work *work, const p2p_tally *tally, uint64_t bytes)
+static bool is_sound(const p2p_work *work, const p2p_verify_counts *tally, uint64_t bytes)
 {
     return tally->wrong <= bytes && (tally->checked == bytes || has_stalled(work));
 }
@@ -204,7 +204,7 @@ static bool is_sound(const p2p_work *work, const p2p_tally *tally, uint64_t byte
 /* The GPU whose tally of a flow cannot be right, or P2P_NONE. */
 static int find_bad_reporter(const p2p_runner *runner, const p2p_work *work)
 {
-    const p2p_outcome *outcome = work->outcome;
+    const p2p_flow_result *outcome = work->outcome;
     if (!is_sound(work, &outcome->seen, outcome->to_see))
         return work->flow->executor;
     if (!is_sound(work, &outcome->kept, outcome->to_keep))
@@ -215,9 +215,9 @@ static int find_bad_reporter(const p2p_runner *runner, const p2p_work *work)
 /* Marks the flow's row if its data arrived wrong, or cannot be shown to be right. */
 static void check_data(p2p_runner *runner, const p2p_work *work)
 {
-    const p2p_outcome *outcome = work->outcome;
+    const p2p_flow_result *outcome = work->outcome;
     bool by_owner = outcome->kept.wrong > 0;
-    const p2p_tally *tally = by_owner ? &outcome->kept : &outcome->seen;
+    const p2p_verify_counts *tally = by_owner ? &outcome->kept : &outcome->seen;
     p2p_row *row = &runner->run->rows[work->flow->row];
     int reporter = find_bad_reporter(runner, work);
     char reason[sizeof row->reason];
@@ -282,7 +282,7 @@ static bool may_share_an_engine(const p2p_work *work)
     for (int i = 0; i < work->job->flow_count; i++) {
         if (p2p_ops[work[i].flow->op].kernel)
             return false;
-        several |= work[i].flow->lane > 0 || work[i].flow->path == P2P_PATH_STAGED;
+        several |= work[i].flow->stream_slot > 0 || work[i].flow->path == P2P_PATH_STAGED;
     }
     return several;
 }
@@ -381,7 +381,7 @@ void p2p_record_breakdown(p2p_runner *runner)
     for (const p2p_work *work = runner->work; work < runner->work + runner->work_count; work++) {
         p2p_row *row = &runner->run->rows[work->flow->row];
         /* One kernel makes both directions of a duplex, so either may be at fault. */
-        const p2p_outcome *outcome =
+        const p2p_flow_result *outcome =
             work->flow->role == P2P_ROLE_RIDER ? work->partner->outcome : work->outcome;
         if (outcome->hung)
             end_row(row, (ending){P2P_ROW_TIMEOUT, .reason = "the transfer did not end"});

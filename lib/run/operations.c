@@ -3,14 +3,14 @@
 
 #define PINGPONG_PATIENCE (100 * P2P_MS)
 
-static p2p_station *station_of(const p2p_runner *runner, const p2p_work *work)
+static p2p_gpu_context *station_of(const p2p_runner *runner, const p2p_work *work)
 {
-    return &runner->stations[work->flow->executor];
+    return &runner->gpus[work->flow->executor];
 }
 
 static cudaStream_t stream_of(const p2p_runner *runner, const p2p_work *work)
 {
-    return station_of(runner, work)->lanes[work->flow->lane].stream;
+    return station_of(runner, work)->lanes[work->flow->stream_slot].stream;
 }
 
 static p2p_span first_bytes(p2p_span span, size_t bytes)
@@ -20,7 +20,7 @@ static p2p_span first_bytes(p2p_span span, size_t bytes)
 }
 
 /* The tally for a kernel that is about to load and compare so many bytes. */
-static p2p_tally *expect(const p2p_runner *runner, p2p_work *work, size_t bytes)
+static p2p_verify_counts *expect(const p2p_runner *runner, p2p_work *work, size_t bytes)
 {
     work->outcome->to_see += bytes;
     return &station_of(runner, work)->reports->tallies[work->seen_tally];
@@ -38,8 +38,8 @@ static cudaError_t copy(const p2p_runner *runner, p2p_work *work, p2p_amount amo
     cudaStream_t stream = stream_of(runner, work);
     if (src->kind != P2P_BUFFER_DEVICE || dst->kind != P2P_BUFFER_DEVICE)
         return cudaMemcpyAsync(work->dst.at, work->src.at, amount.bytes, cudaMemcpyDefault, stream);
-    return cudaMemcpyPeerAsync(work->dst.at, runner->stations[dst->gpu].device, work->src.at,
-                               runner->stations[src->gpu].device, amount.bytes, stream);
+    return cudaMemcpyPeerAsync(work->dst.at, runner->gpus[dst->gpu].device, work->src.at,
+                               runner->gpus[src->gpu].device, amount.bytes, stream);
 }
 
 static cudaError_t store(const p2p_runner *runner, p2p_work *work, p2p_amount amount)

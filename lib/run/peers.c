@@ -25,8 +25,8 @@ static p2p_status switch_to(p2p_runner *runner, int accessor, int peer, bool on)
     if ((*access & KNOWN) && (bool)(*access & ON) == on)
         return P2P_OK;
     bool changed;
-    P2P_TRY(p2p_peer_switch(runner->stations[accessor].device, runner->stations[peer].device, on,
-                            &changed));
+    P2P_TRY(
+        p2p_peer_switch(runner->gpus[accessor].device, runner->gpus[peer].device, on, &changed));
     if (!(*access & KNOWN) && changed != on)
         *access |= WAS_ON;
     *access = (unsigned char)((*access & ~ON) | KNOWN | (on ? ON : 0));

@@ -9,7 +9,7 @@
 static int slot_of(const p2p_runner *runner, int device)
 {
     int slot = 0;
-    while (runner->stations[slot].device != device)
+    while (runner->gpus[slot].device != device)
         slot++;
     return slot;
 }
@@ -19,22 +19,23 @@ uint64_t p2p_buffer_key(const p2p_runner *runner, int buffer)
     return p2p_pattern_word(~runner->key, (uint64_t)buffer);
 }
 
-static p2p_status open_lanes(p2p_runner *runner, p2p_station *station)
+static p2p_status open_lanes(p2p_runner *runner, p2p_gpu_context *station)
 {
     cudaError_t error = cudaEventCreate(&station->origin);
     error = error ? error : cudaEventCreateWithFlags(&station->fence, cudaEventDisableTiming);
     station->lanes[0].stream = p2p_set_stream_of(runner->set, station->device);
-    for (p2p_lane *lane = station->lanes; lane < station->lanes + station->lane_count; lane++) {
+    for (p2p_stream_slot *lane = station->lanes; lane < station->lanes + station->lane_count;
+         lane++) {
         if (!error && !lane->stream)
             error = cudaStreamCreateWithFlags(&lane->stream, cudaStreamNonBlocking);
         error = error ? error : cudaEventCreateWithFlags(&lane->waiting, cudaEventDisableTiming);
-        for (int part = 0; part < P2P_PART_COUNT && !error; part++)
+        for (int part = 0; part < P2P_PHASE_COUNT && !error; part++)
             error = cudaEventCreate(&lane->after[part]);
     }
     return p2p_cuda(error, "creating streams and events on gpu%d", station->device);
 }
 
-static p2p_status open_reports(p2p_station *station)
+static p2p_status open_reports(p2p_gpu_context *station)
 {
     cudaError_t error = cudaMalloc((void **)&station->reports, sizeof *station->reports);
     error = error ? error
@@ -74,7 +75,7 @@ static p2p_status open_station(int device, void *argument)
 {
     p2p_runner *runner = argument;
     int slot = slot_of(runner, device);
-    p2p_station *station = &runner->stations[slot];
+    p2p_gpu_context *station = &runner->gpus[slot];
     P2P_TRY(p2p_cuda(p2p_kernels_preload(), "loading the kernels on gpu%d", device));
     P2P_TRY(open_lanes(runner, station));
     P2P_TRY(open_reports(station));
@@ -93,8 +94,8 @@ p2p_status p2p_resources_open(p2p_runner *runner)
 {
     for (size_t i = 0; i < runner->plan.flow_count; i++) {
         const p2p_flow *flow = &runner->plan.flows[i];
-        p2p_station *station = &runner->stations[flow->executor];
-        station->lane_count = P2P_MAX(station->lane_count, flow->lane + 1);
+        p2p_gpu_context *station = &runner->gpus[flow->executor];
+        station->lane_count = P2P_MAX(station->lane_count, flow->stream_slot + 1);
     }
     return p2p_any_device(runner) == P2P_NONE ? P2P_OK
                                               : p2p_set_each(runner->set, open_station, runner);
@@ -160,12 +161,12 @@ static p2p_status close_station(int device, void *argument)
 {
     p2p_runner *runner = argument;
     int slot = slot_of(runner, device);
-    p2p_station *station = &runner->stations[slot];
+    p2p_gpu_context *station = &runner->gpus[slot];
     for (size_t i = 0; i < runner->plan.buffer_count; i++)
         if (runner->plan.buffers[i].gpu == slot)
             close_buffer(runner, i);
     for (int i = 0; i < station->lane_count; i++) {
-        for (int part = 0; part < P2P_PART_COUNT; part++)
+        for (int part = 0; part < P2P_PHASE_COUNT; part++)
             destroy_event(station->lanes[i].after[part]);
         destroy_event(station->lanes[i].waiting);
         if (i > 0 && station->lanes[i].stream)

@@ -39,14 +39,14 @@ p2p_status p2p_agree(p2p_runner *runner, p2p_status status)
 
 p2p_status p2p_agree_on_outcomes(p2p_runner *runner, p2p_status status)
 {
-    return agree(runner, status, runner->outcomes, runner->work_count * sizeof(p2p_outcome));
+    return agree(runner, status, runner->outcomes, runner->work_count * sizeof(p2p_flow_result));
 }
 
 int p2p_any_device(const p2p_runner *runner)
 {
     for (int slot = 0; slot < (int)runner->run->machine.gpu_count; slot++)
         if (p2p_is_ours(runner, slot))
-            return runner->stations[slot].device;
+            return runner->gpus[slot].device;
     return P2P_NONE;
 }
 
@@ -85,7 +85,7 @@ static p2p_status allocate_state(p2p_runner *runner)
         widest = P2P_MAX(widest, flows);
     }
     /* One more than needed, since any of these counts may be 0, and for the pulse. */
-    runner->stations = calloc(machine->gpu_count + 1, sizeof *runner->stations);
+    runner->gpus = calloc(machine->gpu_count + 1, sizeof *runner->gpus);
     runner->access = calloc(machine->gpu_count * machine->gpu_count + 1, 1);
     runner->memory = calloc(plan->buffer_count + 1, sizeof *runner->memory);
     runner->op_ns = calloc(plan->flow_count + 1, sizeof *runner->op_ns);
@@ -93,14 +93,14 @@ static p2p_status allocate_state(p2p_runner *runner)
     runner->rows = calloc(runner->run->row_count + 1, sizeof *runner->rows);
     runner->work = calloc(widest + 1, sizeof *runner->work);
     runner->outcomes = calloc(widest + 1, sizeof *runner->outcomes);
-    if (!runner->stations || !runner->access || !runner->memory || !runner->op_ns ||
-        !runner->jobs || !runner->rows || !runner->work || !runner->outcomes)
+    if (!runner->gpus || !runner->access || !runner->memory || !runner->op_ns || !runner->jobs ||
+        !runner->rows || !runner->work || !runner->outcomes)
         return p2p_out_of_memory();
     for (size_t slot = 0; slot < machine->gpu_count; slot++) {
         const p2p_gpu *gpu = &machine->gpus[slot];
         bool ours = gpu->state == P2P_GPU_USED && gpu->rank == p2p_group_rank(runner->group);
-        runner->stations[slot] =
-            (p2p_station){.device = ours ? gpu->ordinal : P2P_NONE, .lane_count = 1};
+        runner->gpus[slot] =
+            (p2p_gpu_context){.device = ours ? gpu->ordinal : P2P_NONE, .lane_count = 1};
     }
     return P2P_OK;
 }
@@ -260,7 +260,7 @@ void p2p_runner_close(p2p_runner *runner)
         p2p_set_error("%s", message);
     }
     p2p_plan_free(&runner->plan);
-    free(runner->stations);
+    free(runner->gpus);
     free(runner->access);
     free(runner->memory);
     free(runner->op_ns);

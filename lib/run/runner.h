@@ -2,9 +2,9 @@
 #ifndef P2P_RUN_RUNNER_H
 #define P2P_RUN_RUNNER_H
 
+#include "dist/group.h"
 #include "plan/settings.h"
 #include "probe/set.h"
-#include "run/group.h"
 
 #include <stdatomic.h>
 

@@ -34,9 +34,9 @@ static bool queues_here(const p2p_runner *runner, const p2p_work *work)
            p2p_is_ours(runner, work->flow->executor);
 }
 
-static const p2p_lane *lane_of(const p2p_runner *runner, const p2p_work *work)
+static const p2p_stream_slot *lane_of(const p2p_runner *runner, const p2p_work *work)
 {
-    return &runner->stations[work->flow->executor].lanes[work->flow->lane];
+    return &runner->gpus[work->flow->executor].lanes[work->flow->stream_slot];
 }
 
 static bool has_event(const p2p_work *work, int part)
@@ -67,13 +67,13 @@ static p2p_status give_up_on_owner(p2p_runner *runner, int slot)
     if (runner->run->machine.gpus[slot].mps == 1)
         return p2p_fail(P2P_ERR_TIMEOUT,
                         "gpu%d is shared through MPS, and gave this process no turn",
-                        runner->stations[slot].device);
+                        runner->gpus[slot].device);
     for (p2p_work *work = runner->work; work < runner->work + runner->work_count; work++) {
         work->outcome->executor_hung = work->flow->executor == slot;
         work->outcome->peer_hung = work->flow->peer == slot;
     }
     return p2p_fail(P2P_ERR_TIMEOUT, "gpu%d does not finish filling or checking its own memory",
-                    runner->stations[slot].device);
+                    runner->gpus[slot].device);
 }
 
 /* Waits for what the owners were given to do. */
@@ -82,8 +82,8 @@ static p2p_status await_owners(p2p_runner *runner, p2p_status queued)
     P2P_TRY(queued);
     int64_t deadline_ns = p2p_os_now_ns() + PATIENCE_NS;
     for (int waiting = 0; waiting < 2; waiting++)
-        for (p2p_station *station = runner->stations;
-             station < runner->stations + station_count(runner); station++) {
+        for (p2p_gpu_context *station = runner->gpus;
+             station < runner->gpus + station_count(runner); station++) {
             if (!station->involved)
                 continue;
             cudaError_t error = waiting ? await(runner, station->fence, deadline_ns)
@@ -91,7 +91,7 @@ static p2p_status await_owners(p2p_runner *runner, p2p_status queued)
             if (!error && !waiting)
                 error = cudaEventRecord(station->fence, station->lanes[0].stream);
             if (error == cudaErrorNotReady)
-                return give_up_on_owner(runner, (int)(station - runner->stations));
+                return give_up_on_owner(runner, (int)(station - runner->gpus));
             P2P_TRY(p2p_cuda(error, "waiting for gpu%d", station->device));
         }
     return P2P_OK;
@@ -101,7 +101,7 @@ static cudaError_t enqueue(const p2p_runner *runner, p2p_work *work, p2p_amount 
 {
     const p2p_operation *operation = p2p_operation_of(work->flow);
     unsigned launches = operation->one_launch ? amount.count > 0 : amount.count;
-    cudaError_t error = cudaSetDevice(runner->stations[work->flow->executor].device);
+    cudaError_t error = cudaSetDevice(runner->gpus[work->flow->executor].device);
     for (unsigned i = 0; i < launches && !error; i++)
         error = operation->enqueue(runner, work, amount);
     return error;
@@ -109,8 +109,8 @@ static cudaError_t enqueue(const p2p_runner *runner, p2p_work *work, p2p_amount 
 
 static cudaError_t record(const p2p_runner *runner, const p2p_work *work, int part)
 {
-    const p2p_lane *lane = lane_of(runner, work);
-    cudaError_t error = cudaSetDevice(runner->stations[work->flow->executor].device);
+    const p2p_stream_slot *lane = lane_of(runner, work);
+    cudaError_t error = cudaSetDevice(runner->gpus[work->flow->executor].device);
     return error ? error : cudaEventRecord(lane->after[part], lane->stream);
 }
 
@@ -140,7 +140,7 @@ static p2p_status blame(p2p_runner *runner, p2p_status status, p2p_work *work, s
     for (size_t i = 0; i < count; i++) {
         if (!p2p_is_ours(runner, work[i].flow->executor) || work[i].flow->role == P2P_ROLE_RECEIVER)
             continue;
-        cudaError_t error = cudaEventQuery(runner->stations[work[i].flow->executor].fence);
+        cudaError_t error = cudaEventQuery(runner->gpus[work[i].flow->executor].fence);
         if (error != cudaSuccess && error != cudaErrorNotReady) {
             work[i].outcome->poisoned = runner->wedged = true;
             lasting = error;
@@ -194,7 +194,7 @@ static p2p_status contact_flow(p2p_runner *runner, p2p_work *work)
     return P2P_OK;
 }
 
-p2p_status p2p_make_contact(p2p_runner *runner, const int *jobs, int count)
+p2p_status p2p_smoke_test(p2p_runner *runner, const int *jobs, int count)
 {
     p2p_lay_out(runner, jobs, count, true);
     P2P_TRY(prepare(runner));
@@ -212,8 +212,8 @@ p2p_status p2p_make_contact(p2p_runner *runner, const int *jobs, int count)
 static p2p_status close_gates(p2p_runner *runner, bool gated)
 {
     for (int origins = !gated; origins < 2; origins++)
-        for (p2p_station *station = runner->stations;
-             station < runner->stations + station_count(runner); station++) {
+        for (p2p_gpu_context *station = runner->gpus;
+             station < runner->gpus + station_count(runner); station++) {
             if (!station->executes)
                 continue;
             cudaStream_t stream = station->lanes[0].stream;
@@ -226,11 +226,10 @@ static p2p_status close_gates(p2p_runner *runner, bool gated)
             P2P_TRY(p2p_cuda(error, "closing the gate of gpu%d", station->device));
         }
     for (const p2p_work *work = runner->work; work < runner->work + runner->work_count; work++)
-        if (queues_here(runner, work) && work->flow->lane > 0)
-            P2P_TRY(
-                flow_failed(runner, work,
-                            cudaStreamWaitEvent(lane_of(runner, work)->stream,
-                                                runner->stations[work->flow->executor].origin, 0)));
+        if (queues_here(runner, work) && work->flow->stream_slot > 0)
+            P2P_TRY(flow_failed(runner, work,
+                                cudaStreamWaitEvent(lane_of(runner, work)->stream,
+                                                    runner->gpus[work->flow->executor].origin, 0)));
     return P2P_OK;
 }
 
@@ -247,13 +246,13 @@ typedef enum meeting_step {
 
 static cudaError_t keep_in_step(const p2p_runner *runner, const p2p_work *work, meeting_step step)
 {
-    if (step != AWAIT_GPUS && (step == REPORT_GPU) != (work->flow->lane == 0))
+    if (step != AWAIT_GPUS && (step == REPORT_GPU) != (work->flow->stream_slot == 0))
         return cudaSuccess;
-    const p2p_lane *lane = lane_of(runner, work);
-    cudaError_t error = cudaSetDevice(runner->stations[work->flow->executor].device);
+    const p2p_stream_slot *lane = lane_of(runner, work);
+    cudaError_t error = cudaSetDevice(runner->gpus[work->flow->executor].device);
     for (const p2p_work *other = runner->work; other < runner->work + runner->work_count; other++) {
         bool awaited = step == AWAIT_GPUS
-                           ? other->flow->lane == 0
+                           ? other->flow->stream_slot == 0
                            : step == REPORT_GPU && other->flow->executor == work->flow->executor;
         if (!error && awaited && other != work && other->job == work->job &&
             queues_here(runner, other))
@@ -289,7 +288,7 @@ static void note_blocking(const p2p_runner *runner, const p2p_work *work)
 static p2p_status queue_flows(p2p_runner *runner)
 {
     p2p_work *end = runner->work + runner->work_count;
-    for (int part = 0; part < P2P_PART_COUNT; part++) {
+    for (int part = 0; part < P2P_PHASE_COUNT; part++) {
         for (p2p_work *work = runner->work; work < end; work++)
             if (queues_here(runner, work) && work->amounts[part].count > 0) {
                 work->under_way = true;
@@ -307,7 +306,7 @@ static void await_gates(const p2p_runner *runner)
 {
     int64_t deadline_ns = p2p_os_now_ns() + GATE_TIMEOUT_NS;
     for (size_t slot = 0; slot < station_count(runner); slot++) {
-        const p2p_station *station = &runner->stations[slot];
+        const p2p_gpu_context *station = &runner->gpus[slot];
         while (station->executes && station->pinned->gate.arrived != runner->ticket &&
                p2p_os_now_ns() < deadline_ns)
             p2p_os_pause();
@@ -319,11 +318,11 @@ static void open_gates(p2p_runner *runner, bool gated)
     for (p2p_work *work = runner->work; work < runner->work + runner->work_count && gated; work++)
         if (queues_here(runner, work))
             work->outcome->expired =
-                runner->stations[work->flow->executor].pinned->gate.arrived != runner->ticket;
+                runner->gpus[work->flow->executor].pinned->gate.arrived != runner->ticket;
     atomic_thread_fence(memory_order_seq_cst);
     for (size_t slot = 0; slot < station_count(runner); slot++)
-        if (runner->stations[slot].executes)
-            runner->stations[slot].pinned->gate.open = runner->ticket;
+        if (runner->gpus[slot].executes)
+            runner->gpus[slot].pinned->gate.open = runner->ticket;
     atomic_thread_fence(memory_order_seq_cst);
 }
 
@@ -331,7 +330,7 @@ static void open_gates(p2p_runner *runner, bool gated)
 static void read_links_under_load(p2p_runner *runner)
 {
     for (const p2p_work *work = runner->work; work < runner->work + runner->work_count; work++) {
-        p2p_station *station = &runner->stations[work->flow->executor];
+        p2p_gpu_context *station = &runner->gpus[work->flow->executor];
         p2p_path path = work->flow->path;
         bool crosses = path == P2P_PATH_PCIE || path == P2P_PATH_C2C || path == P2P_PATH_STAGED;
         bool due =
@@ -349,7 +348,7 @@ static int64_t patience_ns(const p2p_runner *runner)
     double longest_ns = 0;
     for (const p2p_work *work = runner->work; work < runner->work + runner->work_count; work++) {
         double op_ns = runner->op_ns[work->flow - runner->plan.flows], count = 0;
-        for (int part = 0; part < P2P_PART_COUNT; part++)
+        for (int part = 0; part < P2P_PHASE_COUNT; part++)
             count += work->amounts[part].count * (double)work->amounts[part].bytes /
                      (double)work->flow->bytes;
         double unknown_ns =
@@ -361,11 +360,11 @@ static int64_t patience_ns(const p2p_runner *runner)
 
 static cudaError_t read_events(const p2p_runner *runner, const p2p_work *work)
 {
-    const p2p_station *station = &runner->stations[work->flow->executor];
-    const p2p_lane *lane = lane_of(runner, work);
+    const p2p_gpu_context *station = &runner->gpus[work->flow->executor];
+    const p2p_stream_slot *lane = lane_of(runner, work);
     bool overlap = work->job->overlap;
     work->outcome->expired |= station->pinned->gate.expired == runner->ticket;
-    for (int part = 0; part < P2P_PART_COUNT; part++) {
+    for (int part = 0; part < P2P_PHASE_COUNT; part++) {
         float ms;
         if (!overlap && part != P2P_TIMED)
             continue;
@@ -414,10 +413,9 @@ static p2p_status queue_sample(p2p_runner *runner, bool gated)
         const p2p_work *work = runner->work, *end = work + runner->work_count;
         while (work < end && !queues_here(runner, work))
             work++;
-        return work == end
-                   ? P2P_OK
-                   : p2p_set_near(runner->set, runner->stations[work->flow->executor].device,
-                                  queue_ungated, runner);
+        return work == end ? P2P_OK
+                           : p2p_set_near(runner->set, runner->gpus[work->flow->executor].device,
+                                          queue_ungated, runner);
     }
     P2P_TRY(close_gates(runner, true));
     P2P_TRY(queue_flows(runner));

@@ -50,7 +50,7 @@ p2p_status p2p_visit(p2p_runner *runner, const int *jobs, int count)
     if (runner->jobs[jobs[0]].visits == 0) {
         for (int i = 0; i < count; i++)
             runner->jobs[jobs[i]].margin = FIRST_MARGIN;
-        P2P_TRY(p2p_make_contact(runner, jobs, count));
+        P2P_TRY(p2p_smoke_test(runner, jobs, count));
         P2P_TRY(p2p_take_sample(runner, jobs, count));
         P2P_TRY(record_sample(runner));
     }

@@ -11,7 +11,7 @@ static p2p_status create(p2p_runner *runner, size_t index, unsigned kinds)
 {
     const p2p_buffer *buffer = &runner->plan.buffers[index];
     p2p_memory *memory = &runner->memory[index];
-    int device = runner->stations[buffer->gpu].device;
+    int device = runner->gpus[buffer->gpu].device;
     P2P_TRY(p2p_vmm_create(&memory->vmm, device, (size_t)buffer->bytes, kinds));
     P2P_TRY(p2p_vmm_map(&memory->vmm, &device, 1));
     memory->device = memory->vmm.at;
@@ -78,7 +78,7 @@ p2p_status p2p_shared_map(p2p_runner *runner, bool (*is_wanted)(const p2p_runner
         for (int slot = 0; is_borrowed(runner, i) && slot < (int)runner->run->machine.gpu_count;
              slot++)
             if (is_wanted(runner, slot, runner->plan.buffers[i].gpu))
-                devices[count++] = runner->stations[slot].device;
+                devices[count++] = runner->gpus[slot].device;
         if (count == 0)
             continue;
         P2P_TRY(use_any_context(runner));

@@ -34,7 +34,7 @@ static p2p_status end_interval(p2p_runner *runner)
             return P2P_ERR_MEMORY;
         if (!p2p_is_ours(runner, slot))
             continue;
-        p2p_set_read_health(runner->set, runner->stations[slot].device, reading);
+        p2p_set_read_health(runner->set, runner->gpus[slot].device, reading);
         reading->seconds = (double)runner->now_ns / P2P_SECOND;
         reading->slot = slot;
     }

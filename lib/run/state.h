@@ -2,10 +2,10 @@
 #ifndef P2P_RUN_STATE_H
 #define P2P_RUN_STATE_H
 
+#include "dist/exchange.h"
 #include "kernels/kernels.h"
 #include "plan/plan.h"
 #include "probe/cuda.h"
-#include "run/exchange.h"
 #include "run/runner.h"
 
 #define P2P_US INT64_C(1000)
@@ -14,23 +14,23 @@
 
 /* What a flow queues for one sample, with an event after each part. Only TIMED is timed. PROBE
  * and TAIL exist where flows must overlap: their events show when the flow began and ended. */
-typedef enum p2p_part {
+typedef enum p2p_phase {
     P2P_PROBE,
     P2P_LEAD,
     P2P_TIMED,
     P2P_TAIL,
-    P2P_PART_COUNT
-} p2p_part;
+    P2P_PHASE_COUNT
+} p2p_phase;
 
-typedef struct p2p_lane {
+typedef struct p2p_stream_slot {
     cudaStream_t stream;
-    cudaEvent_t after[P2P_PART_COUNT];
+    cudaEvent_t after[P2P_PHASE_COUNT];
     cudaEvent_t waiting; /* it has reached the end of a part, and waits for the other lanes */
-} p2p_lane;
+} p2p_stream_slot;
 
 /* What kernels report in a GPU's memory, and its copy on the host. */
 typedef struct p2p_reports {
-    p2p_tally tallies[2 * P2P_MAX_FAN];
+    p2p_verify_counts tallies[2 * P2P_MAX_FAN];
     p2p_trace trace;
 } p2p_reports;
 
@@ -40,10 +40,10 @@ typedef struct p2p_pinned {
 } p2p_pinned;
 
 /* One of this process's GPUs. Filling, the gate and verifying use lane 0. */
-typedef struct p2p_station {
+typedef struct p2p_gpu_context {
     int device; /* the CUDA ordinal; P2P_NONE if the GPU is not ours */
     int lane_count;
-    p2p_lane lanes[P2P_MAX_LANES];
+    p2p_stream_slot lanes[P2P_MAX_STREAMS];
     cudaEvent_t origin, fence;
     p2p_reports *reports;
     p2p_pinned *pinned;
@@ -54,7 +54,7 @@ typedef struct p2p_station {
     bool involved, executes, traces;
     int tallies_used;
     int64_t origin_ns; /* when the origin event was queued, if there is no gate to align them */
-} p2p_station;
+} p2p_gpu_context;
 
 /* What keeps a host buffer from being used. */
 typedef struct p2p_host_flaws {
@@ -72,18 +72,18 @@ typedef struct p2p_memory {
 } p2p_memory;
 
 /* What one flow did in one sample. A process leaves at 0 what it does not know. */
-typedef struct p2p_outcome {
-    int64_t after_ns[P2P_PART_COUNT]; /* on a clock that the flows of a job share */
-    p2p_tally seen;                   /* by the flow's own kernels */
-    p2p_tally kept;                   /* by the destination's owner afterwards */
-    uint64_t to_see, to_keep;         /* how many bytes those two should have compared */
-    uint64_t added;                   /* atomic adds to each word */
+typedef struct p2p_flow_result {
+    int64_t after_ns[P2P_PHASE_COUNT]; /* on a clock that the flows of a job share */
+    p2p_verify_counts seen;            /* by the flow's own kernels */
+    p2p_verify_counts kept;            /* by the destination's owner afterwards */
+    uint64_t to_see, to_keep;          /* how many bytes those two should have compared */
+    uint64_t added;                    /* atomic adds to each word */
     uint64_t expired, blocked, hung;
     uint64_t executor_hung, peer_hung; /* while filling or checking its own memory */
     uint64_t poisoned; /* how many flows of its process met a lasting error, if this one did */
     double traced_ns;  /* the mean of single operations */
     double percentile_ns[P2P_PERCENTILE_COUNT];
-} p2p_outcome;
+} p2p_flow_result;
 
 typedef struct p2p_amount {
     size_t bytes;
@@ -95,8 +95,8 @@ typedef struct p2p_work {
     const p2p_flow *flow;
     const p2p_job *job;
     struct p2p_work *partner; /* the other flow of a duplex or a ping-pong; a receiver's source */
-    p2p_outcome *outcome;
-    p2p_amount amounts[P2P_PART_COUNT];
+    p2p_flow_result *outcome;
+    p2p_amount amounts[P2P_PHASE_COUNT];
     p2p_span src, dst;
     bool verifies; /* its destination is poisoned before, and compared after */
     bool under_way;
@@ -130,14 +130,14 @@ struct p2p_runner {
     p2p_plan plan;
     uint64_t key;
 
-    p2p_station *stations; /* by slot */
+    p2p_gpu_context *gpus; /* by slot */
     p2p_memory *memory;    /* by buffer */
     double *op_ns;         /* by flow: how long one operation took last time */
     p2p_job_state *jobs;   /* by job */
     p2p_row_state *rows;   /* by row */
     unsigned char *access; /* by accessor and peer; see peers.c */
     p2p_work *work;        /* the current sample */
-    p2p_outcome *outcomes;
+    p2p_flow_result *outcomes;
     size_t work_count;
 
     uint32_t ticket;
@@ -166,7 +166,7 @@ p2p_phrase p2p_flow_label(const p2p_runner *runner, const p2p_flow *flow);
 
 static inline bool p2p_is_ours(const p2p_runner *runner, int slot)
 {
-    return runner->stations[slot].device != P2P_NONE;
+    return runner->gpus[slot].device != P2P_NONE;
 }
 
 static inline p2p_job_state *p2p_state_of(const p2p_runner *runner, const p2p_job *job)
@@ -226,7 +226,7 @@ bool p2p_job_overlapped(const p2p_work *work);
 /* sample.c: the timing loop. */
 
 /* Runs each flow once, alone and tiny, so that one which hangs or poisons the process is known. */
-p2p_status p2p_make_contact(p2p_runner *runner, const int *jobs, int count);
+p2p_status p2p_smoke_test(p2p_runner *runner, const int *jobs, int count);
 /* Takes one sample of these jobs at once, and leaves it in runner->work. */
 p2p_status p2p_take_sample(p2p_runner *runner, const int *jobs, int count);
 

@@ -34,7 +34,7 @@ static team find_team(p2p_runner *runner, int first_buffer)
         p2p_takers_add(&t.takers, &gpus[slot], &gpus[plan->buffers[first_buffer].gpu]);
         if (p2p_is_ours(runner, slot)) {
             t.own_buffers[t.own_count] = i;
-            t.own_devices[t.own_count++] = runner->stations[slot].device;
+            t.own_devices[t.own_count++] = runner->gpus[slot].device;
         }
     }
     /* One kind of handle for all, as NCCL has it. */

@@ -1,4 +1,4 @@
-"""Reads a run folder, as lib/io/load.c does."""
+"""Reads a run folder, as lib/store/load.c does."""
 
 from __future__ import annotations
 

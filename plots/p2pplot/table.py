@@ -1,4 +1,4 @@
-"""Reads a CSV file by the rules of lib/io/csv.c: as written, or as a spreadsheet saved it."""
+"""Reads a CSV file by the rules of lib/store/csv.c: as written, or as a spreadsheet saved it."""
 
 from __future__ import annotations
 

@@ -186,21 +186,21 @@ void sim_add_to_words(sim_place to, uint64_t amount)
     }
 }
 
-void sim_count_wrong(p2p_tally *tally, uint64_t words, uint64_t first_offset)
+void sim_count_wrong(p2p_verify_counts *tally, uint64_t words, uint64_t first_offset)
 {
     tally->wrong += words;
     tally->first_wrong = P2P_MAX(tally->first_wrong, ~first_offset);
 }
 
 /* Wrong bytes are met in order; `next_word` keeps a word from being counted twice. */
-static void count_bytes(p2p_tally *tally, uint64_t *next_word, size_t offset, size_t bytes)
+static void count_bytes(p2p_verify_counts *tally, uint64_t *next_word, size_t offset, size_t bytes)
 {
     uint64_t first = P2P_MAX(offset / WORD, *next_word);
     *next_word = (offset + bytes - 1) / WORD + 1;
     sim_count_wrong(tally, *next_word - first, offset);
 }
 
-void sim_compare(sim_place from, uint64_t key, uint64_t added, p2p_tally *tally)
+void sim_compare(sim_place from, uint64_t key, uint64_t added, p2p_verify_counts *tally)
 {
     sim_content expected = canonical((sim_content){from.address, key, added, true});
     uint64_t next_word = 0;

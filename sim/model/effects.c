@@ -22,7 +22,7 @@ static void *results_at(const sim_work *work, void *at, size_t bytes)
     return place.real;
 }
 
-static p2p_tally *tally_of(const sim_work *work)
+static p2p_verify_counts *tally_of(const sim_work *work)
 {
     return results_at(work, work->tally, sizeof *work->tally);
 }
@@ -46,7 +46,7 @@ static void count_transfer(const sim_work *work, int change, double duration_ns)
 
 static bool first_word_is_wrong(sim_place place, uint64_t key)
 {
-    p2p_tally tally = {0};
+    p2p_verify_counts tally = {0};
     sim_compare(sim_part(place, 0, WORD), key, 0, &tally);
     return tally.wrong;
 }
@@ -86,7 +86,7 @@ static bool source_changed(const sim_work *work, const sim_queue *queue)
 /* Compares the first `bytes` of the source, but returns no more wrong words than `most`. */
 static void check_loads(const sim_work *work, const sim_queue *queue, size_t bytes, size_t most)
 {
-    p2p_tally seen = {0}, *tally = tally_of(work);
+    p2p_verify_counts seen = {0}, *tally = tally_of(work);
     sim_compare(sim_part(place_of(&work->from), 0, bytes), work->from.span.key, work->value, &seen);
     if (!seen.wrong && source_changed(work, queue))
         sim_count_wrong(&seen, most, 0);
@@ -175,7 +175,7 @@ static void end_atomic_chain(const sim_work *work, const sim_queue *queue)
 
 static void end_pingpong(const sim_work *work, const sim_queue *queue)
 {
-    p2p_tally *tally = tally_of(work);
+    p2p_verify_counts *tally = tally_of(work);
     sim_place flag = sim_part(place_of(&work->to), 0, WORD);
     if (queue->stalled) {
         tally->stalled++;
@@ -253,7 +253,7 @@ void p2p_host_write(p2p_span to)
     sim_unlock();
 }
 
-void p2p_host_read(p2p_span from, uint64_t added, p2p_tally *tally)
+void p2p_host_read(p2p_span from, uint64_t added, p2p_verify_counts *tally)
 {
     sim_world_lock();
     sim_spend(0, 0);

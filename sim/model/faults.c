@@ -132,7 +132,7 @@ static p2p_status parse_fault(char *text, const sim_machine *machine, sim_fault 
     while (kind < P2P_COUNT(syntaxes) && strcasecmp(syntaxes[kind].name, name) != 0)
         kind++;
     if (kind == P2P_COUNT(syntaxes))
-        return p2p_fail(P2P_ERR_INPUT, "no such fault; docs/simulator.md lists them");
+        return p2p_fail(P2P_ERR_INPUT, "no such fault; docs/simulated-machines.md lists them");
     *fault = (sim_fault){.kind = (sim_fault_kind)kind, .a = SIM_ANY, .b = SIM_ANY};
     P2P_TRY(parse_fields(fields, machine, fault));
     double seconds = 0;

@@ -1,4 +1,4 @@
-/* P2PSIM_FAULTS as plain data. docs/simulator.md says what each fault does. */
+/* P2PSIM_FAULTS as plain data. docs/simulated-machines.md says what each fault does. */
 #ifndef SIM_MODEL_FAULTS_H
 #define SIM_MODEL_FAULTS_H
 

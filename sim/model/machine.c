@@ -1,7 +1,7 @@
 #include "sim/model/machine.h"
 
-#include "io/file.h"
 #include "sim/rules/settings.h"
+#include "store/file.h"
 
 #include <errno.h>
 #include <stdio.h>

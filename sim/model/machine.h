@@ -1,4 +1,4 @@
-/* A machine file as plain data. docs/simulator.md describes the format. */
+/* A machine file as plain data. docs/simulated-machines.md describes the format. */
 #ifndef SIM_MODEL_MACHINE_H
 #define SIM_MODEL_MACHINE_H
 

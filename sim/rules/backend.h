@@ -49,7 +49,7 @@ typedef struct sim_work {
     unsigned count;   /* of operations, of duplex passes, or of adds to each word */
     uint64_t value;   /* a read's `added`, a memset's byte or a gate's ticket */
     int64_t timeout_ns;
-    p2p_tally *tally;
+    p2p_verify_counts *tally;
     p2p_trace *trace;
 } sim_work;
 

@@ -175,14 +175,14 @@ cudaError_t p2p_launch_write(cudaStream_t stream, p2p_span to, int sms)
 }
 
 cudaError_t p2p_launch_read(cudaStream_t stream, p2p_span from, uint64_t added, int sms,
-                            p2p_tally *tally)
+                            p2p_verify_counts *tally)
 {
     return LAUNCH(stream, .kind = SIM_READ, .from.span = from, .value = added, .sms = sms,
                   .tally = tally);
 }
 
 cudaError_t p2p_launch_duplex(cudaStream_t stream, p2p_span to, p2p_span from, unsigned passes,
-                              size_t in_flight, p2p_tally *tally)
+                              size_t in_flight, p2p_verify_counts *tally)
 {
     return LAUNCH(stream, .kind = SIM_DUPLEX, .to.span = to, .from.span = from, .count = passes,
                   .in_flight = in_flight, .tally = tally);
@@ -193,7 +193,8 @@ cudaError_t p2p_launch_tma_write(cudaStream_t stream, p2p_span to, int sms)
     return LAUNCH(stream, .kind = SIM_TMA_WRITE, .to.span = to, .sms = sms);
 }
 
-cudaError_t p2p_launch_tma_read(cudaStream_t stream, p2p_span from, int sms, p2p_tally *tally)
+cudaError_t p2p_launch_tma_read(cudaStream_t stream, p2p_span from, int sms,
+                                p2p_verify_counts *tally)
 {
     return LAUNCH(stream, .kind = SIM_TMA_READ, .from.span = from, .sms = sms, .tally = tally);
 }
@@ -208,22 +209,22 @@ cudaError_t p2p_launch_atomic_add(cudaStream_t stream, p2p_span to, unsigned tim
     return LAUNCH(stream, .kind = SIM_ATOMIC_ADD, .to.span = to, .count = times);
 }
 
-cudaError_t p2p_launch_chase(cudaStream_t stream, p2p_span from, unsigned count, p2p_tally *tally,
-                             p2p_trace *trace)
+cudaError_t p2p_launch_chase(cudaStream_t stream, p2p_span from, unsigned count,
+                             p2p_verify_counts *tally, p2p_trace *trace)
 {
     return LAUNCH(stream, .kind = SIM_CHASE, .from.span = from, .count = count, .tally = tally,
                   .trace = trace);
 }
 
 cudaError_t p2p_launch_atomic_chain(cudaStream_t stream, p2p_span to, unsigned count,
-                                    p2p_tally *tally, p2p_trace *trace)
+                                    p2p_verify_counts *tally, p2p_trace *trace)
 {
     return LAUNCH(stream, .kind = SIM_ATOMIC_CHAIN, .to.span = to, .count = count, .tally = tally,
                   .trace = trace);
 }
 
 cudaError_t p2p_launch_pingpong(cudaStream_t stream, p2p_span mine, p2p_span theirs, unsigned count,
-                                int64_t timeout_ns, p2p_tally *tally, p2p_trace *trace)
+                                int64_t timeout_ns, p2p_verify_counts *tally, p2p_trace *trace)
 {
     return LAUNCH(stream, .kind = SIM_PINGPONG, .to.span = theirs, .from.span = mine,
                   .count = count, .timeout_ns = timeout_ns, .tally = tally, .trace = trace);

@@ -19,7 +19,7 @@
 #define MUST(call) must(call, #call)
 
 typedef struct results {
-    p2p_tally tally;
+    p2p_verify_counts tally;
     p2p_trace trace;
 } results;
 
@@ -190,7 +190,7 @@ static void connections(void)
 
 static void show_results(const char *kernel, cudaError_t launch)
 {
-    const p2p_tally *tally = &on_host->tally;
+    const p2p_verify_counts *tally = &on_host->tally;
     MUST(launch);
     MUST(cudaDeviceSynchronize());
     MUST(cudaMemcpyAsync(on_host, on_device, sizeof *on_host, cudaMemcpyDefault, streams[0]));
@@ -205,7 +205,7 @@ static void show_results(const char *kernel, cudaError_t launch)
 static void kernels(void)
 {
     cudaStream_t stream = streams[0];
-    p2p_tally *tally = &on_device->tally;
+    p2p_verify_counts *tally = &on_device->tally;
     p2p_trace *trace = &on_device->trace;
     p2p_span a = half(0, BYTES - 5, 11), b = half(1, BYTES - 5, 11), words = half(1, 4096, 11);
     MUST(p2p_launch_write(stream, a, 0));

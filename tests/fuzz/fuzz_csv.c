@@ -1,8 +1,8 @@
 /* The CSV codec: any file is read or refused, and each cell comes back as it was written. */
 #include "support.h"
 
-#include "io/csv.h"
-#include "io/text.h"
+#include "store/csv.h"
+#include "store/text.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,17 +1,18 @@
-/* A run folder. The input is its files in the order of p2p_sheets, each ended by a form feed. */
+/* A run folder. The input is its files in the order of p2p_csv_tables, each ended by a form feed.
+ */
 #include "support.h"
 
-#include "io/folder.h"
-#include "io/sheet.h"
+#include "store/folder.h"
+#include "store/schema.h"
 
 #include <string.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    for (p2p_sheet_id id = 0; id < P2P_SHEET_COUNT; id++) {
+    for (p2p_csv_table_id id = 0; id < P2P_CSV_COUNT; id++) {
         const uint8_t *end = memchr(data, '\f', size);
         size_t length = end ? (size_t)(end - data) : size, taken = length + (end != NULL);
-        const char *path = fuzz_file(p2p_sheets[id].name, data, length);
+        const char *path = fuzz_file(p2p_csv_tables[id].name, data, length);
         if (length == 0)
             remove(path);
         data += taken;

@@ -1,7 +1,7 @@
 /* A file of Slurm host lists: the hosts that it names can be written as a list again. */
 #include "support.h"
 
-#include "analyze/fleet/hosts.h"
+#include "fleet/hosts.h"
 
 #include <stdlib.h>
 #include <string.h>

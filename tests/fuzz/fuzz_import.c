@@ -1,7 +1,7 @@
 /* Another tool's output; after a form feed, a listing of `nvidia-smi topo -m`. */
 #include "support.h"
 
-#include "io/import/import.h"
+#include "import/import.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* A limits file. */
 #include "support.h"
 
-#include "io/folder.h"
+#include "store/folder.h"
 
 #include <math.h>
 

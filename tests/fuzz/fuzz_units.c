@@ -1,7 +1,7 @@
 /* Sizes, durations, numbers and endpoints: what is accepted is in range, and reads back. */
 #include "support.h"
 
-#include "io/cell.h"
+#include "store/cell.h"
 
 #include <math.h>
 #include <stdlib.h>

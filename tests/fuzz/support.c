@@ -1,9 +1,9 @@
 #include "support.h"
 
-#include "analyze/judge.h"
-#include "io/folder.h"
-#include "io/format.h"
-#include "io/sheet.h"
+#include "report/format.h"
+#include "store/folder.h"
+#include "store/schema.h"
+#include "verdict/judge.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -52,8 +52,8 @@ void fuzz_use_run(p2p_run *run)
 
     p2p_run again;
     p2p_file_name path;
-    for (p2p_sheet_id id = 0; id < P2P_SHEET_COUNT; id++)
-        if (p2p_sheet_path(&path, fuzz_folder(), id) == P2P_OK)
+    for (p2p_csv_table_id id = 0; id < P2P_CSV_COUNT; id++)
+        if (p2p_csv_table_path(&path, fuzz_folder(), id) == P2P_OK)
             remove(path.text); /* as in fuzz_file() */
     FUZZ_REQUIRE(p2p_folder_save(run, fuzz_folder()) == P2P_OK);
     FUZZ_REQUIRE(p2p_folder_load(fuzz_folder(), &again) == P2P_OK);

@@ -20,7 +20,7 @@ enum {
 #define CUDA(call) REQUIRE((call) == cudaSuccess)
 
 static cudaStream_t stream;
-static p2p_tally *tally;
+static p2p_verify_counts *tally;
 static p2p_trace *trace;
 static _Alignas(8) unsigned char expected[ROOM], found[ROOM];
 static size_t size_under_test;
@@ -42,15 +42,15 @@ static void copy(void *to, const void *from, size_t bytes)
     CUDA(cudaDeviceSynchronize());
 }
 
-static p2p_tally take_tally(void)
+static p2p_verify_counts take_tally(void)
 {
-    p2p_tally taken, zero = {0};
+    p2p_verify_counts taken, zero = {0};
     copy(&taken, tally, sizeof taken);
     copy(tally, &zero, sizeof zero);
     return taken;
 }
 
-static void require_tally(p2p_tally got, size_t checked, size_t wrong, size_t first_wrong)
+static void require_tally(p2p_verify_counts got, size_t checked, size_t wrong, size_t first_wrong)
 {
     REQUIRE(got.checked == checked && got.stalled == 0);
     REQUIRE(got.wrong == wrong);
@@ -89,7 +89,7 @@ static void check_reads(p2p_span from, p2p_span to, int sms, bool bulk, size_t w
         CUDA(p2p_launch_tma_read(stream, from, sms, tally));
         require_tally(take_tally(), from.bytes, wrong, first);
     }
-    p2p_tally on_host = {0};
+    p2p_verify_counts on_host = {0};
     copy(found, from.at, from.bytes);
     p2p_host_read((p2p_span){found, from.bytes, KEY}, 0, &on_host);
     require_tally(on_host, from.bytes, wrong, first);

@@ -65,7 +65,7 @@ static void each_method_has_its_own_rate(void **state)
     BUILD(HGX);
     NEAR(push_rate(0, 1), 40, 0.01);
     enable_both(0, 1);
-    p2p_tally *tally = &rig.results[0]->tally;
+    p2p_verify_counts *tally = &rig.results[0]->tally;
     NEAR(push_rate(0, 1), 397, 0.01);
     NEAR(RATE(0, p2p_launch_write(on(0), span(1, 0, 1), 0)), 374, 0.01);
     NEAR(RATE(0, p2p_launch_read(on(0), span(1, 0, 1), 0, 0, tally)), 378, 0.01);

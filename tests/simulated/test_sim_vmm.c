@@ -1,7 +1,7 @@
-/* The simulator's rules for shareable memory and multicast, through lib/run/vmm.h. */
+/* The simulator's rules for shareable memory and multicast, through lib/dist/vmm.h. */
 #include "sim_rig.h"
 
-#include "run/vmm.h"
+#include "dist/vmm.h"
 
 #include <sys/wait.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 /* Numbers and text, to and from files. */
-#include "io/cell.h"
-#include "io/text.h"
+#include "store/cell.h"
+#include "store/text.h"
 
 #include <math.h>
 #include <setjmp.h>

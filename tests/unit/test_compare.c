@@ -1,4 +1,4 @@
-#include "analyze/compare/compare.h"
+#include "compare/compare.h"
 
 #include <math.h>
 #include <setjmp.h>
@@ -16,7 +16,7 @@ enum {
 typedef struct fixture {
     p2p_run olds[MAX_RUNS], new;
     p2p_baseline baseline;
-    p2p_gate gate;
+    p2p_regression_check gate;
     p2p_comparison result;
 } fixture;
 

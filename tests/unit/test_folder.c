@@ -1,6 +1,6 @@
 /* Random runs through a folder and back, and what damage to the folder does. */
-#include "io/document.h"
-#include "io/folder.h"
+#include "report/document.h"
+#include "store/folder.h"
 
 #include <ftw.h>
 #include <locale.h>
@@ -352,16 +352,16 @@ static void a_file_cut_anywhere_never_passes(void **state)
     p2p_run run, loaded;
     pick_run(&run, 3);
     run.verdict = P2P_VERDICT_PASS;
-    for (p2p_sheet_id id = 0; id < P2P_SHEET_COUNT; id++) {
-        if (id != P2P_SHEET_RUN && !p2p_sheets[id].evidence)
+    for (p2p_csv_table_id id = 0; id < P2P_CSV_COUNT; id++) {
+        if (id != P2P_CSV_RUN && !p2p_csv_tables[id].evidence)
             continue;
         p2p_file_name path;
         struct stat info;
         assert_int_equal(p2p_folder_save(&run, dir), P2P_OK);
-        assert_int_equal(p2p_sheet_path(&path, dir, id), P2P_OK);
+        assert_int_equal(p2p_csv_table_path(&path, dir, id), P2P_OK);
         assert_int_equal(stat(path.text, &info), 0);
         /* Within the last cell a cut cannot show, unless that is a verdict or a source. */
-        off_t size = info.st_size - (id == P2P_SHEET_RUN || id == P2P_SHEET_RESULTS ? 2 : 22);
+        off_t size = info.st_size - (id == P2P_CSV_RUN || id == P2P_CSV_RESULTS ? 2 : 22);
         for (; size >= 0; size -= 1 + pick(20)) {
             assert_int_equal(truncate(path.text, size), 0);
             if (p2p_folder_load(dir, &loaded) == P2P_OK && loaded.verdict == P2P_VERDICT_PASS)

@@ -1,5 +1,5 @@
 /* The importer on damaged text. tests/test_import.py checks what it makes of sound text. */
-#include "io/import/import.h"
+#include "import/import.h"
 
 #include <math.h>
 #include <setjmp.h>

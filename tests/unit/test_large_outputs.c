@@ -1,5 +1,5 @@
 /* What people read stays short for a rack of 72 GPUs in which everything is wrong. */
-#include "io/format.h"
+#include "report/format.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

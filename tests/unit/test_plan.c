@@ -167,7 +167,7 @@ static void check_apart(const planned *p, const p2p_flow *a, const p2p_flow *b)
     if (overlap(a->src, a->bytes, b->src, b->bytes))
         assert_int_equal(p->plan.buffers[a->src.buffer].kind, P2P_BUFFER_HOST_SOURCE);
     if (a->executor == b->executor && a->role != P2P_ROLE_RIDER && b->role != P2P_ROLE_RIDER)
-        assert_int_not_equal(a->lane, b->lane);
+        assert_int_not_equal(a->stream_slot, b->stream_slot);
 }
 
 static void the_flows_of_a_job_have_their_own_memory_and_streams(const planned *p)
@@ -177,7 +177,7 @@ static void the_flows_of_a_job_have_their_own_memory_and_streams(const planned *
         for (const p2p_flow *flow = flows; flow < end; flow++) {
             check_inside(p, flow->src, flow->bytes);
             check_inside(p, flow->dst, flow->bytes);
-            assert_in_range(flow->lane, 0, P2P_MAX_LANES - 1);
+            assert_in_range(flow->stream_slot, 0, P2P_MAX_STREAMS - 1);
             for (const p2p_flow *other = flows; other < end; other++)
                 check_apart(p, flow, other);
         }

@@ -1,0 +1,40 @@
+/* p2pbench-mpi: every rank takes part in a run, and rank 0 does everything else alone. */
+#include "world.h"
+
+#include "bench/commands.h"
+
+#include <stdlib.h>
+
+static bool others_wait;
+
+/* Parsing exits by itself, after --help or on bad usage. */
+static void dismiss_others(int code, void *argument)
+{
+    bench_mpi_job *crew = argument;
+    bool running = false;
+    if (!others_wait)
+        return;
+    (void)p2p_group_merge(&crew->group, &running, sizeof running);
+    (void)crew->finish(crew, code);
+}
+
+int main(int argc, char **argv)
+{
+    bench_clear_hindering_settings(); /* an MPI that knows of CUDA starts it */
+    bench_mpi_job *crew = mpi_crew_start(&argc, &argv);
+    bench_options options;
+    bool running = false, first = crew->group.rank == 0;
+    if (first) {
+        others_wait = on_exit(dismiss_others, crew) == 0;
+        bench_parse_options(argc, argv, &options);
+        others_wait = false;
+        running = options.command == bench_run;
+    }
+    if (p2p_group_merge(&crew->group, &running, sizeof running) != P2P_OK)
+        return crew->finish(crew, bench_fail(P2P_ERR_INTERRUPTED));
+    if (!running)
+        return crew->finish(crew, first ? bench_flush(options.command(&options)) : 0);
+    if (!first)
+        bench_parse_options(argc, argv, &options);
+    return bench_run_with(&options, crew);
+}

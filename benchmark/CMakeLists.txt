@@ -1,4 +1,0 @@
-# For timings.py.
-add_executable(time-library library.c)
-p2p_link_runtime(time-library sim)
-set_target_properties(time-library PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

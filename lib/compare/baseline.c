@@ -1,0 +1,115 @@
+/* A baseline from its folder, and its part in a run that is being measured. */
+#include "compare/steps.h"
+
+#include "store/folder.h"
+#include "verdict/kinds.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+
+static bool same_folder(const char *a, const char *b)
+{
+    struct stat first, second;
+    return b && stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+static p2p_status add_run(p2p_baseline *baseline, const char *dir, size_t *figures)
+{
+    p2p_run *run = P2P_APPEND(baseline->runs, baseline->run_count);
+    if (!run)
+        return P2P_ERR_MEMORY;
+    p2p_status status = p2p_folder_load_without_samples(dir, run);
+    if (status != P2P_OK) {
+        baseline->run_count--;
+        return status;
+    }
+    for (size_t i = 0; i < run->row_count; i++) {
+        p2p_row *row = &run->rows[i];
+        *figures += p2p_row_has_figure(row);
+        free(row->samples); /* a soak's, which are of no use here */
+        row->samples = NULL;
+        row->samples_kept = 0;
+    }
+    return P2P_OK;
+}
+
+p2p_status p2p_baseline_load(const char *path, const char *except, p2p_baseline *baseline)
+{
+    *baseline = (p2p_baseline){0};
+    p2p_strings dirs = {0};
+    size_t figures = 0;
+    p2p_status status = p2p_folder_list(path, &dirs);
+    for (size_t i = 0; i < dirs.count && status == P2P_OK; i++)
+        if (!same_folder(dirs.items[i], except) || same_folder(path, except))
+            status = add_run(baseline, dirs.items[i], &figures);
+    p2p_strings_free(&dirs);
+    if (status == P2P_OK && figures == 0)
+        status = p2p_fail(P2P_ERR_INPUT, "%s holds no %s to compare with", path,
+                          baseline->run_count > 0 ? "measured figure" : "other run");
+    if (status != P2P_OK)
+        p2p_baseline_free(baseline);
+    return status;
+}
+
+void p2p_baseline_free(p2p_baseline *baseline)
+{
+    for (size_t i = 0; i < baseline->run_count; i++)
+        p2p_run_free(&baseline->runs[i]);
+    free(baseline->runs);
+    p2p_comparison_free(&baseline->latest);
+    *baseline = (p2p_baseline){0};
+}
+
+/* A run's report has no table of what else changed, so a finding tells it. */
+static p2p_status add_changes(const p2p_comparison *comparison, p2p_run *run)
+{
+    if (comparison->change_count == 0)
+        return P2P_OK;
+    p2p_finding *finding = P2P_APPEND(run->findings, run->finding_count);
+    if (!finding)
+        return P2P_ERR_MEMORY;
+    *finding = (p2p_finding){.severity = P2P_INFO,
+                             .kind = "baseline-changes",
+                             .subject = P2P_SUBJECT_NODE,
+                             .advice = "p2pbench compare lists every change"};
+    for (size_t i = 0; i < comparison->change_count; i++) {
+        const p2p_change *change = &comparison->changes[i];
+        P2P_TEXT_ADD(finding->evidence, "; ", "%s%s%s%s was '%s', is '%s'", change->what.text,
+                     change->subject[0] ? " of " : "", change->subject,
+                     change->count > 1 ? " and others" : "", change->before.text,
+                     change->after.text);
+    }
+    return P2P_OK;
+}
+
+p2p_status p2p_baseline_apply(p2p_baseline *baseline, p2p_run *run, double tolerance, bool strict)
+{
+    p2p_comparison *comparison = &baseline->latest;
+    p2p_comparison_free(comparison);
+    P2P_TRY(p2p_compare(baseline, run, (p2p_regression_check){tolerance, strict, .subset = true},
+                        comparison));
+    size_t kept = 0;
+    for (size_t i = 0; i < run->finding_count; i++)
+        if (!p2p_finding_from_baseline(&run->findings[i]))
+            run->findings[kept++] = run->findings[i];
+    run->finding_count = kept;
+    for (size_t i = 0; i < comparison->finding_count; i++) {
+        p2p_finding *finding = P2P_APPEND(run->findings, run->finding_count);
+        if (!finding)
+            return P2P_ERR_MEMORY;
+        *finding = comparison->findings[i];
+    }
+    return add_changes(comparison, run);
+}
+
+void p2p_baseline_mark_suspects(const p2p_baseline *baseline, p2p_run *run)
+{
+    const p2p_comparison *comparison = &baseline->latest;
+    for (size_t i = 0; i < comparison->match_count; i++) {
+        const p2p_match *match = &comparison->matches[i];
+        if (match->call != P2P_CALL_LOST && p2p_match_fails(comparison, match) &&
+            !match->new_row->rechecked)
+            run->rows[match->new_row - run->rows].suspect = true;
+    }
+}

@@ -1,0 +1,41 @@
+#include "compare/places.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static int by_position(const void *left, const void *right)
+{
+    const p2p_gpu *a = *(const p2p_gpu *const *)left, *b = *(const p2p_gpu *const *)right;
+    int order = a->host != b->host ? a->host - b->host : strcmp(a->info.pci, b->info.pci);
+    return order != 0 ? order : a->index - b->index;
+}
+
+void p2p_sort_by_position(const p2p_gpu **gpus, size_t count)
+{
+    qsort((void *)gpus, count, sizeof(const p2p_gpu *), by_position);
+}
+
+bool p2p_node_is_nearest(const p2p_machine *machine, int node, p2p_endpoint other_end)
+{
+    int slot = p2p_endpoint_slot(machine, other_end);
+    if (slot == P2P_UNKNOWN)
+        return false;
+    if (machine->gpus[slot].numa_node != P2P_UNKNOWN)
+        return node == machine->gpus[slot].numa_node;
+    const p2p_host *host = &machine->hosts[other_end.host];
+    return host->numa_count == 0 || node == host->numa_nodes[0];
+}
+
+bool p2p_path_takes_pcie(p2p_path path)
+{
+    return path == P2P_PATH_PCIE || path == P2P_PATH_STAGED;
+}
+
+p2p_distance p2p_row_distance(const p2p_machine *machine, const p2p_row *row)
+{
+    if (!machine->links || !p2p_path_takes_pcie(row->path))
+        return P2P_DISTANCE_UNKNOWN;
+    int src = p2p_endpoint_slot(machine, row->src), dst = p2p_endpoint_slot(machine, row->dst);
+    return src >= 0 && dst >= 0 ? p2p_machine_link(machine, src, dst)->distance
+                                : P2P_DISTANCE_UNKNOWN;
+}

@@ -1,0 +1,57 @@
+/* The steps of p2p_compare(), in order. */
+#ifndef P2P_COMPARE_STEPS_H
+#define P2P_COMPARE_STEPS_H
+
+#include "compare/compare.h"
+
+/* How well two runs' GPUs correspond, the best first. */
+typedef enum p2p_kinship {
+    P2P_SAME_PLACES, /* by PCI address or UUID */
+    P2P_SAME_ORDER,  /* another host, or a container that sees other GPUs */
+    P2P_STAND_INS    /* known to be in other places of a like host */
+} p2p_kinship;
+
+/* A run of the baseline, and which of the new run's hosts and GPUs each of its own is. */
+typedef struct p2p_old_run {
+    const p2p_run *run;
+    int *hosts;
+    int *gpus; /* by slot, as p2p_match numbers them */
+    p2p_kinship kinship;
+} p2p_old_run;
+
+typedef struct p2p_old_runs {
+    p2p_old_run *list;
+    size_t count;
+} p2p_old_runs;
+
+/* What the baseline's runs say of one cell. */
+typedef struct p2p_history {
+    double median;
+    double deviation; /* between the runs, as a share of the median */
+    double sampling;  /* the typical sampling error of one run, likewise */
+    double slowest;   /* the lowest 10th percentile of any run; NAN if none has one */
+    int runs;
+} p2p_history;
+
+/* gpus.c. The caller frees old->hosts and old->gpus, even on failure. */
+p2p_status p2p_match_gpus(p2p_old_run *old, const p2p_machine *machine);
+
+/* cells.c */
+p2p_status p2p_match_cells(p2p_comparison *comparison, const p2p_old_runs *olds);
+bool p2p_row_has_figure(const p2p_row *row);
+
+/* noise.c */
+/* How far a row's figure may be off by sampling alone, as a share of it. */
+double p2p_sampling_error(const p2p_row *row);
+/* Sets the loss, the noise and the call of a cell that has a figure on both sides. */
+void p2p_call_figures(const p2p_comparison *comparison, const p2p_history *history,
+                      p2p_match *match);
+
+/* findings.c */
+p2p_status p2p_reduce_matches(p2p_comparison *comparison);
+/* changes.c */
+p2p_status p2p_find_changes(p2p_comparison *comparison, const p2p_old_run *old);
+/* paths.c */
+p2p_status p2p_contrast_paths(p2p_comparison *comparison, const p2p_old_runs *olds);
+
+#endif

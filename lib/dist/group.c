@@ -1,0 +1,88 @@
+/* What processes tell each other, all by merging. */
+#include "dist/group.h"
+
+#include "probe/os.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+int p2p_group_rank(const p2p_group *group)
+{
+    return group ? group->rank : 0;
+}
+
+p2p_status p2p_group_merge(p2p_group *group, void *data, size_t bytes)
+{
+    return group && bytes > 0 ? group->merge(group, data, bytes) : P2P_OK;
+}
+
+p2p_status p2p_group_broadcast(p2p_group *group, int from_rank, void *data, size_t bytes)
+{
+    if (p2p_group_rank(group) != from_rank)
+        memset(data, 0, bytes);
+    return p2p_group_merge(group, data, bytes);
+}
+
+p2p_status p2p_group_share_failure(p2p_group *group, p2p_status status)
+{
+    if (!group || group->size == 1)
+        return status;
+    char message[P2P_ERROR_MAX], host[sizeof((p2p_host *)0)->name];
+    p2p_os_host_name(host, sizeof host);
+    P2P_TEXT(message, "rank %d on %.80s: %s", group->rank, host, p2p_last_error());
+
+    unsigned char statuses[P2P_MAX_GPUS] = {0};
+    statuses[group->rank] = (unsigned char)status;
+    P2P_TRY(p2p_group_merge(group, statuses, (size_t)group->size));
+    /* A signal goes to all processes, and says less than any failure. */
+    for (int rank = 0; rank < group->size; rank++)
+        if (statuses[rank] != P2P_OK && statuses[rank] != P2P_ERR_INTERRUPTED) {
+            P2P_TRY(p2p_group_broadcast(group, rank, message, sizeof message));
+            return p2p_fail((p2p_status)statuses[rank], "%s", message);
+        }
+    return p2p_fail(P2P_ERR_INTERRUPTED, "interrupted");
+}
+
+p2p_status p2p_group_agree(p2p_group *group, p2p_status status)
+{
+    bool failed = status != P2P_OK;
+    P2P_TRY(p2p_group_merge(group, &failed, sizeof failed));
+    return failed ? p2p_group_share_failure(group, status) : status;
+}
+
+static bool has_owner(const p2p_gpu *gpu)
+{
+    return gpu->ordinal != P2P_UNKNOWN;
+}
+
+/* Takes over what the set has read of our GPUs, keeping their place in the machine. */
+static void update_own_gpus(int rank, p2p_set *set, p2p_machine *machine)
+{
+    for (p2p_gpu *gpu = machine->gpus; gpu < machine->gpus + machine->gpu_count; gpu++) {
+        if (gpu->rank != rank || !has_owner(gpu))
+            continue;
+        p2p_gpu latest = p2p_set_machine(set)->gpus[gpu->ordinal];
+        latest.host = gpu->host;
+        latest.index = gpu->index;
+        latest.rank = gpu->rank;
+        *gpu = latest;
+    }
+}
+
+p2p_status p2p_group_share_gpus(p2p_group *group, p2p_set *set, p2p_machine *machine)
+{
+    update_own_gpus(p2p_group_rank(group), set, machine);
+    if (!group)
+        return P2P_OK;
+    p2p_gpu *gpus = calloc(machine->gpu_count + 1, sizeof *gpus);
+    for (size_t slot = 0; gpus && slot < machine->gpu_count; slot++)
+        if (machine->gpus[slot].rank == group->rank)
+            gpus[slot] = machine->gpus[slot];
+    p2p_status status = p2p_group_agree(group, gpus ? P2P_OK : p2p_out_of_memory());
+    if (status == P2P_OK)
+        status = p2p_group_merge(group, gpus, machine->gpu_count * sizeof *gpus);
+    if (status == P2P_OK && gpus)
+        memcpy(machine->gpus, gpus, machine->gpu_count * sizeof *gpus);
+    free(gpus);
+    return status;
+}

@@ -1,0 +1,237 @@
+/* What the fleet keeps of each run. */
+#include "fleet/fleet.h"
+
+#include <math.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_OWN_FINDINGS 4
+
+/* Takes over `hosts`. NULL with the error set. */
+static p2p_fleet_node *add_node(p2p_fleet *fleet, p2p_hosts *hosts, const char *dir)
+{
+    p2p_fleet_node *node = P2P_APPEND(fleet->nodes, fleet->node_count);
+    if (!node) {
+        p2p_strings_free(hosts);
+        return NULL;
+    }
+    p2p_hosts_sort(hosts);
+    *node = (p2p_fleet_node){.host = p2p_hosts_text(hosts),
+                             .dir = dir ? strdup(dir) : NULL,
+                             .hosts = *hosts,
+                             .group = P2P_UNKNOWN,
+                             .score = NAN};
+    if (node->host && (node->dir || !dir))
+        return node;
+    (void)p2p_out_of_memory();
+    return NULL;
+}
+
+p2p_finding *p2p_fleet_report(p2p_fleet_node *node, p2p_finding_type kind, p2p_severity severity)
+{
+    p2p_finding *finding = P2P_APPEND(node->findings, node->finding_count);
+    if (finding)
+        p2p_finding_init(finding, kind, severity);
+    return finding;
+}
+
+void p2p_fleet_name_gpu(p2p_finding *finding, const p2p_fleet_gpu *gpu)
+{
+    if (strcmp(finding->subject, P2P_SUBJECT_NODE) == 0)
+        finding->subject[0] = '\0';
+    P2P_TEXT_ADD(finding->subject, "->", "%s", gpu->name);
+    if (gpu->pci[0])
+        P2P_TEXT_ADD(finding->identity, " -> ", "%s", gpu->pci);
+}
+
+/* In a run of several hosts, a subject is as "node07:gpu1->node09:gpu0". */
+p2p_status p2p_fleet_blame_hosts(p2p_fleet_node *node, const p2p_finding *finding)
+{
+    if (!strchr(finding->subject, ':')) {
+        for (size_t i = 0; i < node->hosts.count; i++)
+            P2P_TRY(p2p_hosts_add(&node->blamed, node->hosts.items[i]));
+        return P2P_OK;
+    }
+    const char *arrow = strstr(finding->subject, "->");
+    const char *ends[] = {finding->subject, arrow ? arrow + strlen("->") : finding->subject};
+    for (size_t i = 0; i < P2P_COUNT(ends); i++) {
+        char host[sizeof finding->subject];
+        P2P_TEXT(host, "%.*s", (int)strcspn(ends[i], ":"), ends[i]);
+        P2P_TRY(p2p_hosts_add(&node->blamed, host));
+    }
+    return P2P_OK;
+}
+
+/* A run's folder is named <host>-<UTC time>, unless the user chose a name. */
+static p2p_status add_host_of_folder(p2p_hosts *hosts, const char *dir)
+{
+    static const char stamp[] = "-00000000T000000Z";
+    size_t end = strlen(dir);
+    while (end > 1 && dir[end - 1] == '/')
+        end--;
+    size_t start = end;
+    while (start > 0 && dir[start - 1] != '/')
+        start--;
+    char name[256];
+    P2P_TEXT(name, "%.*s", (int)(end - start), dir + start);
+    for (char *at = name; *at; at++) {
+        size_t same = 0;
+        while (stamp[same] &&
+               (stamp[same] == '0' ? at[same] >= '0' && at[same] <= '9' : at[same] == stamp[same]))
+            same++;
+        if (!stamp[same]) {
+            *at = '\0';
+            break;
+        }
+    }
+    return p2p_hosts_add(hosts, name);
+}
+
+static p2p_status add_without_run(p2p_fleet *fleet, p2p_hosts *hosts, const char *dir,
+                                  p2p_finding_type kind, const char *why)
+{
+    p2p_fleet_node *node = add_node(fleet, hosts, dir);
+    p2p_finding *finding = node ? p2p_fleet_report(node, kind, P2P_WARN) : NULL;
+    if (!finding)
+        return P2P_ERR_MEMORY;
+    P2P_TEXT(finding->evidence, "%s", why);
+    return P2P_OK;
+}
+
+p2p_status p2p_fleet_add_unreadable(p2p_fleet *fleet, const char *dir, const char *why)
+{
+    p2p_hosts hosts = {0};
+    P2P_TRY(add_host_of_folder(&hosts, dir));
+    return add_without_run(fleet, &hosts, dir, P2P_FINDING_UNREADABLE, why);
+}
+
+p2p_status p2p_fleet_add_absent(p2p_fleet *fleet, const p2p_hosts *expected)
+{
+    p2p_hosts reported = {0};
+    p2p_status status = P2P_OK;
+    for (size_t i = 0; i < fleet->node_count; i++)
+        for (size_t k = 0; k < fleet->nodes[i].hosts.count && status == P2P_OK; k++)
+            status = p2p_hosts_add(&reported, fleet->nodes[i].hosts.items[k]);
+    p2p_hosts_sort(&reported);
+    for (size_t i = 0; i < expected->count && status == P2P_OK; i++) {
+        if (p2p_hosts_contain(&reported, expected->items[i]))
+            continue;
+        p2p_hosts absent = {0};
+        status = p2p_hosts_add(&absent, expected->items[i]);
+        if (status == P2P_OK)
+            status = add_without_run(fleet, &absent, NULL, P2P_FINDING_NO_REPORT,
+                                     "this host is expected, but no run is from it");
+    }
+    p2p_strings_free(&reported);
+    return status;
+}
+
+static void describe_group(const p2p_run *run, p2p_fleet_group *group)
+{
+    const p2p_machine *machine = &run->machine;
+    int used = 0;
+    bool mixed = false;
+    for (size_t slot = 0; slot < machine->gpu_count; slot++) {
+        const p2p_gpu *gpu = &machine->gpus[slot];
+        group->gpus_installed++;
+        if (gpu->state != P2P_GPU_USED)
+            continue;
+        if (used++ == 0)
+            P2P_TEXT(group->model, "%s", gpu->info.name);
+        mixed |= strcmp(group->model, gpu->info.name) != 0;
+    }
+    const char *cpu = machine->host_count > 0 ? machine->hosts[0].cpu : "";
+    const char *origin = p2p_run_fact(run, P2P_FACT_IMPORT_TOOL);
+    if (!origin)
+        origin = run->source == P2P_SOURCE_HARDWARE ? "" : p2p_source_names[run->source];
+    group->source = run->source;
+    group->alike = group->model[0] && !mixed;
+    P2P_TEXT(group->cpu, "%s", cpu);
+    P2P_TEXT(group->name, "%d x %s%s%s%s%s%s", used, group->model[0] ? group->model : "GPU",
+             mixed ? " and others" : "", *cpu ? ", " : "", cpu, *origin ? ", " : "", origin);
+}
+
+static p2p_status join_group(p2p_fleet *fleet, p2p_fleet_node *node, const p2p_run *run)
+{
+    p2p_fleet_group wanted = {0};
+    describe_group(run, &wanted);
+    size_t at = 0;
+    while (at < fleet->group_count && strcmp(fleet->groups[at].name, wanted.name) != 0)
+        at++;
+    if (at == fleet->group_count) {
+        if (!P2P_APPEND(fleet->groups, fleet->group_count))
+            return P2P_ERR_MEMORY;
+        fleet->groups[at] = wanted;
+    }
+    p2p_fleet_group *group = &fleet->groups[at];
+    group->node_count++;
+    group->gpus_installed = P2P_MAX(group->gpus_installed, wanted.gpus_installed);
+    node->group = (int)at;
+    node->gpus_installed = wanted.gpus_installed;
+    return P2P_OK;
+}
+
+static p2p_status keep_findings(p2p_fleet_node *node, const p2p_run *run)
+{
+    for (size_t i = 0; i < run->finding_count && run->findings[i].severity != P2P_INFO; i++) {
+        const p2p_finding *finding = &run->findings[i];
+        /* What a fault leaves unmeasured is not held against the other hosts. */
+        bool counts = p2p_finding_verdict(finding) >= P2P_MIN(run->verdict, P2P_VERDICT_FAIL) &&
+                      run->verdict != P2P_VERDICT_PASS;
+        if (counts)
+            P2P_TRY(p2p_fleet_blame_hosts(node, finding));
+        if (i >= MAX_OWN_FINDINGS)
+            continue;
+        if (!P2P_APPEND(node->findings, node->finding_count))
+            return P2P_ERR_MEMORY;
+        node->findings[i] = *finding;
+    }
+    return P2P_OK;
+}
+
+p2p_status p2p_fleet_add_run(p2p_fleet *fleet, const p2p_run *judged, const char *dir)
+{
+    const p2p_machine *machine = &judged->machine;
+    p2p_hosts hosts = {0};
+    p2p_status status = machine->host_count == 0 ? add_host_of_folder(&hosts, dir) : P2P_OK;
+    for (size_t i = 0; i < machine->host_count && status == P2P_OK; i++)
+        status = p2p_hosts_add(&hosts, machine->hosts[i].name);
+    p2p_fleet_node *node = add_node(fleet, &hosts, dir);
+    if (!node || status != P2P_OK)
+        return P2P_ERR_MEMORY;
+    node->verdict = judged->verdict;
+    P2P_TEXT(node->summary, "%s", judged->summary);
+    P2P_TEXT(node->driver, "%s", machine->host_count > 0 ? machine->hosts[0].driver : "");
+    P2P_TRY(join_group(fleet, node, judged));
+    P2P_TRY(keep_findings(node, judged));
+    return p2p_fleet_keep_figures(&fleet->groups[node->group], node, judged);
+}
+
+void p2p_fleet_free(p2p_fleet *fleet)
+{
+    for (size_t i = 0; i < fleet->node_count; i++) {
+        p2p_fleet_node *node = &fleet->nodes[i];
+        free(node->host);
+        free(node->dir);
+        p2p_strings_free(&node->hosts);
+        p2p_strings_free(&node->blamed);
+        for (size_t k = 0; k < node->gpu_count; k++) {
+            free(node->gpus[k].name);
+            free(node->gpus[k].pci);
+        }
+        free(node->gpus);
+        free(node->values);
+        free(node->findings);
+        free(node->standings);
+    }
+    for (size_t i = 0; i < fleet->group_count; i++) {
+        free(fleet->groups[i].figures);
+        free(fleet->groups[i].columns);
+        tdestroy(fleet->groups[i].column_tree, free);
+    }
+    free(fleet->nodes);
+    free(fleet->groups);
+    free(fleet->bad_hosts);
+    *fleet = (p2p_fleet){0};
+}

@@ -1,0 +1,173 @@
+/* p2pBandwidthLatencyTest, from the CUDA samples. A row is the GPU whose stream does the work. */
+#include "import/parsed.h"
+
+#include <string.h>
+
+typedef enum sample_kind {
+    CONNECTIVITY,
+    STAGED,
+    WRITES,
+    READS,
+    UNSTATED, /* old versions do not say whether they write or read */
+    TWO_WAY,
+    LATENCY,
+    UNMATCHED
+} sample_kind;
+
+static const struct {
+    const char *heading;
+    sample_kind kind;
+} headings[] = {
+    {"P2P Connectivity Matrix", CONNECTIVITY},
+    {"Unidirectional P2P=Disabled Bandwidth", STAGED},
+    {"Unidirectional P2P=Enabled Bandwidth (P2P Writes)", WRITES},
+    {"Unidirectional P2P=Enabled Bandwidth (P2P Reads)", READS},
+    {"Unidirectional P2P=Enabled Bandwidth Matrix", UNSTATED},
+    {"Bidirectional P2P=Disabled Bandwidth", UNMATCHED},
+    {"Bidirectional P2P=Enabled Bandwidth", TWO_WAY},
+    {"P2P=Disabled Latency", UNMATCHED},
+    {"P2P=Enabled Latency (P2P Writes)", LATENCY},
+    {"P2P=Enabled Latency (P2P Reads)", UNMATCHED},
+    {"P2P=Enabled Latency Matrix", LATENCY},
+};
+
+/* Device: 0, NVIDIA H100 80GB HBM3, pciBusID: 19, pciDeviceID: 0, pciDomainID:0 */
+static bool parse_device(const char *line, int64_t *number, p2p_listed_gpu *gpu)
+{
+    const char *name = p2p_text_after(line, "Device:");
+    if (!name || !p2p_take_integer(&name, 10, number) || !p2p_take_phrase(&name, ","))
+        return false;
+    const char *at = strcasestr(name, ", pciBusID:");
+    if (!at)
+        return false;
+    *gpu = (p2p_listed_gpu){.index = (int)*number};
+    P2P_TEXT(gpu->name, "%.*s", (int)(at - name), name);
+    int64_t bus, device, domain;
+    if (p2p_take_phrase(&at, ", pciBusID:") && p2p_take_integer(&at, 16, &bus) &&
+        p2p_take_phrase(&at, ", pciDeviceID:") && p2p_take_integer(&at, 16, &device) &&
+        p2p_take_phrase(&at, ", pciDomainID:") && p2p_take_integer(&at, 16, &domain))
+        p2p_listed_gpu_set_pci(gpu, domain, bus, device);
+    return true;
+}
+
+/* Device=0 CANNOT Access Peer Device=1 */
+static bool read_access(p2p_parsed *report, const char *line)
+{
+    const char *at = p2p_text_after(line, "Device=");
+    int64_t accessor, peer;
+    if (!at || !p2p_take_integer(&at, 10, &accessor) || !p2p_take_phrase(&at, "CAN"))
+        return false;
+    bool can = !p2p_take_phrase(&at, "NOT");
+    if (!p2p_take_phrase(&at, "Access Peer Device=") || !p2p_take_integer(&at, 10, &peer) ||
+        P2P_MAX(accessor, peer) >= P2P_IMPORT_MAX_GPUS)
+        return false;
+    report->access[accessor][peer] = can ? 1 : 0;
+    return true;
+}
+
+/* The output is the same with --sm_copy and --numElems; only a pasted command line shows them. */
+static void read_command(p2p_parsed *report, const char *options)
+{
+    report->sample_uses_kernels |= strstr(options, "-sm_copy") != NULL;
+    const char *count = p2p_text_after(options, "-numElems=");
+    int64_t elements;
+    if (count && p2p_take_integer(&count, 10, &elements))
+        report->bytes[P2P_TOOL_CUDA_SAMPLE] = elements * (int64_t)sizeof(int32_t);
+}
+
+p2p_status p2p_cuda_sample_read_line(p2p_parsed *report, p2p_lines *lines, bool *taken)
+{
+    const char *line = lines->line, *at;
+    *taken = true;
+    for (size_t i = 0; strcasestr(line, "P2P") && i < P2P_COUNT(headings); i++)
+        if (strcasestr(line, headings[i].heading)) {
+            P2P_TRY(p2p_matrix_open(report, P2P_TOOL_CUDA_SAMPLE, headings[i].heading,
+                                    (int)headings[i].kind, lines->number));
+            report->open->whole_numbers = headings[i].kind == CONNECTIVITY;
+            return P2P_OK;
+        }
+    if ((at = p2p_text_after(line, "CPU 0")) && (*at == '\0' || p2p_take_phrase(&at, "1"))) {
+        P2P_TRY(
+            p2p_matrix_open(report, P2P_TOOL_CUDA_SAMPLE, "CPU latency", UNMATCHED, lines->number));
+        return p2p_matrix_read_line(report, lines);
+    }
+    int64_t number;
+    p2p_listed_gpu gpu;
+    if (parse_device(line, &number, &gpu))
+        return p2p_parsed_add_gpu(report, number, &gpu);
+    if ((at = strcasestr(line, "Cuda failure ")) && strcasestr(at, "p2pBandwidthLatencyTest")) {
+        report->tools[P2P_TOOL_CUDA_SAMPLE] = true;
+        return p2p_parsed_failure(report, at);
+    }
+    if ((at = p2p_text_after(line, "p2pBandwidthLatencyTest")))
+        read_command(report, at);
+    *taken = read_access(report, line);
+    return P2P_OK;
+}
+
+static void read_connectivity(p2p_parsed *report, const p2p_matrix *matrix)
+{
+    for (int row = 0; row < matrix->rows; row++)
+        for (int column = 0; column < matrix->columns; column++) {
+            double cell = p2p_matrix_cell(matrix, row, column);
+            if (cell == 0 || cell == 1)
+                report->access[row][column] = cell == 1 ? 1 : 0;
+        }
+}
+
+p2p_status p2p_cuda_sample_interpret(p2p_parsed *report, p2p_matrix *matrix)
+{
+    enum {
+        RANK = 10, /* after nvbandwidth, which warms up and takes a median */
+        LATENCY_BYTES = 16
+    };
+    bool kernels = report->sample_uses_kernels;
+    p2p_meaning *meaning = &matrix->meaning;
+    /* The diagonal is a local copy, with its bytes counted once as read and once as written. */
+    *meaning = (p2p_meaning){.layout = P2P_ROW_TO_COLUMN,
+                             .scale = 1,
+                             .diagonal = "copy_push",
+                             .diagonal_scale = 0.5,
+                             .rank = RANK + 1,
+                             .bytes = report->bytes[P2P_TOOL_CUDA_SAMPLE]};
+    switch ((sample_kind)matrix->kind) {
+    case CONNECTIVITY:
+        read_connectivity(report, matrix);
+        matrix->used = true;
+        break;
+    case STAGED:
+        meaning->test = "copy_staged";
+        break;
+    case UNSTATED:
+    case WRITES:
+        meaning->fallback = "copy_push";
+        meaning->test = kernels ? "write" : meaning->fallback;
+        meaning->rank = RANK;
+        break;
+    case READS:
+        meaning->fallback = "copy_pull";
+        meaning->test = kernels ? "read" : meaning->fallback;
+        meaning->layout = P2P_COLUMN_TO_ROW;
+        break;
+    case TWO_WAY: /* its diagonal is two local copies at once */
+        meaning->fallback = "copy_bidir";
+        meaning->test = kernels ? "write_bidir" : meaning->fallback;
+        meaning->scale = 0.5;
+        meaning->remark = P2P_REMARK_HALVED;
+        meaning->diagonal = NULL;
+        break;
+    case LATENCY:
+        meaning->test = meaning->diagonal = kernels ? NULL : "copy_latency";
+        meaning->scale = meaning->diagonal_scale = 1000; /* from microseconds */
+        meaning->bytes = LATENCY_BYTES;
+        break;
+    case UNMATCHED:
+        break;
+    }
+    if (matrix->kind != UNSTATED)
+        return P2P_OK;
+    return p2p_parsed_note(report,
+                           "line %d: the heading says neither writes nor reads; taken as writes "
+                           "from row to column, so directions may be the reverse",
+                           matrix->line);
+}

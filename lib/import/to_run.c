@@ -1,0 +1,197 @@
+/* From a report whose matrices have their meanings to the machine and the rows of a run. */
+#include "import/parsed.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* One cell, as a candidate for a row. Its ends are slots, or one of these. */
+enum {
+    HOST = P2P_IMPORT_MAX_GPUS,
+    ALL
+};
+
+typedef struct figure {
+    const p2p_test *test;
+    int src, dst;
+    double value;
+    p2p_matrix *matrix;
+} figure;
+
+typedef struct figures {
+    figure *list;
+    size_t count;
+} figures;
+
+static p2p_status find_host(p2p_machine *machine, const char *name, int *host)
+{
+    for (*host = 0; (size_t)*host < machine->host_count; ++*host)
+        if (strcmp(machine->hosts[*host].name, name) == 0)
+            return P2P_OK;
+    return p2p_machine_add_host(machine, name) ? P2P_OK : P2P_ERR_MEMORY;
+}
+
+static p2p_status add_gpu(const p2p_parsed *report, const p2p_listed_gpu *listed)
+{
+    p2p_machine *machine = &report->run->machine;
+    int host;
+    P2P_TRY(find_host(machine, listed->host[0] ? listed->host : report->host, &host));
+    if (p2p_machine_slot(machine, host, listed->index) != P2P_UNKNOWN)
+        return p2p_fail(P2P_ERR_INPUT, "two processes shared GPU %d of %s", listed->index,
+                        machine->hosts[host].name);
+    p2p_gpu *gpu = p2p_machine_add_gpu(machine, host, listed->index);
+    if (!gpu)
+        return P2P_ERR_MEMORY;
+    P2P_TEXT(gpu->info.name, "%s", listed->name);
+    P2P_TEXT(gpu->info.pci, "%s", listed->pci);
+    return P2P_OK;
+}
+
+static p2p_status build_machine(p2p_parsed *report)
+{
+    p2p_machine *machine = &report->run->machine;
+    for (int i = 0; i < report->gpu_count; i++)
+        P2P_TRY(add_gpu(report, &report->gpus[i]));
+    if (machine->host_count == 0 && !p2p_machine_add_host(machine, report->host))
+        return P2P_ERR_MEMORY;
+    P2P_TEXT(machine->hosts[0].driver, "%s", report->driver);
+    P2P_TRY(p2p_machine_add_links(machine));
+    for (int accessor = 0; accessor < report->gpu_count; accessor++)
+        for (int peer = 0; peer < report->gpu_count; peer++) {
+            p2p_link *link = p2p_machine_link(machine, accessor, peer);
+            if (accessor == peer) {
+                link->path = P2P_PATH_LOCAL;
+                continue;
+            }
+            link->access = (int)report->access[accessor][peer];
+            if (link->access == 0) {
+                link->path = P2P_PATH_STAGED;
+                P2P_TEXT(link->reason, "the imported text shows no peer access");
+            }
+        }
+    return p2p_topo_apply(report);
+}
+
+static figure place_cell(const p2p_parsed *report, p2p_matrix *matrix, int row, int column)
+{
+    const p2p_meaning *meaning = &matrix->meaning;
+    const int ends[][2] = {
+        [P2P_ROW_TO_COLUMN] = {row, column},   [P2P_COLUMN_TO_ROW] = {column, row},
+        [P2P_HOST_TO_COLUMN] = {HOST, column}, [P2P_COLUMN_TO_HOST] = {column, HOST},
+        [P2P_ALL_TO_COLUMN] = {ALL, column},   [P2P_COLUMN_TO_ALL] = {column, ALL},
+        [P2P_WITHIN_COLUMN] = {column, column}};
+    const char *test = meaning->test;
+    double scale = meaning->scale, cell = p2p_matrix_cell(matrix, row, column);
+    bool pair = p2p_layout_is_square(meaning->layout) && row != column;
+    if (p2p_layout_is_square(meaning->layout) && row == column) {
+        test = meaning->diagonal;
+        scale = meaning->diagonal_scale;
+    }
+    bool no_access = pair && report->access[row][column] == 0;
+    if (no_access && meaning->fallback)
+        test = meaning->fallback;
+    if (cell == P2P_ABSENT || (isnan(cell) && !no_access) || (meaning->upper_only && row > column))
+        test = NULL;
+    return (figure){test ? p2p_test_find(test) : NULL, ends[meaning->layout][0],
+                    ends[meaning->layout][1], cell * scale, matrix};
+}
+
+static p2p_status collect_figures(const p2p_parsed *report, p2p_matrix *matrix, figures *all)
+{
+    for (int row = 0; row < matrix->rows; row++)
+        for (int column = 0; column < matrix->columns; column++) {
+            figure placed = place_cell(report, matrix, row, column);
+            if (!placed.test)
+                continue;
+            figure *kept = P2P_APPEND(all->list, all->count);
+            if (!kept)
+                return P2P_ERR_MEMORY;
+            *kept = placed;
+        }
+    return P2P_OK;
+}
+
+static int by_row(const figure *a, const figure *b)
+{
+    if (a->test != b->test)
+        return a->test < b->test ? -1 : 1;
+    return a->src != b->src ? a->src - b->src : a->dst - b->dst;
+}
+
+static int by_row_then_rank(const void *left, const void *right)
+{
+    const figure *a = left, *b = right;
+    int order = by_row(a, b);
+    if (order == 0)
+        order = !!isnan(a->value) - !!isnan(b->value);
+    if (order == 0)
+        order = a->matrix->meaning.rank - b->matrix->meaning.rank;
+    return order != 0 ? order : (int)(a->matrix - b->matrix);
+}
+
+/* Both tools use the memory nearest to the GPU at the other end. */
+static p2p_endpoint endpoint_of(const p2p_machine *machine, int end, int other_end)
+{
+    if (end == ALL)
+        return (p2p_endpoint){.kind = P2P_END_ALL};
+    if (end != HOST)
+        return p2p_gpu_endpoint(&machine->gpus[end]);
+    const p2p_gpu *gpu = &machine->gpus[other_end];
+    return (p2p_endpoint){P2P_END_NUMA, gpu->host, P2P_MAX(gpu->numa_node, 0)};
+}
+
+static p2p_status add_row(p2p_run *run, const figure *from)
+{
+    const p2p_machine *machine = &run->machine;
+    p2p_row *row = p2p_run_add_row(run, from->test, endpoint_of(machine, from->src, from->dst),
+                                   endpoint_of(machine, from->dst, from->src));
+    if (!row)
+        return P2P_ERR_MEMORY;
+    const p2p_op_traits *op = &p2p_ops[from->test->op];
+    bool by_dst = op->executor == P2P_SIDE_DST || from->src == HOST;
+    if (!p2p_row_is_total(row))
+        row->executor = by_dst ? row->dst : row->src;
+    if (op->staged)
+        row->path = P2P_PATH_STAGED;
+    else if (from->src < HOST && from->dst < HOST)
+        row->path = by_dst ? p2p_machine_link(machine, from->dst, from->src)->path
+                           : p2p_machine_link(machine, from->src, from->dst)->path;
+    const p2p_meaning *meaning = &from->matrix->meaning;
+    if (meaning->bytes > 0)
+        row->bytes = meaning->bytes;
+    if (isnan(from->value)) {
+        row->status = P2P_ROW_SKIPPED;
+        P2P_TEXT(row->reason, "no peer access");
+        return P2P_OK;
+    }
+    row->value = row->median = from->value;
+    row->sample_count = 1;
+    P2P_TEXT(row->reason, "%s", meaning->remark ? meaning->remark : "");
+    return P2P_OK;
+}
+
+static p2p_status add_rows(p2p_parsed *report, figures *all)
+{
+    for (int i = 0; i < report->matrix_count; i++)
+        if (report->matrices[i].meaning.test)
+            P2P_TRY(collect_figures(report, &report->matrices[i], all));
+    if (all->count > 0)
+        qsort(all->list, all->count, sizeof *all->list, by_row_then_rank);
+    for (size_t i = 0; i < all->count; i++) {
+        const figure *candidate = &all->list[i];
+        if (i > 0 && by_row(candidate - 1, candidate) == 0)
+            continue;
+        candidate->matrix->used = true;
+        P2P_TRY(add_row(report->run, candidate));
+    }
+    return P2P_OK;
+}
+
+p2p_status p2p_parsed_to_run(p2p_parsed *report)
+{
+    P2P_TRY(build_machine(report));
+    figures all = {0};
+    p2p_status status = add_rows(report, &all);
+    free(all.list);
+    return status;
+}

@@ -1,0 +1,189 @@
+/* The listing of `nvidia-smi topo -m`. */
+#include "import/parsed.h"
+
+#include <ctype.h>
+#include <string.h>
+
+enum {
+    MAX_NVLINKS = 18 /* on any GPU so far */
+};
+
+static bool at_word_start(const char *text)
+{
+    return *text == '\0' || text[-1] == ' ';
+}
+
+/* Takes X, NV12, PIX and the like. */
+static bool take_link(const char **text, unsigned char *nvlinks, unsigned char *distance)
+{
+    const char *at = *text;
+    int64_t count = 0;
+    int found = P2P_DISTANCE_UNKNOWN;
+    for (int i = P2P_DISTANCE_PIX; p2p_distance_names[i] && !found; i++)
+        if (p2p_take_phrase(&at, p2p_distance_names[i]))
+            found = i;
+    if (!found && p2p_take_phrase(&at, "SOC")) /* older drivers' name for SYS */
+        found = P2P_DISTANCE_SYS;
+    if (!found && !p2p_take_phrase(&at, "X") &&
+        !(p2p_take_phrase(&at, "NV") && p2p_take_integer(&at, 10, &count) && count < UINT8_MAX))
+        return false;
+    if (!at_word_start(at))
+        return false;
+    *nvlinks = (unsigned char)count;
+    *distance = (unsigned char)found;
+    *text = at;
+    return true;
+}
+
+/* GPU0 GPU1 NIC0 CPU Affinity: the number of GPUs, or 0 for any other line. */
+static int64_t header_size(const char *at)
+{
+    int64_t size = 0, number;
+    for (const char *next = at;
+         p2p_take_phrase(&next, "GPU") && p2p_take_integer(&next, 10, &number) && number == size;
+         at = next)
+        size++;
+    return size > 1 || strcasestr(at, "CPU Affinity") ? size : 0;
+}
+
+static p2p_status start_listing(p2p_parsed *report, int64_t size)
+{
+    P2P_TRY(p2p_parsed_check_gpu_count(size));
+    report->topo.header_size = (int)size;
+    return p2p_matrix_close(report);
+}
+
+/* After the links to network cards come the CPUs, as 0-15,32-47, and the NUMA node. */
+static void read_affinity(const char *at, p2p_topo_gpu *gpu)
+{
+    unsigned char nvlinks, distance;
+    while (take_link(&at, &nvlinks, &distance))
+        continue;
+    if (isdigit((unsigned char)*at))
+        P2P_TEXT(gpu->cpus, "%.*s", (int)strspn(at, "0123456789,-"), at);
+    at = p2p_skip_words(at, 1);
+    int64_t node;
+    if (p2p_take_integer(&at, 10, &node) && at_word_start(at) && node < 1024)
+        gpu->numa_node = (int)node;
+}
+
+/* GPU1 NV18 X SYS 0-47 0 N/A. The matrices of `topo -p2p` look alike but hold other words. */
+static bool parse_row(const char *at, int size, int64_t *number, p2p_topo_gpu *gpu)
+{
+    *gpu = (p2p_topo_gpu){.read = true, .numa_node = P2P_UNKNOWN};
+    if (!p2p_take_phrase(&at, "GPU") || !p2p_take_integer(&at, 10, number) || *number >= size)
+        return false;
+    for (int peer = 0; peer < size; peer++)
+        if (!take_link(&at, &gpu->nvlinks[peer], &gpu->distance[peer]) ||
+            (peer == *number) != (gpu->nvlinks[peer] == 0 && gpu->distance[peer] == 0))
+            return false;
+    read_affinity(at, gpu);
+    return true;
+}
+
+static p2p_status keep_row(p2p_topo *topo, int64_t number, const p2p_topo_gpu *gpu)
+{
+    p2p_topo_gpu *kept = &topo->gpus[number];
+    if ((topo->size > 0 && topo->size != topo->header_size) ||
+        (kept->read && memcmp(kept->nvlinks, gpu->nvlinks, sizeof gpu->nvlinks) != 0))
+        return p2p_fail(P2P_ERR_INPUT, "a second, different topology listing; give just one");
+    topo->size = topo->header_size;
+    *kept = *gpu;
+    return P2P_OK;
+}
+
+p2p_status p2p_topo_read_line(p2p_parsed *report, p2p_lines *lines, bool *taken)
+{
+    enum {
+        MAX_TRIES = 3 /* a host name in front of the line may hold "gpu" too */
+    };
+    const char *at = strcasestr(lines->line, "GPU");
+    *taken = true;
+    for (int tries = 0; at && tries < MAX_TRIES; tries++, at = strcasestr(at + 1, "GPU")) {
+        p2p_topo_gpu gpu;
+        int64_t number, size = header_size(at);
+        if (parse_row(at, report->topo.header_size, &number, &gpu))
+            return keep_row(&report->topo, number, &gpu);
+        if (size > 0)
+            return start_listing(report, size);
+    }
+    *taken = false;
+    return P2P_OK;
+}
+
+/* nvidia-smi counts GPUs in PCI order, and CUDA need not. */
+static int listed_number(const p2p_machine *machine, int slot)
+{
+    const char *pci = machine->gpus[slot].info.pci;
+    int number = 0;
+    for (int other = 0; other < (int)machine->gpu_count; other++) {
+        const char *other_pci = machine->gpus[other].info.pci;
+        if (*other_pci == '\0')
+            return slot;
+        int order = strcmp(other_pci, pci);
+        number += order < 0 || (order == 0 && other < slot);
+    }
+    return number;
+}
+
+/* Through a switch every peer is shown with all of a GPU's links, which adds up to too many. */
+static bool is_switched(const p2p_topo *topo)
+{
+    for (int gpu = 0; gpu < topo->size; gpu++) {
+        int sum = 0;
+        for (int peer = 0; peer < topo->size; peer++)
+            sum += topo->gpus[gpu].nvlinks[peer];
+        if (sum > MAX_NVLINKS)
+            return true;
+    }
+    return false;
+}
+
+static void apply_row(p2p_machine *machine, int slot, const p2p_topo_gpu *listed,
+                      const int *numbers, bool switched)
+{
+    p2p_gpu *gpu = &machine->gpus[slot];
+    P2P_TEXT(gpu->cpus, "%s", listed->cpus);
+    gpu->numa_node = listed->numa_node;
+    for (int peer = 0; peer < (int)machine->gpu_count; peer++) {
+        if (peer == slot)
+            continue;
+        p2p_link *link = p2p_machine_link(machine, slot, peer);
+        link->nvlinks = listed->nvlinks[numbers[peer]];
+        link->distance = (p2p_distance)listed->distance[numbers[peer]];
+        if (link->access != 0)
+            link->path = link->nvlinks == 0 ? P2P_PATH_PCIE
+                         : switched         ? P2P_PATH_NVSWITCH
+                                            : P2P_PATH_NVLINK;
+        /* Direct links may also lead to GPUs that are not listed, so only these give a count. */
+        if (switched)
+            gpu->nvlinks_active = gpu->nvlinks_to_switch =
+                P2P_MAX(gpu->nvlinks_active, link->nvlinks);
+    }
+}
+
+p2p_status p2p_topo_apply(p2p_parsed *report)
+{
+    const p2p_topo *topo = &report->topo;
+    p2p_machine *machine = &report->run->machine;
+    if (topo->size == 0 || machine->gpu_count == 0)
+        return P2P_OK;
+    if ((size_t)topo->size != machine->gpu_count || machine->host_count > 1)
+        return p2p_parsed_note(report,
+                               "the topology listing is left out: it has %d GPUs of one host and "
+                               "the figures are of %zu, so which is which cannot be told",
+                               topo->size, machine->gpu_count);
+    int numbers[P2P_IMPORT_MAX_GPUS] = {0};
+    for (int slot = 0; slot < topo->size; slot++)
+        numbers[slot] = listed_number(machine, slot);
+    bool switched = is_switched(topo);
+    for (int slot = 0; slot < topo->size; slot++) {
+        const p2p_topo_gpu *listed = &topo->gpus[numbers[slot]];
+        if (listed->read)
+            apply_row(machine, slot, listed, numbers, switched);
+        else
+            P2P_TRY(p2p_parsed_note(report, "the topology listing has no whole row for GPU%d",
+                                    numbers[slot]));
+    }
+    return P2P_OK;
+}

@@ -1,0 +1,207 @@
+/* A judged fleet in each output format, and as files for the plots. */
+#include "fleet/fleet.h"
+
+#include "report/document.h"
+#include "store/file.h"
+#include "verdict/summary.h"
+
+#include <math.h>
+#include <unistd.h>
+
+/* People see the worst; programs get everything. */
+#define NODES_FOR_PEOPLE 40
+#define FINDINGS_FOR_PEOPLE 20
+
+#define NODES_FILE "fleet.csv"
+
+static const p2p_fleet_group *group_of(const p2p_fleet *fleet, const p2p_fleet_node *node)
+{
+    return node->group < 0 ? NULL : &fleet->groups[node->group];
+}
+
+static void add_groups(p2p_document *doc, const p2p_fleet *fleet)
+{
+    static const p2p_heading headings[] = {
+        {.name = "group"}, {.name = "nodes"}, {.name = "passed"}};
+    p2p_table *table = p2p_document_add(doc, "groups", "Groups of similar nodes", headings,
+                                        P2P_COUNT(headings), P2P_FOR_PEOPLE | P2P_IN_JSON);
+    for (size_t group = 0; group < fleet->group_count; group++) {
+        int64_t passed = 0;
+        for (size_t i = 0; i < fleet->node_count; i++)
+            passed +=
+                fleet->nodes[i].group == (int)group && fleet->nodes[i].verdict == P2P_VERDICT_PASS;
+        p2p_put(table, p2p_text_cell(fleet->groups[group].name));
+        p2p_put(table, p2p_integer_cell((int64_t)fleet->groups[group].node_count));
+        p2p_put(table, p2p_integer_cell(passed));
+    }
+}
+
+static void add_nodes(p2p_document *doc, const p2p_fleet *fleet, unsigned formats, size_t most)
+{
+    static const p2p_heading headings[] = {
+        {"host", .key = true},
+        {"run", .key = true, .detail = true},
+        {.name = "group"},
+        {.name = "rank"},
+        {.name = "verdict"},
+        {"score", .decimals = 3, .metric = "node_score_ratio",
+         .help = "A node's lowest share of what similar nodes reach"},
+        {"passed", .detail = true, .metric = "node_passed", .help = "1 if the node passed"},
+        {"driver", .detail = true},
+        {"source", .detail = true},
+        {"summary", .detail = true}};
+    p2p_table *table = p2p_document_add(doc, "nodes", "Nodes, the worst first", headings,
+                                        P2P_COUNT(headings), formats);
+    for (size_t i = 0; i < fleet->node_count && i < most; i++) {
+        const p2p_fleet_node *node = &fleet->nodes[i];
+        const p2p_fleet_group *group = group_of(fleet, node);
+        p2p_put(table, p2p_text_cell(node->host));
+        p2p_put(table, p2p_text_cell(node->dir));
+        p2p_put(table, p2p_text_cell(group ? group->name : NULL));
+        p2p_put(table, p2p_integer_cell(group ? node->rank : P2P_UNKNOWN));
+        p2p_put(table, p2p_text_cell(p2p_verdict_names[node->verdict]));
+        p2p_put(table, p2p_real_cell(node->score));
+        p2p_put(table, p2p_flag_cell(node->verdict == P2P_VERDICT_PASS));
+        p2p_put(table, p2p_text_cell(node->driver));
+        p2p_put(table, p2p_text_cell(group ? p2p_source_names[group->source] : NULL));
+        p2p_put(table, p2p_text_cell(node->summary));
+        if (node->verdict != P2P_VERDICT_PASS)
+            p2p_put_case_result(
+                table, node->verdict >= P2P_VERDICT_FAIL ? P2P_CASE_FAILED : P2P_CASE_ERROR,
+                node->summary);
+    }
+    if (fleet->node_count > most)
+        p2p_put_note(table, "%zu more; --format csv lists them all.", fleet->node_count - most);
+}
+
+static void add_findings(p2p_document *doc, const p2p_fleet *fleet, unsigned formats, size_t most)
+{
+    static const p2p_heading headings[] = {{"severity", .key = true}, {"kind", .key = true},
+                                           {"host", .key = true},     {"subject", .key = true},
+                                           {.name = "evidence"},      {.name = "cause"},
+                                           {.name = "advice"},        {.name = "identity"}};
+    p2p_table *table =
+        p2p_document_add(doc, "findings", "Findings", headings, P2P_COUNT(headings), formats);
+    if (table)
+        table->paragraphs = true;
+    size_t count = 0;
+    for (size_t i = 0; i < fleet->node_count; i++)
+        for (size_t k = 0; k < fleet->nodes[i].finding_count; k++) {
+            const p2p_finding *f = &fleet->nodes[i].findings[k];
+            const char *cells[] = {p2p_severity_names[f->severity],
+                                   f->kind,
+                                   fleet->nodes[i].host,
+                                   f->subject,
+                                   f->evidence,
+                                   f->cause,
+                                   f->advice,
+                                   f->identity};
+            if (count++ >= most)
+                continue;
+            for (size_t c = 0; c < P2P_COUNT(cells); c++)
+                p2p_put(table, p2p_text_cell(cells[c]));
+        }
+    if (count > most)
+        p2p_put_note(table, "%zu more; --out DIR saves them all.", count - most);
+}
+
+static void add_bad_hosts(p2p_document *doc, const p2p_fleet *fleet)
+{
+    static const p2p_heading headings[] = {{.name = "key"}, {.name = "value"}};
+    p2p_table *table = p2p_document_add(doc, "hosts", "Hosts that did not pass", headings, 2,
+                                        P2P_IN_JSON | (*fleet->bad_hosts ? P2P_FOR_PEOPLE : 0));
+    if (table)
+        table->pairs = true;
+    p2p_put(table, p2p_text_cell("bad_hosts"));
+    p2p_put(table, p2p_text_cell(fleet->bad_hosts));
+}
+
+static p2p_status finish(FILE *out, p2p_document *doc, p2p_format format)
+{
+    p2p_status status = p2p_document_write(out, doc, format);
+    p2p_document_free(doc);
+    return status;
+}
+
+p2p_status p2p_fleet_write(FILE *out, const p2p_fleet *fleet, p2p_format format)
+{
+    p2p_document doc = {.name = "fleet",
+                        .notice = p2p_source_notice(p2p_fleet_source(fleet)),
+                        .verdict = p2p_verdict_names[fleet->verdict],
+                        .summary = fleet->summary,
+                        .source = p2p_source_names[p2p_fleet_source(fleet)]};
+    doc.title = p2p_document_text(&doc, "A fleet of %zu node%s", fleet->node_count,
+                                  p2p_plural(fleet->node_count));
+    bool for_people = (1U << format) & P2P_FOR_PEOPLE;
+    add_groups(&doc, fleet);
+    add_nodes(&doc, fleet, P2P_IN_ALL, for_people ? NODES_FOR_PEOPLE : SIZE_MAX);
+    add_findings(&doc, fleet, P2P_FOR_PEOPLE | P2P_IN_JSON,
+                 for_people ? FINDINGS_FOR_PEOPLE : SIZE_MAX);
+    add_bad_hosts(&doc, fleet);
+    return finish(out, &doc, format);
+}
+
+static p2p_status write_nodes(FILE *out, const void *fleet)
+{
+    return p2p_fleet_write(out, fleet, P2P_FORMAT_CSV);
+}
+
+static p2p_status write_findings(FILE *out, const void *fleet)
+{
+    p2p_document doc = {.name = "fleet"};
+    add_findings(&doc, fleet, P2P_IN_CSV, SIZE_MAX);
+    return finish(out, &doc, P2P_FORMAT_CSV);
+}
+
+static void write_line(FILE *out, const p2p_cell *cells, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        p2p_csv_write(out, cells[i], i + 1 == count);
+}
+
+/* Line by line: a large fleet has half a million of these. */
+static p2p_status write_figures(FILE *out, const void *content)
+{
+    const p2p_fleet *fleet = content;
+    static const char *const names[] = {"host",  "group",        "test",  "path", "unit",
+                                        "value", "group_median", "share", "run"};
+    for (size_t i = 0; i < P2P_COUNT(names); i++)
+        p2p_csv_write(out, p2p_text_cell(names[i]), i + 1 == P2P_COUNT(names));
+    for (size_t i = 0; i < fleet->node_count; i++) {
+        const p2p_fleet_node *node = &fleet->nodes[i];
+        const p2p_fleet_group *group = group_of(fleet, node);
+        for (size_t k = 0; group && k < group->figure_count; k++) {
+            const p2p_fleet_figure *figure = &group->figures[k];
+            const p2p_cell cells[] = {p2p_text_cell(node->host),
+                                      p2p_text_cell(group->name),
+                                      p2p_text_cell(figure->test->name),
+                                      p2p_text_cell(figure->path),
+                                      p2p_text_cell(p2p_unit_names[p2p_test_unit(figure->test)]),
+                                      p2p_real_cell(node->standings[k].value),
+                                      p2p_real_cell(figure->median),
+                                      p2p_real_cell(node->standings[k].share),
+                                      p2p_text_cell(node->dir)};
+            if (!isnan(node->standings[k].value))
+                write_line(out, cells, P2P_COUNT(cells));
+        }
+    }
+    return P2P_OK;
+}
+
+p2p_status p2p_fleet_save(const p2p_fleet *fleet, const char *dir)
+{
+    p2p_file_name run_file;
+    P2P_TRY(p2p_csv_table_path(&run_file, dir, P2P_CSV_RUN));
+    if (access(run_file.text, F_OK) == 0)
+        return p2p_fail(P2P_ERR_USAGE, "%s holds a run; choose another folder for the fleet", dir);
+    P2P_TRY(p2p_save_file(dir, "findings.csv", write_findings, fleet));
+    P2P_TRY(p2p_save_file(dir, "fleet_figures.csv", write_figures, fleet));
+    return p2p_save_file(dir, NODES_FILE, write_nodes, fleet);
+}
+
+bool p2p_fleet_is_saved_in(const char *dir)
+{
+    p2p_file_name file;
+    P2P_TEXT(file.text, "%s/" NODES_FILE, dir);
+    return access(file.text, F_OK) == 0;
+}

@@ -1,0 +1,458 @@
+/* Reading a run folder. */
+#include "store/folder.h"
+
+#include "store/schema.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+/* A row's number in results.csv, and where it is in the run. */
+typedef struct place {
+    int number;
+    size_t index;
+} place;
+
+typedef struct loader {
+    p2p_run *run;
+    const char *dir;
+    p2p_csv_table_id sheet; /* the one being read */
+    size_t promised[P2P_CSV_COUNT], found[P2P_CSV_COUNT];
+    bool has_format, has_source, has_verdict;
+    place *places; /* one for each row; in the order of both once results.csv is read */
+    size_t place_count;
+    char damage[200]; /* the first sign that the run is not whole */
+} loader;
+
+#define NOTE_DAMAGE(l, ...)                     \
+    do {                                        \
+        if (!(l)->damage[0])                    \
+            P2P_TEXT((l)->damage, __VA_ARGS__); \
+    } while (0)
+
+static p2p_status parse_count(const p2p_fact_line *line, size_t *count)
+{
+    double number;
+    if (!p2p_parse_number(line->value, 0, &number) || number < 0 || number > INT_MAX ||
+        number != floor(number))
+        return p2p_fail(P2P_ERR_INPUT, "%s '%.60s' is not a whole number", line->key, line->value);
+    *count = (size_t)number;
+    return P2P_OK;
+}
+
+static p2p_status take_format(loader *l, const p2p_fact_line *line)
+{
+    size_t format;
+    P2P_TRY(parse_count(line, &format));
+    if (format > P2P_FORMAT_VERSION)
+        return p2p_fail(P2P_ERR_INPUT,
+                        "the run is of format %zu, and p2pbench %s reads up to format %d; "
+                        "use a newer p2pbench",
+                        format, p2p_version(), P2P_FORMAT_VERSION);
+    l->has_format = format > 0;
+    return P2P_OK;
+}
+
+static p2p_status parse_choice(const p2p_fact_line *line, const char *const *names, int *choice)
+{
+    *choice = p2p_name_index(names, line->value);
+    if (*choice < 0)
+        return p2p_fail(P2P_ERR_INPUT, "'%.60s' is not a %s", line->value, line->key);
+    return P2P_OK;
+}
+
+/* Facts are text, but those that programs read are put back as a spreadsheet found them. */
+static p2p_status take_plain_fact(p2p_run *run, const p2p_fact_line *line)
+{
+    static const char *const numeric[] = {P2P_FACT_MEASURE_SECONDS, P2P_FACT_EXPECT_GPUS,
+                                          P2P_FACT_SIZE, P2P_FACT_FINISHED, NULL};
+    double number;
+    if (strcmp(line->key, P2P_FACT_COMPLETE) == 0 && strcasecmp(line->value, "yes") == 0)
+        return p2p_run_set_fact(run, line->key, "yes");
+    if (p2p_name_index(numeric, line->key) >= 0 && strpbrk(line->value, ",E") &&
+        p2p_parse_number(line->value, ',', &number))
+        return p2p_run_set_fact(run, line->key, "%s", p2p_real_label(number).text);
+    return p2p_run_set_fact(run, line->key, "%s", line->value);
+}
+
+static p2p_status take_fact(loader *l, void *data)
+{
+    p2p_fact_line *line = data;
+    p2p_label key;
+    if (strlen(line->key) >= sizeof key.text)
+        return take_plain_fact(l->run, line);
+    P2P_TEXT(key.text, "%s", line->key);
+    for (char *c = key.text; *c; c++)
+        if (*c >= 'A' && *c <= 'Z')
+            *c += 'a' - 'A';
+    line->key = key.text;
+
+    int choice;
+    if (strcmp(key.text, P2P_KEY_FORMAT) == 0)
+        return take_format(l, line);
+    if (strcmp(key.text, P2P_KEY_SOURCE) == 0) {
+        P2P_TRY(parse_choice(line, p2p_source_names, &choice));
+        l->run->source = (p2p_source)choice;
+        l->has_source = true;
+        return P2P_OK;
+    }
+    if (strcmp(key.text, P2P_KEY_VERDICT) == 0) {
+        P2P_TRY(parse_choice(line, p2p_verdict_names, &choice));
+        l->run->verdict = (p2p_verdict)choice;
+        l->has_verdict = true;
+        return P2P_OK;
+    }
+    if (strcmp(key.text, P2P_KEY_SUMMARY) == 0) {
+        P2P_TEXT(l->run->summary, "%s", line->value);
+        return P2P_OK;
+    }
+    size_t prefix = strlen(P2P_KEY_ROWS);
+    for (int id = 0; id < P2P_CSV_COUNT && strncmp(key.text, P2P_KEY_ROWS, prefix) == 0; id++)
+        if (strcmp(key.text + prefix, p2p_csv_tables[id].name) == 0)
+            return parse_count(line, &l->promised[id]);
+    return take_plain_fact(l->run, line);
+}
+
+static p2p_status take_host(loader *l, void *data)
+{
+    p2p_host_line *line = data;
+    p2p_host *host = p2p_machine_add_host(&l->run->machine, "");
+    if (!host)
+        return P2P_ERR_MEMORY;
+    *host = line->host;
+    char *end;
+    for (const char *text = line->numa_nodes; *text; text = end) {
+        long node = strtol(text, &end, 10);
+        if (end == text || node < 0 || node > INT_MAX || host->numa_count == P2P_MAX_NUMA_NODES)
+            return p2p_fail(P2P_ERR_INPUT, "numa_nodes '%.60s' is not a list such as '0 1'",
+                            line->numa_nodes);
+        host->numa_nodes[host->numa_count++] = (int)node;
+    }
+    return P2P_OK;
+}
+
+static p2p_status add_gpu(p2p_machine *machine, p2p_endpoint end)
+{
+    if (p2p_machine_add_gpu(machine, end.host, end.index))
+        return P2P_OK;
+    return machine->gpu_count == P2P_MAX_GPUS ? P2P_ERR_INPUT : P2P_ERR_MEMORY;
+}
+
+static p2p_status take_device(loader *l, void *data)
+{
+    p2p_device_line *line = data;
+    p2p_machine *machine = &l->run->machine;
+    if (line->name.kind != P2P_END_GPU)
+        return p2p_fail(P2P_ERR_INPUT, "%s is not a GPU", p2p_endpoint_label(line->name).text);
+    if (p2p_endpoint_slot(machine, line->name) >= 0)
+        return p2p_fail(P2P_ERR_INPUT, "%s is listed twice", p2p_endpoint_label(line->name).text);
+    P2P_TRY(add_gpu(machine, line->name));
+    line->gpu.host = line->name.host;
+    line->gpu.index = line->name.index;
+    line->gpu.ordinal = P2P_UNKNOWN;
+    machine->gpus[machine->gpu_count - 1] = line->gpu;
+    return P2P_OK;
+}
+
+/* Readers of a run may take it that each GPU of a row has a slot. */
+static p2p_status ensure_gpu(loader *l, p2p_endpoint end)
+{
+    p2p_machine *machine = &l->run->machine;
+    if (end.kind != P2P_END_GPU || p2p_endpoint_slot(machine, end) >= 0)
+        return P2P_OK;
+    NOTE_DAMAGE(l, "devices.csv lacks %s", p2p_endpoint_full_label(machine, end).text);
+    return add_gpu(machine, end);
+}
+
+static p2p_status check_result(loader *l, p2p_result_line *line)
+{
+    p2p_row *row = &line->row;
+    p2p_unit unit = p2p_test_unit(row->test);
+    if (line->unit >= 0 && line->unit != (int)unit)
+        return p2p_fail(P2P_ERR_INPUT, "%s is measured in %s, not %s", row->test->name,
+                        p2p_unit_names[unit], p2p_unit_names[line->unit]);
+    /* While the first save is under way, run.csv is still that of the claim. */
+    if (l->run->row_count == 0 && l->promised[P2P_CSV_RESULTS] == 0)
+        l->run->source = (p2p_source)line->source;
+    if (line->source != (int)l->run->source)
+        return p2p_fail(P2P_ERR_INPUT, "source is %s here, but %s in run.csv",
+                        p2p_source_names[line->source], p2p_source_names[l->run->source]);
+    if (row->status != P2P_ROW_OK || row->value >= 0)
+        return P2P_OK;
+    if (row->value < 0)
+        return p2p_fail(P2P_ERR_INPUT, "value is negative");
+    NOTE_DAMAGE(l, "a row of %s in results.csv is ok but has no value", row->test->name);
+    row->status = P2P_ROW_SKIPPED;
+    row->pending = true;
+    P2P_TEXT(row->reason, "its value is missing from results.csv");
+    return P2P_OK;
+}
+
+static p2p_status take_result(loader *l, void *data)
+{
+    p2p_result_line *line = data;
+    P2P_TRY(check_result(l, line));
+    P2P_TRY(ensure_gpu(l, line->row.src));
+    P2P_TRY(ensure_gpu(l, line->row.dst));
+    P2P_TRY(ensure_gpu(l, line->row.executor));
+    place *where = P2P_APPEND(l->places, l->place_count);
+    p2p_row *row = where ? P2P_APPEND(l->run->rows, l->run->row_count) : NULL;
+    if (!row)
+        return P2P_ERR_MEMORY;
+    size_t index = l->run->row_count - 1;
+    *where = (place){line->number < 0 ? (int)index + 1 : line->number, index};
+    *row = line->row;
+    for (int i = 0; i < P2P_PERCENTILE_COUNT; i++)
+        row->distribution[i] = NAN;
+    return P2P_OK;
+}
+
+static int compare_places(const void *a, const void *b)
+{
+    const place *first = a, *second = b;
+    return (first->number > second->number) - (first->number < second->number);
+}
+
+/* Undoes any sorting in a spreadsheet. */
+static p2p_status restore_order(loader *l)
+{
+    p2p_run *run = l->run;
+    size_t sorted = 1;
+    while (sorted < l->place_count && l->places[sorted - 1].number < l->places[sorted].number)
+        sorted++;
+    if (sorted >= l->place_count)
+        return P2P_OK;
+    p2p_row *rows = malloc(run->row_count * sizeof *rows);
+    if (!rows)
+        return p2p_out_of_memory();
+    memcpy(rows, run->rows, run->row_count * sizeof *rows);
+    qsort(l->places, l->place_count, sizeof *l->places, compare_places);
+    for (size_t i = 0; i < l->place_count; i++) {
+        run->rows[i] = rows[l->places[i].index];
+        l->places[i].index = i;
+        if (i > 0 && l->places[i].number == l->places[i - 1].number)
+            NOTE_DAMAGE(l, "results.csv has row %d twice", l->places[i].number);
+    }
+    free(rows);
+    return P2P_OK;
+}
+
+/* Once every GPU and row is known. links.csv leaves out the diagonal. */
+static p2p_status finish_results(loader *l)
+{
+    p2p_machine *machine = &l->run->machine;
+    P2P_TRY(restore_order(l));
+    if (machine->host_count == 0 && !p2p_machine_add_host(machine, ""))
+        return P2P_ERR_MEMORY;
+    P2P_TRY(p2p_machine_add_links(machine));
+    for (int slot = 0; slot < (int)machine->gpu_count; slot++)
+        p2p_machine_link(machine, slot, slot)->path = P2P_PATH_LOCAL;
+    return P2P_OK;
+}
+
+/* P2P_UNKNOWN for a GPU whose line has gone from devices.csv. */
+static int slot_of(loader *l, p2p_endpoint end)
+{
+    int slot = p2p_endpoint_slot(&l->run->machine, end);
+    if (slot < 0)
+        NOTE_DAMAGE(l, "devices.csv lacks %s", p2p_endpoint_label(end).text);
+    return slot;
+}
+
+static p2p_status take_link(loader *l, void *data)
+{
+    const p2p_link_line *line = data;
+    int accessor = slot_of(l, line->src), peer = slot_of(l, line->dst);
+    if (accessor >= 0 && peer >= 0)
+        *p2p_machine_link(&l->run->machine, accessor, peer) = line->link;
+    return P2P_OK;
+}
+
+/* Completes a P2P_APPEND. */
+static p2p_status fill(void *element, const void *line, size_t bytes)
+{
+    if (!element)
+        return P2P_ERR_MEMORY;
+    memcpy(element, line, bytes);
+    return P2P_OK;
+}
+
+static p2p_status take_finding(loader *l, void *line)
+{
+    return fill(P2P_APPEND(l->run->findings, l->run->finding_count), line, sizeof(p2p_finding));
+}
+
+static p2p_status take_curve(loader *l, void *line)
+{
+    return fill(P2P_APPEND(l->run->curves, l->run->curve_count), line, sizeof(p2p_curve));
+}
+
+static p2p_status take_limit(loader *l, void *line)
+{
+    return fill(P2P_APPEND(l->run->limits, l->run->limit_count), line, sizeof(p2p_limit));
+}
+
+static p2p_status take_reading(loader *l, void *data)
+{
+    p2p_health_line *line = data;
+    line->reading.slot = slot_of(l, line->gpu);
+    if (line->reading.slot < 0)
+        return P2P_OK;
+    return fill(P2P_APPEND(l->run->readings, l->run->reading_count), &line->reading,
+                sizeof line->reading);
+}
+
+/* NULL if its row has been deleted, or a kill left files from two saves. */
+static p2p_row *row_of(const loader *l, const p2p_detail_line *line)
+{
+    const place key = {.number = line->number};
+    const place *where =
+        l->places ? bsearch(&key, l->places, l->place_count, sizeof key, compare_places) : NULL;
+    p2p_row *row = where ? &l->run->rows[where->index] : NULL;
+    bool same = row && row->test == line->test && p2p_endpoint_equal(row->src, line->src) &&
+                p2p_endpoint_equal(row->dst, line->dst);
+    return same ? row : NULL;
+}
+
+static p2p_status take_distribution(loader *l, void *data)
+{
+    const p2p_detail_line *line = data;
+    p2p_row *row = row_of(l, line);
+    if (row)
+        memcpy(row->distribution, line->distribution, sizeof row->distribution);
+    return P2P_OK;
+}
+
+static p2p_status take_sample(loader *l, void *data)
+{
+    const p2p_detail_line *line = data;
+    p2p_row *row = row_of(l, line);
+    if (!row)
+        return P2P_OK;
+    return fill(P2P_APPEND(row->samples, row->samples_kept), &line->sample, sizeof line->sample);
+}
+
+static p2p_status take_soak_sample(loader *l, void *line)
+{
+    if (!row_of(l, line))
+        NOTE_DAMAGE(l, "soak.csv has samples of a row that results.csv lacks");
+    return take_sample(l, line);
+}
+
+static p2p_status (*const takers[P2P_CSV_COUNT])(loader *, void *) = {
+    [P2P_CSV_RUN] = take_fact,       [P2P_CSV_HOSTS] = take_host,
+    [P2P_CSV_DEVICES] = take_device, [P2P_CSV_RESULTS] = take_result,
+    [P2P_CSV_LINKS] = take_link,     [P2P_CSV_FINDINGS] = take_finding,
+    [P2P_CSV_CURVES] = take_curve,   [P2P_CSV_LATENCY] = take_distribution,
+    [P2P_CSV_SAMPLES] = take_sample, [P2P_CSV_SOAK] = take_soak_sample,
+    [P2P_CSV_HEALTH] = take_reading, [P2P_CSV_LIMITS] = take_limit,
+};
+
+static p2p_status take_line(void *line, void *context)
+{
+    loader *l = context;
+    l->found[l->sheet]++;
+    return takers[l->sheet](l, line);
+}
+
+static p2p_status load_sheet(loader *l, p2p_csv_table_id id)
+{
+    p2p_file_name path;
+    struct stat info;
+    P2P_TRY(p2p_csv_table_path(&path, l->dir, id));
+    if (stat(path.text, &info) != 0) {
+        bool needed = id == P2P_CSV_RUN || (id == P2P_CSV_RESULTS && l->promised[id] > 0);
+        if (errno == ENOENT && !needed)
+            return P2P_OK;
+        return p2p_fail(P2P_ERR_INPUT, "%s: %s", path.text, strerror(errno));
+    }
+    if (!S_ISREG(info.st_mode)) /* opening a pipe would wait for ever */
+        return p2p_fail(P2P_ERR_INPUT, "%s is not a regular file", path.text);
+    union {
+        p2p_fact_line fact;
+        p2p_host_line host;
+        p2p_device_line device;
+        p2p_result_line result;
+        p2p_link_line link;
+        p2p_finding finding;
+        p2p_curve curve;
+        p2p_detail_line detail;
+        p2p_health_line health;
+        p2p_limit limit;
+    } line;
+    memset(&line, 0, sizeof line);
+    const p2p_csv_table *sheet = &p2p_csv_tables[id];
+    l->sheet = id;
+    return p2p_read_lines(path.text, &(p2p_reader){.columns = sheet->columns,
+                                                   .column_count = sheet->column_count,
+                                                   .max_lines = sheet->max_lines,
+                                                   .machine = &l->run->machine,
+                                                   .line = &line,
+                                                   .take = take_line,
+                                                   .context = l});
+}
+
+static p2p_status check_facts(loader *l)
+{
+    if (!l->has_format || !l->has_source)
+        return p2p_fail(P2P_ERR_INPUT, "%s: run.csv has no key '%s'", l->dir,
+                        l->has_format ? P2P_KEY_SOURCE : P2P_KEY_FORMAT);
+    if (!l->has_verdict)
+        NOTE_DAMAGE(l, "run.csv is cut short");
+    return P2P_OK;
+}
+
+/* A run that has lost anything is one that did not complete. */
+static p2p_status mark_damage(loader *l)
+{
+    p2p_run *run = l->run;
+    for (int id = 0; id < P2P_CSV_COUNT; id++)
+        if (l->found[id] < l->promised[id])
+            NOTE_DAMAGE(l, "%s.csv has %zu of its %zu rows", p2p_csv_tables[id].name, l->found[id],
+                        l->promised[id]);
+    if (!l->damage[0])
+        return P2P_OK;
+    if (run->verdict <= P2P_VERDICT_INCOMPLETE) {
+        run->verdict = P2P_VERDICT_INCOMPLETE;
+        P2P_TEXT(run->summary, "INCOMPLETE: the saved run is damaged: %s", l->damage);
+    }
+    P2P_TRY(p2p_run_set_fact(run, P2P_FACT_COMPLETE, "no"));
+    return p2p_run_set_fact(run, P2P_FACT_STOPPED, "the saved run is damaged: %s", l->damage);
+}
+
+static p2p_status load_sheets(loader *l, bool with_samples)
+{
+    for (p2p_csv_table_id id = 0; id < P2P_CSV_COUNT; id++) {
+        if (takers[id] && (id != P2P_CSV_SAMPLES || with_samples))
+            P2P_TRY(load_sheet(l, id));
+        if (id == P2P_CSV_RUN)
+            P2P_TRY(check_facts(l));
+        if (id == P2P_CSV_RESULTS)
+            P2P_TRY(finish_results(l));
+    }
+    return mark_damage(l);
+}
+
+static p2p_status load(const char *dir, bool with_samples, p2p_run *run)
+{
+    p2p_run_init(run, P2P_SOURCE_HARDWARE);
+    loader l = {.run = run, .dir = dir};
+    p2p_status status = load_sheets(&l, with_samples);
+    free(l.places);
+    if (status != P2P_OK)
+        p2p_run_free(run);
+    return status;
+}
+
+p2p_status p2p_folder_load(const char *dir, p2p_run *run)
+{
+    return load(dir, true, run);
+}
+
+p2p_status p2p_folder_load_without_samples(const char *dir, p2p_run *run)
+{
+    return load(dir, false, run);
+}

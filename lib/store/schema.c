@@ -1,0 +1,431 @@
+#include "store/schema.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Each table below first defines LINE as the struct that its columns point into. */
+#define COLUMN(title, kind, field)                                               \
+    .name = (title), .type = P2P_COLUMN_##kind, .offset = offsetof(LINE, field), \
+    .size = sizeof(__typeof__(((LINE *)NULL)->field))
+#define NAMED(title, field, list) COLUMN(title, NAME, field), .names = (list)
+#define REQUIRED .required = true
+
+#define LINE p2p_fact_line
+static const p2p_column run_columns[] = {
+    {COLUMN("key", STRING, key), REQUIRED},
+    {COLUMN("value", STRING, value)},
+};
+#undef LINE
+
+#define LINE p2p_host_line
+static const p2p_column host_columns[] = {
+    {COLUMN("host", TEXT, host.name)},
+    {COLUMN("driver", TEXT, host.driver)},
+    {COLUMN("cpu", TEXT, host.cpu)},
+    {COLUMN("numa_nodes", STRING, numa_nodes)},
+};
+#undef LINE
+
+#define LINE p2p_device_line
+static const p2p_column device_columns[] = {
+    {COLUMN("gpu", ENDPOINT, name), REQUIRED},
+    {COLUMN("host", HOST, name)},
+    {COLUMN("name", TEXT, gpu.info.name)},
+    {COLUMN("uuid", TEXT, gpu.info.uuid)},
+    {COLUMN("pci", TEXT, gpu.info.pci)},
+    {NAMED("state", gpu.state, p2p_gpu_state_names), REQUIRED},
+    {COLUMN("rank", INT, gpu.rank)},
+    {COLUMN("compute_capability", INT, gpu.info.compute_capability)},
+    {COLUMN("sm_count", INT, gpu.info.sm_count)},
+    {COLUMN("warp_size", INT, gpu.info.warp_size)},
+    {COLUMN("total_bytes", INT, gpu.info.total_bytes)},
+    {COLUMN("free_bytes", INT, gpu.info.free_bytes)},
+    {COLUMN("l2_bytes", INT, gpu.info.l2_bytes)},
+    {COLUMN("memory_gbs", REAL, gpu.memory_gbs)},
+    {COLUMN("unified_addressing", FLAG, gpu.unified_addressing)},
+    {COLUMN("concurrent_managed", FLAG, gpu.concurrent_managed)},
+    {COLUMN("host_atomics", FLAG, gpu.host_atomics)},
+    {COLUMN("multicast", FLAG, gpu.multicast)},
+    {COLUMN("mig", FLAG, gpu.mig)},
+    {COLUMN("mps", FLAG, gpu.mps)},
+    {COLUMN("virtualized", FLAG, gpu.virtualized)},
+    {COLUMN("confidential", FLAG, gpu.confidential)},
+    {COLUMN("numa_node", INT, gpu.numa_node)},
+    {COLUMN("package", INT, gpu.package)},
+    {COLUMN("cpus", TEXT, gpu.cpus)},
+    {COLUMN("pci_root", TEXT, gpu.pci_root)},
+    {COLUMN("c2c", FLAG, gpu.c2c)},
+    {COLUMN("nvlinks_active", INT, gpu.nvlinks_active)},
+    {COLUMN("nvlinks_total", INT, gpu.nvlinks_total)},
+    {COLUMN("nvlinks_to_switch", INT, gpu.nvlinks_to_switch)},
+    {COLUMN("nvlink_version", INT, gpu.nvlink_version)},
+    {COLUMN("nvlink_gbs", REAL, gpu.nvlink_gbs)},
+    {COLUMN("pcie_gen", INT, gpu.pcie_gen)},
+    {COLUMN("pcie_width", INT, gpu.pcie_width)},
+    {COLUMN("pcie_max_gen", INT, gpu.pcie_max_gen)},
+    {COLUMN("pcie_max_width", INT, gpu.pcie_max_width)},
+    {COLUMN("pcie_gpu_gen", INT, gpu.pcie_gpu_gen)},
+    {COLUMN("hop_pci", TEXT, gpu.hop_pci)},
+    {COLUMN("hop_gen", INT, gpu.hop_gen)},
+    {COLUMN("hop_width", INT, gpu.hop_width)},
+    {COLUMN("hop_max_gen", INT, gpu.hop_max_gen)},
+    {COLUMN("hop_max_width", INT, gpu.hop_max_width)},
+    {COLUMN("nvlink_errors_before", INT, gpu.before.nvlink_errors)},
+    {COLUMN("nvlink_errors_after", INT, gpu.after.nvlink_errors)},
+    {COLUMN("nvlink_retries_before", INT, gpu.before.nvlink_retries)},
+    {COLUMN("nvlink_retries_after", INT, gpu.after.nvlink_retries)},
+    {COLUMN("pcie_replays_before", INT, gpu.before.pcie_replays)},
+    {COLUMN("pcie_replays_after", INT, gpu.after.pcie_replays)},
+    {COLUMN("throttle", INT, gpu.throttle)},
+    {COLUMN("other_processes", INT, gpu.other_processes)},
+    {COLUMN("utilization", INT, gpu.utilization)},
+    {COLUMN("fabric_ready", FLAG, gpu.fabric_ready)},
+    {COLUMN("clique", TEXT, gpu.clique)},
+    {COLUMN("iommu", TEXT, gpu.iommu)},
+    {COLUMN("acs", FLAG, gpu.acs)},
+    {COLUMN("reason", TEXT, gpu.reason)},
+};
+#undef LINE
+
+#define LINE p2p_result_line
+static const p2p_column result_columns[] = {
+    {COLUMN("test", TEST, row.test), REQUIRED},
+    {COLUMN("src", ENDPOINT, row.src), REQUIRED},
+    {COLUMN("dst", ENDPOINT, row.dst), REQUIRED},
+    {COLUMN("executor", ENDPOINT, row.executor)},
+    {COLUMN("src_host", HOST, row.src)},
+    {COLUMN("dst_host", HOST, row.dst)},
+    {NAMED("path", row.path, p2p_path_names), REQUIRED},
+    {COLUMN("bytes", INT, row.bytes)},
+    {NAMED("unit", unit, p2p_unit_names)},
+    {COLUMN("value", REAL, row.value)},
+    {COLUMN("median", REAL, row.median)},
+    {COLUMN("p10", REAL, row.p10)},
+    {COLUMN("p90", REAL, row.p90)},
+    {COLUMN("samples", COUNT, row.sample_count)},
+    {COLUMN("expected", REAL, row.expected)},
+    {NAMED("status", row.status, p2p_row_status_names), REQUIRED},
+    {COLUMN("reason", TEXT, row.reason)},
+    {NAMED("remark", row.remark, p2p_remark_names)},
+    {COLUMN("p99", REAL, row.p99)},
+    {COLUMN("precision", REAL, row.precision)},
+    {NAMED("series", row.series, p2p_series_names)},
+    {COLUMN("sms", INT, row.sms)},
+    {COLUMN("working_set", INT, row.working_set)},
+    {COLUMN("pending", BOOL, row.pending)},
+    {COLUMN("rechecked", BOOL, row.rechecked)},
+    {COLUMN("executor_host", HOST, row.executor)},
+    {COLUMN("row", INT, number)},
+    {NAMED("source", source, p2p_source_names), REQUIRED},
+};
+#undef LINE
+
+#define LINE p2p_link_line
+static const p2p_column link_columns[] = {
+    {COLUMN("src", ENDPOINT, src), REQUIRED},
+    {COLUMN("dst", ENDPOINT, dst), REQUIRED},
+    {COLUMN("src_host", HOST, src)},
+    {COLUMN("dst_host", HOST, dst)},
+    {NAMED("path", link.path, p2p_path_names), REQUIRED},
+    {NAMED("distance", link.distance, p2p_distance_names)},
+    {COLUMN("access", FLAG, link.access)},
+    {COLUMN("atomics", FLAG, link.atomics)},
+    {COLUMN("array_access", FLAG, link.array_access)},
+    {COLUMN("performance_rank", INT, link.performance_rank)},
+    {COLUMN("nvlinks", INT, link.nvlinks)},
+    {COLUMN("reason", TEXT, link.reason)},
+};
+#undef LINE
+
+#define LINE p2p_finding
+static const p2p_column finding_columns[] = {
+    {NAMED("severity", severity, p2p_severity_names), REQUIRED},
+    {COLUMN("kind", TEXT, kind)},
+    {COLUMN("subject", TEXT, subject)},
+    {COLUMN("identity", TEXT, identity)},
+    {COLUMN("evidence", TEXT, evidence)},
+    {COLUMN("cause", TEXT, cause)},
+    {COLUMN("advice", TEXT, advice)},
+};
+#undef LINE
+
+/* clang-format off */
+#define TRANSFER_COLUMNS                       \
+    {COLUMN("test", TEST, test), REQUIRED},    \
+    {COLUMN("src", ENDPOINT, src), REQUIRED},  \
+    {COLUMN("dst", ENDPOINT, dst), REQUIRED},  \
+    {COLUMN("executor", ENDPOINT, executor)},  \
+    {COLUMN("src_host", HOST, src)},           \
+    {COLUMN("dst_host", HOST, dst)}
+/* clang-format on */
+
+#define LINE p2p_curve
+static const p2p_column curve_columns[] = {
+    TRANSFER_COLUMNS,
+    {COLUMN("executor_host", HOST, executor)},
+    {NAMED("series", series, p2p_series_names), REQUIRED},
+    {COLUMN("peak", REAL, peak)},
+    {COLUMN("knee", REAL, knee)},
+};
+#undef LINE
+
+#define LINE p2p_detail_line
+static const p2p_column latency_columns[] = {
+    {COLUMN("row", INT, number), REQUIRED},  TRANSFER_COLUMNS,
+    {COLUMN("p1", REAL, distribution[0])},   {COLUMN("p10", REAL, distribution[1])},
+    {COLUMN("p25", REAL, distribution[2])},  {COLUMN("p50", REAL, distribution[3])},
+    {COLUMN("p75", REAL, distribution[4])},  {COLUMN("p90", REAL, distribution[5])},
+    {COLUMN("p95", REAL, distribution[6])},  {COLUMN("p99", REAL, distribution[7])},
+    {COLUMN("p100", REAL, distribution[8])},
+};
+_Static_assert(P2P_PERCENTILE_COUNT == 9, "latency.csv has a column for each percentile");
+
+static const p2p_column sample_columns[] = {
+    {COLUMN("row", INT, number), REQUIRED},          TRANSFER_COLUMNS,
+    {COLUMN("seconds", REAL, sample.seconds)},       {COLUMN("value", REAL, sample.value)},
+    {COLUMN("superseded", BOOL, sample.superseded)},
+};
+#undef LINE
+
+#define LINE p2p_health_line
+static const p2p_column health_columns[] = {
+    {COLUMN("seconds", REAL, reading.seconds), REQUIRED},
+    {COLUMN("gpu", ENDPOINT, gpu), REQUIRED},
+    {COLUMN("host", HOST, gpu)},
+    {COLUMN("throttle", INT, reading.throttle)},
+    {COLUMN("temperature", INT, reading.temperature)},
+    {COLUMN("nvlink_errors", INT, reading.counters.nvlink_errors)},
+    {COLUMN("nvlink_retries", INT, reading.counters.nvlink_retries)},
+    {COLUMN("pcie_replays", INT, reading.counters.pcie_replays)},
+};
+#undef LINE
+
+#define LINE p2p_limit
+static const p2p_column limit_columns[] = {
+    {COLUMN("test", TEST, test)},
+    {COLUMN("src", ENDPOINT, src)},
+    {COLUMN("dst", ENDPOINT, dst)},
+    {NAMED("path", path, p2p_path_names)},
+    {NAMED("scope", scope, p2p_scope_names)},
+    {COLUMN("min", REAL, min)},
+    {COLUMN("max", REAL, max)},
+};
+#undef LINE
+
+#define LINE p2p_test
+static const p2p_column test_columns[] = {
+    {COLUMN("test", STRING, name)},
+    {COLUMN("description", STRING, help)},
+};
+#undef LINE
+
+static void each_fact(const p2p_run *run, p2p_line_visitor *visit, void *context)
+{
+    p2p_label key, value;
+    P2P_TEXT(value.text, "%d", P2P_FORMAT_VERSION);
+    visit(&(p2p_fact_line){P2P_KEY_FORMAT, value.text}, context);
+    visit(&(p2p_fact_line){P2P_KEY_SOURCE, p2p_source_names[run->source]}, context);
+    visit(&(p2p_fact_line){P2P_KEY_SUMMARY, run->summary}, context);
+    for (size_t i = 0; i < run->fact_count; i++)
+        visit(&(p2p_fact_line){run->facts[i].key, run->facts[i].value}, context);
+    for (const p2p_csv_table *sheet = p2p_csv_tables; sheet < p2p_csv_tables + P2P_CSV_COUNT;
+         sheet++) {
+        if (!sheet->evidence)
+            continue;
+        P2P_TEXT(key.text, P2P_KEY_ROWS "%s", sheet->name);
+        P2P_TEXT(value.text, "%zu", p2p_csv_table_line_count(sheet, run));
+        visit(&(p2p_fact_line){key.text, value.text}, context);
+    }
+    /* Last, so that a file that is cut short has no verdict. */
+    visit(&(p2p_fact_line){P2P_KEY_VERDICT, p2p_verdict_names[run->verdict]}, context);
+}
+
+static void each_host(const p2p_run *run, p2p_line_visitor *visit, void *context)
+{
+    for (size_t i = 0; i < run->machine.host_count; i++) {
+        const p2p_host *host = &run->machine.hosts[i];
+        char nodes[P2P_MAX_NUMA_NODES * sizeof " -2147483648"] = "";
+        for (int n = 0; n < host->numa_count; n++)
+            P2P_TEXT_ADD(nodes, " ", "%d", host->numa_nodes[n]);
+        visit(&(p2p_host_line){*host, nodes}, context);
+    }
+}
+
+static void each_device(const p2p_run *run, p2p_line_visitor *visit, void *context)
+{
+    for (size_t i = 0; i < run->machine.gpu_count; i++) {
+        const p2p_gpu *gpu = &run->machine.gpus[i];
+        visit(&(p2p_device_line){p2p_gpu_endpoint(gpu), *gpu}, context);
+    }
+}
+
+static void each_result(const p2p_run *run, p2p_line_visitor *visit, void *context)
+{
+    for (size_t i = 0; i < run->row_count; i++) {
+        const p2p_row *row = &run->rows[i];
+        visit(&(p2p_result_line){(int)i + 1, p2p_test_unit(row->test), run->source, *row}, context);
+    }
+}
+
+static void each_link(const p2p_run *run, p2p_line_visitor *visit, void *context)
+{
+    const p2p_machine *machine = &run->machine;
+    int count = machine->links ? (int)machine->gpu_count : 0;
+    for (int a = 0; a < count; a++)
+        for (int b = 0; b < count; b++)
+            if (a != b)
+                visit(&(p2p_link_line){p2p_gpu_endpoint(&machine->gpus[a]),
+                                       p2p_gpu_endpoint(&machine->gpus[b]),
+                                       *p2p_machine_link(machine, a, b)},
+                      context);
+}
+
+static void each_finding(const p2p_run *run, p2p_line_visitor *visit, void *context)
+{
+    for (size_t i = 0; i < run->finding_count; i++)
+        visit(&run->findings[i], context);
+}
+
+static void each_curve(const p2p_run *run, p2p_line_visitor *visit, void *context)
+{
+    for (size_t i = 0; i < run->curve_count; i++)
+        visit(&run->curves[i], context);
+}
+
+static p2p_detail_line detail_of(const p2p_run *run, size_t index)
+{
+    const p2p_row *row = &run->rows[index];
+    return (p2p_detail_line){.number = (int)index + 1,
+                             .test = row->test,
+                             .src = row->src,
+                             .dst = row->dst,
+                             .executor = row->executor};
+}
+
+static void each_distribution(const p2p_run *run, p2p_line_visitor *visit, void *context)
+{
+    for (size_t i = 0; i < run->row_count; i++) {
+        if (isnan(run->rows[i].distribution[0]))
+            continue;
+        p2p_detail_line line = detail_of(run, i);
+        memcpy(line.distribution, run->rows[i].distribution, sizeof line.distribution);
+        visit(&line, context);
+    }
+}
+
+static void visit_samples(const p2p_run *run, bool soak, p2p_line_visitor *visit, void *context)
+{
+    for (size_t i = 0; i < run->row_count; i++) {
+        const p2p_row *row = &run->rows[i];
+        if ((row->series == P2P_SERIES_SOAK) != soak)
+            continue;
+        p2p_detail_line line = detail_of(run, i);
+        for (size_t s = 0; s < row->samples_kept; s++) {
+            line.sample = row->samples[s];
+            visit(&line, context);
+        }
+    }
+}
+
+static void each_sample(const p2p_run *run, p2p_line_visitor *visit, void *context)
+{
+    visit_samples(run, false, visit, context);
+}
+
+static void each_soak_sample(const p2p_run *run, p2p_line_visitor *visit, void *context)
+{
+    visit_samples(run, true, visit, context);
+}
+
+static void each_reading(const p2p_run *run, p2p_line_visitor *visit, void *context)
+{
+    for (size_t i = 0; i < run->reading_count; i++) {
+        const p2p_reading *reading = &run->readings[i];
+        visit(&(p2p_health_line){p2p_gpu_endpoint(&run->machine.gpus[reading->slot]), *reading},
+              context);
+    }
+}
+
+static void each_limit(const p2p_run *run, p2p_line_visitor *visit, void *context)
+{
+    for (size_t i = 0; i < run->limit_count; i++)
+        visit(&run->limits[i], context);
+}
+
+static void each_test(const p2p_run *run, p2p_line_visitor *visit, void *context)
+{
+    for (const p2p_test *test = p2p_tests; test < p2p_tests + p2p_test_count; test++) {
+        size_t i = 0;
+        while (i < run->row_count && run->rows[i].test != test)
+            i++;
+        if (i < run->row_count)
+            visit(test, context);
+    }
+}
+
+#define SHEET(title, table, each, most)                                                         \
+    .name = (title), .columns = (table), .column_count = P2P_COUNT(table), .each_line = (each), \
+    .max_lines = (most)
+
+const p2p_csv_table p2p_csv_tables[P2P_CSV_COUNT] = {
+    {SHEET("run", run_columns, each_fact, 1000), .always = true},
+    {SHEET("hosts", host_columns, each_host, P2P_MAX_GPUS)},
+    {SHEET("devices", device_columns, each_device, P2P_MAX_GPUS), .always = true, .evidence = true},
+    {SHEET("results", result_columns, each_result, 1000000), .always = true, .evidence = true},
+    {SHEET("links", link_columns, each_link, 1 << 20), .always = true, .evidence = true},
+    {SHEET("findings", finding_columns, each_finding, 20000), .always = true},
+    {SHEET("curves", curve_columns, each_curve, 1000000)},
+    {SHEET("latency", latency_columns, each_distribution, 1000000)},
+    {SHEET("samples", sample_columns, each_sample, 10000000), .always = true},
+    {SHEET("soak", sample_columns, each_soak_sample, 10000000), .evidence = true},
+    {SHEET("health", health_columns, each_reading, 2000000), .evidence = true},
+    {SHEET("limits", limit_columns, each_limit, 10000), .evidence = true},
+    {SHEET("tests", test_columns, each_test, 0)},
+};
+
+static void count_line(const void *line, void *count)
+{
+    (void)line;
+    ++*(size_t *)count;
+}
+
+size_t p2p_csv_table_line_count(const p2p_csv_table *sheet, const p2p_run *run)
+{
+    size_t count = 0;
+    sheet->each_line(run, count_line, &count);
+    return count;
+}
+
+typedef struct writer {
+    FILE *out;
+    const p2p_csv_table *sheet;
+    const p2p_machine *machine;
+} writer;
+
+static void write_line(const void *line, void *context)
+{
+    const writer *w = context;
+    p2p_label scratch;
+    for (size_t c = 0; c < w->sheet->column_count; c++)
+        p2p_csv_write(w->out, p2p_column_get(&w->sheet->columns[c], line, w->machine, &scratch),
+                      c + 1 == w->sheet->column_count);
+}
+
+void p2p_csv_table_write(FILE *out, const p2p_csv_table *sheet, const p2p_run *run)
+{
+    for (size_t c = 0; c < sheet->column_count; c++)
+        p2p_csv_write(out, p2p_text_cell(sheet->columns[c].name), c + 1 == sheet->column_count);
+    sheet->each_line(run, write_line, &(writer){out, sheet, &run->machine});
+}
+
+p2p_status p2p_csv_table_path(p2p_file_name *path, const char *dir, p2p_csv_table_id id)
+{
+    size_t length = strlen(dir);
+    if (length == 0)
+        return p2p_fail(P2P_ERR_USAGE, "the name of the run's folder is empty");
+    int needed = snprintf(path->text, sizeof path->text, "%s%s%s.csv", dir,
+                          dir[length - 1] == '/' ? "" : "/", p2p_csv_tables[id].name);
+    if (needed < 0 || (size_t)needed >= sizeof path->text)
+        return p2p_fail(P2P_ERR_USAGE, "the path '%.60s...' is too long", dir);
+    return P2P_OK;
+}

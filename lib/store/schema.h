@@ -1,0 +1,94 @@
+/* The files of a run folder: the columns of each, and the lines that a run puts in it. */
+#ifndef P2P_STORE_SCHEMA_H
+#define P2P_STORE_SCHEMA_H
+
+#include "store/column.h"
+#include "store/file.h"
+
+#define P2P_FORMAT_VERSION 1
+
+/* The structs that columns point into, where the model has none of that shape. */
+
+typedef struct p2p_fact_line {
+    const char *key, *value;
+} p2p_fact_line;
+
+typedef struct p2p_host_line {
+    p2p_host host;
+    const char *numa_nodes; /* "0 1" */
+} p2p_host_line;
+
+typedef struct p2p_device_line {
+    p2p_endpoint name;
+    p2p_gpu gpu;
+} p2p_device_line;
+
+typedef struct p2p_link_line {
+    p2p_endpoint src, dst; /* the accessor and the peer */
+    p2p_link link;
+} p2p_link_line;
+
+typedef struct p2p_result_line {
+    int number; /* from 1; other files refer to it */
+    int unit, source;
+    p2p_row row;
+} p2p_result_line;
+
+/* A line of samples.csv, soak.csv or latency.csv: more about one row of results.csv. */
+typedef struct p2p_detail_line {
+    int number;
+    const p2p_test *test;
+    p2p_endpoint src, dst, executor;
+    p2p_sample sample;
+    float distribution[P2P_PERCENTILE_COUNT];
+} p2p_detail_line;
+
+typedef struct p2p_health_line {
+    p2p_endpoint gpu;
+    p2p_reading reading;
+} p2p_health_line;
+
+/* In the order of reading: a file refers only to those before it. */
+typedef enum p2p_csv_table_id {
+    P2P_CSV_RUN,
+    P2P_CSV_HOSTS,
+    P2P_CSV_DEVICES,
+    P2P_CSV_RESULTS,
+    P2P_CSV_LINKS,
+    P2P_CSV_FINDINGS,
+    P2P_CSV_CURVES,
+    P2P_CSV_LATENCY,
+    P2P_CSV_SAMPLES,
+    P2P_CSV_SOAK,
+    P2P_CSV_HEALTH,
+    P2P_CSV_LIMITS,
+    P2P_CSV_TESTS, /* for readers that lack the test table, such as the plots; never loaded */
+    P2P_CSV_COUNT
+} p2p_csv_table_id;
+
+typedef void p2p_line_visitor(const void *line, void *context);
+
+typedef struct p2p_csv_table {
+    const char *name; /* of the file, without ".csv" */
+    const p2p_column *columns;
+    size_t column_count;
+    void (*each_line)(const p2p_run *run, p2p_line_visitor *visit, void *context);
+    size_t max_lines; /* that a reader accepts */
+    bool always;      /* it is written even with no lines */
+    bool evidence;    /* the verdict rests on it, so run.csv says how many lines it has */
+} p2p_csv_table;
+extern const p2p_csv_table p2p_csv_tables[P2P_CSV_COUNT];
+
+/* The keys of run.csv that are not facts. P2P_KEY_ROWS comes before a sheet's name. */
+#define P2P_KEY_FORMAT "format"
+#define P2P_KEY_SOURCE "source"
+#define P2P_KEY_VERDICT "verdict"
+#define P2P_KEY_SUMMARY "summary"
+#define P2P_KEY_ROWS "rows_"
+
+p2p_status p2p_csv_table_path(p2p_file_name *path, const char *dir, p2p_csv_table_id id);
+size_t p2p_csv_table_line_count(const p2p_csv_table *sheet, const p2p_run *run);
+/* Writes the header and every line. The caller checks the stream for errors. */
+void p2p_csv_table_write(FILE *out, const p2p_csv_table *sheet, const p2p_run *run);
+
+#endif

@@ -1,0 +1,18 @@
+/* A verdict as one sentence, fit for a Slurm drain reason. */
+#ifndef P2P_VERDICT_SUMMARY_H
+#define P2P_VERDICT_SUMMARY_H
+
+#include "model/record.h"
+
+/* The word that starts the sentence, by verdict. */
+extern const char *const p2p_verdict_words[];
+
+/* Sets the verdict and the summary from the run's findings, which must be sorted. */
+void p2p_conclude(p2p_run *run);
+
+/* " (simulated)" and the like; "" for measurements. */
+const char *p2p_source_remark(p2p_source source);
+/* "s", unless the count is 1. */
+const char *p2p_plural(size_t count);
+
+#endif
