@@ -55,7 +55,7 @@ p2p_status p2p_nvbandwidth_read_message(p2p_parsed *report, const char *text, bo
         return P2P_OK;
     }
     if (strcasestr(text, "smaller than the default buffer size")) {
-        P2P_TRY(p2p_run_set_fact(report->run, P2P_FACT_SMALL_BUFFER, "yes"));
+        P2P_TRY(p2p_run_set_fact(report->run, "small_buffer", "yes"));
         return p2p_parsed_note(report, "nvbandwidth ran with a buffer smaller than its default, "
                                        "which can lower every figure");
     }
