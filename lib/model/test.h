@@ -3,70 +3,69 @@
 #ifndef P2P_MODEL_TEST_H
 #define P2P_MODEL_TEST_H
 
-#include "model/util.h"
+#include "model/op.h"
 
-typedef enum p2p_unit {
-    P2P_UNIT_GBS,
-    P2P_UNIT_GOPS,
-    P2P_UNIT_NS
-} p2p_unit;
-extern const char *const p2p_unit_names[];
+/* The one GPU that all simultaneous transfers of a fan have in common. */
+typedef enum p2p_hub {
+    P2P_HUB_NONE,
+    P2P_HUB_SRC,
+    P2P_HUB_DST
+} p2p_hub;
 
-/* What one transfer does. lib/run holds the code for each. */
-typedef enum p2p_op {
-    P2P_OP_COPY_PUSH,
-    P2P_OP_COPY_PULL,
-    P2P_OP_COPY, /* pushed, or pulled if the source is the host */
-    P2P_OP_COPY_STAGED,
-    P2P_OP_COPY_PAGEABLE,
-    P2P_OP_COPY_LATENCY,
-    P2P_OP_WRITE,
-    P2P_OP_READ,
-    P2P_OP_KERNEL, /* a write, or a read if the source is the host */
-    P2P_OP_TMA_WRITE,
-    P2P_OP_TMA_READ,
-    P2P_OP_DUPLEX,
-    P2P_OP_ATOMIC_RATE,
-    P2P_OP_ATOMIC_LATENCY,
-    P2P_OP_READ_LATENCY,
-    P2P_OP_PINGPONG,
-    P2P_OP_MULTICAST,
-    P2P_OP_COUNT
-} p2p_op;
+/* Which transfers run at the same time. */
+struct p2p_pattern {
+    /* One link at a time. */
+    bool alone;        /* one transfer at full strength, and nothing else on its link */
+    bool sweeps_sms;   /* one transfer, with 1, 2, 3, 4, 6, ... SMs */
+    bool loaded;       /* one transfer, while a copy saturates the link */
+    bool two_way;      /* both directions */
+    bool one_executor; /* of both directions; each GPU of a pair takes a turn */
 
-typedef enum p2p_side {
-    P2P_SIDE_SRC,
-    P2P_SIDE_DST,
-    P2P_SIDE_GPU /* the source, unless that is the host */
-} p2p_side;
+    /* Many links at once. */
+    bool concurrent;   /* the transfers compete for links; each has a row, and there are totals */
+    p2p_hub hub;       /* each GPU in turn */
+    bool with_host;    /* every GPU with its nearest host memory; a total for each NUMA node */
+    bool user_defined; /* the transfers of --transfers */
+    bool multicast;    /* one row for each GPU, between it and `all` */
+};
 
-typedef struct p2p_op_traits {
-    p2p_unit unit;
-    p2p_side executor;
-    bool kernel;  /* SMs move the data, so peer access is needed; else a copy engine does */
-    bool atomics; /* needs native atomics towards the other end */
-    bool staged;  /* runs with peer access off */
-    bool pageable;
-    int min_compute_capability;
-} p2p_op_traits;
-extern const p2p_op_traits p2p_ops[P2P_OP_COUNT];
-
-/* Which transfers run together. */
-typedef enum p2p_pattern {
-    P2P_PATTERN_PAIRS,    /* each ordered pair with the link to itself */
-    P2P_PATTERN_SM_SWEEP, /* that, with 1, 2, 4, ... SMs */
-    P2P_PATTERN_LOADED,   /* that, while a copy saturates the link */
-    P2P_PATTERN_BIDIR,    /* both directions of a pair, each by its own executor */
-    P2P_PATTERN_DUPLEX,   /* both directions by one executor; each GPU of a pair takes a turn */
-    P2P_PATTERN_FAN_IN,   /* from here on, a row for each transfer and a total */
-    P2P_PATTERN_FAN_OUT,
-    P2P_PATTERN_ALL_TO_ALL,
-    P2P_PATTERN_RING,
-    P2P_PATTERN_BISECTION,
-    P2P_PATTERN_ALL_HOST,
-    P2P_PATTERN_CUSTOM,
-    P2P_PATTERN_MULTICAST /* one row for each source, to `all` */
-} p2p_pattern;
+/* The old names, until their last user has moved. */
+typedef p2p_op p2p_op_traits;
+typedef const struct p2p_pattern *p2p_pattern;
+extern const p2p_op p2p_old_ops[];
+extern const struct p2p_pattern p2p_old_patterns[];
+#define p2p_ops 0
+#define P2P_OP_COPY_PUSH (&p2p_old_ops[0])
+#define P2P_OP_COPY_PULL (&p2p_old_ops[1])
+#define P2P_OP_COPY (&p2p_old_ops[2])
+#define P2P_OP_COPY_STAGED (&p2p_old_ops[3])
+#define P2P_OP_COPY_PAGEABLE (&p2p_old_ops[4])
+#define P2P_OP_COPY_LATENCY (&p2p_old_ops[5])
+#define P2P_OP_WRITE (&p2p_old_ops[6])
+#define P2P_OP_READ (&p2p_old_ops[7])
+#define P2P_OP_KERNEL (&p2p_old_ops[8])
+#define P2P_OP_TMA_WRITE (&p2p_old_ops[9])
+#define P2P_OP_TMA_READ (&p2p_old_ops[10])
+#define P2P_OP_DUPLEX (&p2p_old_ops[11])
+#define P2P_OP_ATOMIC_RATE (&p2p_old_ops[12])
+#define P2P_OP_ATOMIC_LATENCY (&p2p_old_ops[13])
+#define P2P_OP_READ_LATENCY (&p2p_old_ops[14])
+#define P2P_OP_PINGPONG (&p2p_old_ops[15])
+#define P2P_OP_MULTICAST (&p2p_old_ops[16])
+#define P2P_OP_COUNT (&p2p_old_ops[17])
+#define P2P_PATTERN_PAIRS (&p2p_old_patterns[0])
+#define P2P_PATTERN_SM_SWEEP (&p2p_old_patterns[1])
+#define P2P_PATTERN_LOADED (&p2p_old_patterns[2])
+#define P2P_PATTERN_BIDIR (&p2p_old_patterns[3])
+#define P2P_PATTERN_DUPLEX (&p2p_old_patterns[4])
+#define P2P_PATTERN_FAN_IN (&p2p_old_patterns[5])
+#define P2P_PATTERN_FAN_OUT (&p2p_old_patterns[6])
+#define P2P_PATTERN_ALL_TO_ALL (&p2p_old_patterns[7])
+#define P2P_PATTERN_RING (&p2p_old_patterns[8])
+#define P2P_PATTERN_BISECTION (&p2p_old_patterns[9])
+#define P2P_PATTERN_ALL_HOST (&p2p_old_patterns[10])
+#define P2P_PATTERN_CUSTOM (&p2p_old_patterns[11])
+#define P2P_PATTERN_MULTICAST (&p2p_old_patterns[12])
 
 enum {
     P2P_SCOPE_PEER = 1,
@@ -87,8 +86,8 @@ extern const char *const p2p_profile_names[];
 
 typedef struct p2p_test {
     const char *name;
-    p2p_op op;
-    p2p_pattern pattern;
+    const p2p_op *op;
+    const struct p2p_pattern *pattern;
     unsigned scopes;
     p2p_profile profile; /* the first that includes it */
     const char *help;

@@ -48,7 +48,7 @@ typedef struct p2p_builder {
 
 /* What a flow is to do. */
 typedef struct p2p_request {
-    p2p_op op;
+    const p2p_op *op;
     p2p_role role;
     p2p_end src, dst;
     int64_t bytes; /* 0 takes the batch's size, or the default */

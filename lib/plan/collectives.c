@@ -21,7 +21,7 @@ typedef struct wave {
     p2p_endpoint everyone; /* on the first host of the members */
 } wave;
 
-static p2p_status add_transfer(wave *w, p2p_op op, p2p_end src, p2p_end dst, int64_t bytes)
+static p2p_status add_transfer(wave *w, const p2p_op *op, p2p_end src, p2p_end dst, int64_t bytes)
 {
     p2p_request *request = P2P_APPEND(w->flows, w->count);
     if (!request)
@@ -256,21 +256,17 @@ static p2p_status plan_waves(wave *w)
 {
     p2p_pattern pattern = w->builder->batch.test->pattern;
     int others = w->builder->member_count - 1;
-    switch (pattern) {
-    case P2P_PATTERN_FAN_IN:
-    case P2P_PATTERN_FAN_OUT:
+    if (pattern->hub)
         return plan_fans(w, pattern == P2P_PATTERN_FAN_IN);
-    case P2P_PATTERN_ALL_TO_ALL:
+    if (pattern == P2P_PATTERN_ALL_TO_ALL)
         return plan_shifts(w, 1, others);
-    case P2P_PATTERN_RING:
+    if (pattern == P2P_PATTERN_RING)
         return plan_shifts(w, 1, P2P_MIN(others, 1));
-    case P2P_PATTERN_BISECTION:
+    if (pattern == P2P_PATTERN_BISECTION)
         return plan_bisection(w);
-    case P2P_PATTERN_ALL_HOST:
+    if (pattern == P2P_PATTERN_ALL_HOST)
         return plan_all_host(w);
-    default:
-        return plan_custom(w);
-    }
+    return plan_custom(w);
 }
 
 /* A pattern that has no transfer at all says why. */

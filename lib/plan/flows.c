@@ -159,7 +159,7 @@ int64_t p2p_size_cap(const p2p_builder *builder, const p2p_request *request)
     return is_host(request->src) || is_host(request->dst) ? P2P_MIN(cap, caps->host) : cap;
 }
 
-static bool moves_bulk(p2p_op op)
+static bool moves_bulk(const p2p_op *op)
 {
     return p2p_ops[op].unit == P2P_UNIT_GBS;
 }
@@ -183,21 +183,16 @@ static unsigned passes_for(const p2p_builder *builder, const p2p_request *reques
 static int64_t region_bytes(const p2p_builder *builder, const p2p_request *request)
 {
     bool local = !is_peer(request) && !is_host(request->src);
-    switch (request->op) {
-    case P2P_OP_COPY_LATENCY:
+    if (request->op == P2P_OP_COPY_LATENCY)
         return TINY_COPY_BYTES;
-    case P2P_OP_ATOMIC_LATENCY:
-    case P2P_OP_PINGPONG:
+    if (request->op == P2P_OP_ATOMIC_LATENCY || request->op == P2P_OP_PINGPONG)
         return WORD_BYTES;
-    case P2P_OP_ATOMIC_RATE:
+    if (request->op == P2P_OP_ATOMIC_RATE)
         return P2P_MIB;
-    case P2P_OP_READ_LATENCY:
+    if (request->op == P2P_OP_READ_LATENCY)
         /* Across a link, nvbandwidth's 2 MiB: the link and the owner's cache. Locally, so much
          * that filling it pushes the words to be chased out of L2. */
         return P2P_MIN(local ? 512 * P2P_MIB : 2 * P2P_MIB, p2p_size_cap(builder, request));
-    default:
-        break;
-    }
     if (chosen_size(builder, request))
         return chosen_size(builder, request);
     int64_t bytes = p2p_default_size(builder, request) / passes_for(builder, request);

@@ -49,7 +49,7 @@ typedef enum p2p_role {
 } p2p_role;
 
 typedef struct p2p_flow {
-    p2p_op op;
+    const p2p_op *op;
     p2p_role role;
     p2p_path path;
     int row;         /* the row that it measures, or that its wrong data spoils */

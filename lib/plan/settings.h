@@ -8,7 +8,7 @@
 #define P2P_MAX_SAMPLES 10000
 
 typedef struct p2p_transfer {
-    p2p_op op;
+    const p2p_op *op;
     p2p_endpoint src, dst;
     int64_t bytes;
 } p2p_transfer;

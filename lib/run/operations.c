@@ -123,26 +123,26 @@ static cudaError_t pingpong(const p2p_runner *runner, p2p_work *work, p2p_amount
                                work->flow->role == P2P_ROLE_MAIN ? trace_of(runner, work) : NULL);
 }
 
-static const p2p_operation operations[P2P_OP_COUNT] = {
-    [P2P_OP_COPY_PUSH] = {.enqueue = copy},
-    [P2P_OP_COPY_PULL] = {.enqueue = copy},
-    [P2P_OP_COPY] = {.enqueue = copy},
-    [P2P_OP_COPY_STAGED] = {.enqueue = copy},
-    [P2P_OP_COPY_PAGEABLE] = {.enqueue = copy},
-    [P2P_OP_COPY_LATENCY] = {.enqueue = copy},
-    [P2P_OP_WRITE] = {.enqueue = store},
-    [P2P_OP_READ] = {.enqueue = load},
-    [P2P_OP_TMA_WRITE] = {.enqueue = bulk_store},
-    [P2P_OP_TMA_READ] = {.enqueue = bulk_load},
-    [P2P_OP_DUPLEX] = {.enqueue = duplex},
-    [P2P_OP_MULTICAST] = {.enqueue = store_to_team},
-    [P2P_OP_ATOMIC_RATE] = {add_everywhere, .one_launch = true, .updates = true},
-    [P2P_OP_ATOMIC_LATENCY] = {add_in_turn, .traced = true, .one_launch = true, .updates = true},
-    [P2P_OP_READ_LATENCY] = {chase, .traced = true, .one_launch = true},
-    [P2P_OP_PINGPONG] = {pingpong, .traced = true, .one_launch = true, .updates = true},
+static const p2p_operation operations[17] = {
+    [0] = {.enqueue = copy},
+    [1] = {.enqueue = copy},
+    [2] = {.enqueue = copy},
+    [3] = {.enqueue = copy},
+    [4] = {.enqueue = copy},
+    [5] = {.enqueue = copy},
+    [6] = {.enqueue = store},
+    [7] = {.enqueue = load},
+    [9] = {.enqueue = bulk_store},
+    [10] = {.enqueue = bulk_load},
+    [11] = {.enqueue = duplex},
+    [16] = {.enqueue = store_to_team},
+    [12] = {add_everywhere, .one_launch = true, .updates = true},
+    [13] = {add_in_turn, .traced = true, .one_launch = true, .updates = true},
+    [14] = {chase, .traced = true, .one_launch = true},
+    [15] = {pingpong, .traced = true, .one_launch = true, .updates = true},
 };
 
 const p2p_operation *p2p_operation_of(const p2p_flow *flow)
 {
-    return &operations[flow->op];
+    return &operations[flow->op - p2p_old_ops];
 }

@@ -96,7 +96,7 @@ static void transfers_read_alike_however_they_are_spelled(void **state)
         for (size_t i = 0; i < count; i++) {
             assert_true(p2p_endpoint_equal(read[i].src, written[i].src));
             assert_true(p2p_endpoint_equal(read[i].dst, written[i].dst));
-            assert_int_equal(read[i].op, written[i].op);
+            assert_ptr_equal(read[i].op, written[i].op);
             assert_int_equal(read[i].bytes, written[i].bytes);
         }
     }

@@ -1,0 +1,55 @@
+/* The descriptor of an operation: what one transfer does, what it needs and how it is judged. Each
+ * is defined in a file of lib/ops. Other code reads these fields, and never asks which operation it
+ * has. */
+#ifndef P2P_MODEL_OP_H
+#define P2P_MODEL_OP_H
+
+#include "model/util.h"
+
+typedef enum p2p_unit {
+    P2P_UNIT_GBS,
+    P2P_UNIT_GOPS,
+    P2P_UNIT_NS
+} p2p_unit;
+extern const char *const p2p_unit_names[];
+
+typedef enum p2p_side {
+    P2P_SIDE_SRC,
+    P2P_SIDE_DST,
+    P2P_SIDE_GPU /* the source, unless that is the host */
+} p2p_side;
+
+/* The class of thresholds that the verdict holds a result to. Wrong data and hangs always fail. */
+typedef enum p2p_judged {
+    P2P_JUDGED_AGAINST_SIMILAR, /* only against the same test on similar links; the default */
+    P2P_JUDGED_NOT_ON_SPEED,
+    P2P_JUDGED_AS_COPY,         /* against the published rate of a copy engine on its link */
+    P2P_JUDGED_AS_KERNEL,       /* the same for a kernel's plain loads or stores */
+    P2P_JUDGED_AS_OTHER_KERNEL, /* it should fill the link, but no rates are published */
+    P2P_JUDGED_AS_LATENCY
+} p2p_judged;
+
+typedef struct p2p_op {
+    p2p_unit unit;
+    p2p_side executor;
+
+    /* What it needs. */
+    bool kernel;  /* SMs move the data, so peer access is needed; else a copy engine does */
+    bool atomics; /* native atomics towards the other end */
+    bool staged;  /* peer access off */
+    bool pageable;
+    int min_compute_capability;
+
+    /* How it is judged. */
+    p2p_judged judged;
+    bool required;     /* a pair that has peer access and skips it makes the run incomplete */
+    bool beats_staged; /* with peer access it must not be much slower than a staged copy */
+} p2p_op;
+
+/* Its result is what the link itself can do, so a limit that names no test applies to it. */
+static inline bool p2p_op_measures_link(const p2p_op *op)
+{
+    return op->judged != P2P_JUDGED_AGAINST_SIMILAR && op->judged != P2P_JUDGED_NOT_ON_SPEED;
+}
+
+#endif
