@@ -9,11 +9,6 @@ typedef struct hearing {
     unsigned scope;
 } hearing;
 
-bool p2p_component_equal(p2p_component a, p2p_component b)
-{
-    return a.from == b.from && a.to == b.to;
-}
-
 static p2p_endpoint endpoint_of(int gpu)
 {
     return gpu == P2P_UNKNOWN ? (p2p_endpoint){.kind = P2P_END_NUMA}
@@ -51,14 +46,14 @@ static bool can_explain(const hearing *current, const p2p_row_view *view, p2p_pa
 }
 
 /* The node comes first and covers everything, so a part that follows takes its own from it. */
-static void blame_part(p2p_inquiry *inquiry, const p2p_cause *cause, const void *context)
+static void blame_part(p2p_inquiry *inquiry, const p2p_old_cause *cause, const void *context)
 {
     const hearing *current = context;
     for (size_t i = 0; i < inquiry->row_count; i++) {
         p2p_row_view *view = &inquiry->rows[i];
         p2p_witness *witness = &current->witnesses[i];
         bool taken = view->explained && !p2p_component_equal(witness->blamed, P2P_NODE);
-        if (taken || !p2p_component_covers(cause->part, view) ||
+        if (taken || !p2p_view_covered(cause->part, view) ||
             !can_explain(current, view, witness->path))
             continue;
         view->explained = true;

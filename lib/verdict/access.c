@@ -56,7 +56,7 @@ static const char *why_it_should(const p2p_inquiry *inquiry, int a, int b)
     return both_reach_a_third(inquiry, a, b) ? "both reach a third GPU over PCIe" : NULL;
 }
 
-static void report_missing(p2p_inquiry *inquiry, const p2p_cause *cause, const void *unused)
+static void report_missing(p2p_inquiry *inquiry, const p2p_old_cause *cause, const void *unused)
 {
     (void)unused;
     int a = cause->worst.from, b = cause->worst.to;

@@ -152,7 +152,7 @@ static bool is_bad_droop(const p2p_row_view *view)
     return !p2p_row_crosses_host(view->row) && droop_of(view).intervals > 1;
 }
 
-static void report_droop(p2p_inquiry *inquiry, const p2p_cause *cause, const void *unused)
+static void report_droop(p2p_inquiry *inquiry, const p2p_old_cause *cause, const void *unused)
 {
     (void)unused;
     const p2p_row *row = cause->example->row;

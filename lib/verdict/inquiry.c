@@ -83,7 +83,7 @@ bool p2p_view_is_pair(const p2p_row_view *view)
     return view->src >= 0 && view->dst >= 0 && view->src != view->dst;
 }
 
-bool p2p_component_covers(p2p_component part, const p2p_row_view *view)
+bool p2p_view_covered(p2p_component part, const p2p_row_view *view)
 {
     return (part.from < 0 || view->src == part.from || view->dst == part.from) &&
            (part.to < 0 || view->src == part.to || view->dst == part.to);

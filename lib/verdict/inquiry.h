@@ -107,7 +107,7 @@ typedef struct p2p_inquiry {
 } p2p_inquiry;
 
 /* Whether a row runs to or from that GPU, or either way between that pair. */
-bool p2p_component_covers(p2p_component part, const p2p_row_view *view);
+bool p2p_view_covered(p2p_component part, const p2p_row_view *view);
 
 p2p_status p2p_inquiry_open(p2p_inquiry *inquiry, p2p_run *run);
 void p2p_inquiry_close(p2p_inquiry *inquiry);

@@ -23,7 +23,7 @@ static p2p_finding *report_row(p2p_inquiry *inquiry, const failure *how, p2p_com
                            row->reason[0] ? ": " : "", row->reason);
 }
 
-static void report_failure(p2p_inquiry *inquiry, const p2p_cause *cause, const void *context)
+static void report_failure(p2p_inquiry *inquiry, const p2p_old_cause *cause, const void *context)
 {
     p2p_finding *finding = report_row(inquiry, context, cause->part, cause->example->row);
     if (cause->faults > 1)
@@ -49,7 +49,7 @@ static bool is_candidate(const p2p_row_view *view)
 static bool covers_candidates(const p2p_inquiry *inquiry, p2p_component part)
 {
     for (size_t i = 0; i < inquiry->row_count; i++)
-        if (is_candidate(&inquiry->rows[i]) && !p2p_component_covers(part, &inquiry->rows[i]))
+        if (is_candidate(&inquiry->rows[i]) && !p2p_view_covered(part, &inquiry->rows[i]))
             return false;
     return true;
 }
@@ -151,7 +151,7 @@ static bool start_failed_with(const p2p_run *run, const char *error)
 static bool has_rows(const p2p_inquiry *inquiry, int slot)
 {
     for (size_t i = 0; i < inquiry->row_count; i++)
-        if (p2p_component_covers(P2P_GPU(slot), &inquiry->rows[i]))
+        if (p2p_view_covered(P2P_GPU(slot), &inquiry->rows[i]))
             return true;
     return false;
 }

@@ -3,6 +3,7 @@
 #define P2P_VERDICT_KINDS_H
 
 #include "model/record.h"
+#include "verdict/locate.h"
 
 typedef enum p2p_finding_type {
     P2P_FINDING_CORRUPT,
@@ -51,12 +52,6 @@ typedef enum p2p_finding_type {
     P2P_FINDING_COUNT
 } p2p_finding_type;
 
-/* What a finding is about: a direction between two slots, one slot, or the node. */
-typedef struct p2p_component {
-    int from, to;
-} p2p_component;
-#define P2P_NODE ((p2p_component){P2P_UNKNOWN, P2P_UNKNOWN})
-#define P2P_GPU(slot) ((p2p_component){(slot), P2P_UNKNOWN})
 #define P2P_SUBJECT_NODE "node"
 
 /* Makes it a finding about the node, with the kind's name, usual cause and next step. */

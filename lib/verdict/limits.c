@@ -60,7 +60,7 @@ static p2p_finding *report_miss(p2p_inquiry *inquiry, const p2p_limit *limit, p2
         100 * row->value / bound, low ? "floor" : "ceiling", bound);
 }
 
-static void report_cause(p2p_inquiry *inquiry, const p2p_cause *cause, const void *limit)
+static void report_cause(p2p_inquiry *inquiry, const p2p_old_cause *cause, const void *limit)
 {
     p2p_add_extent(report_miss(inquiry, limit, cause->part, cause->example), cause);
 }

@@ -64,7 +64,7 @@ static bool is_open(const p2p_grid_cell *cell)
     return cell->faults > 0 && !cell->taken;
 }
 
-static void take(p2p_grid *grid, int from, int to, p2p_cause *cause)
+static void take(p2p_grid *grid, int from, int to, p2p_old_cause *cause)
 {
     p2p_grid_cell *cell = cell_at(grid, from, to);
     if (cell->taken)
@@ -82,9 +82,9 @@ static void take(p2p_grid *grid, int from, int to, p2p_cause *cause)
     }
 }
 
-static p2p_cause take_gpu(p2p_grid *grid, int slot)
+static p2p_old_cause take_gpu(p2p_grid *grid, int slot)
 {
-    p2p_cause cause = {.part = P2P_GPU(slot)};
+    p2p_old_cause cause = {.part = P2P_GPU(slot)};
     for (int peer = 0; peer < grid->inquiry->gpu_count; peer++) {
         take(grid, slot, peer, &cause);
         if (peer != slot)
@@ -93,9 +93,9 @@ static p2p_cause take_gpu(p2p_grid *grid, int slot)
     return cause;
 }
 
-static p2p_cause take_kinds(p2p_grid *grid, unsigned kinds)
+static p2p_old_cause take_kinds(p2p_grid *grid, unsigned kinds)
 {
-    p2p_cause cause = {.part = P2P_NODE};
+    p2p_old_cause cause = {.part = P2P_NODE};
     for (int a = 0; a < grid->inquiry->gpu_count; a++)
         for (int b = 0; b < grid->inquiry->gpu_count; b++)
             if (kinds == ANY_KIND || (a != b && (kind_at(grid, a, b) & kinds)))
@@ -197,7 +197,7 @@ static bool is_one_way(const p2p_row_view *example)
 }
 
 /* False once every bad cell has its cause. */
-static bool take_next_part(p2p_grid *grid, p2p_cause *cause)
+static bool take_next_part(p2p_grid *grid, p2p_old_cause *cause)
 {
     int slot = guiltiest_gpu(grid);
     if (slot >= 0) {
@@ -207,9 +207,9 @@ static bool take_next_part(p2p_grid *grid, p2p_cause *cause)
     p2p_component pair = heaviest_pair(grid);
     if (pair.from < 0)
         return false;
-    *cause = (p2p_cause){.part = pair};
+    *cause = (p2p_old_cause){.part = pair};
     take(grid, pair.from, pair.to, cause);
-    p2p_cause forward = *cause;
+    p2p_old_cause forward = *cause;
     take(grid, pair.to, pair.from, cause);
     cause->example = forward.example;
     cause->worst = forward.worst;
@@ -231,7 +231,7 @@ static bool every_gpu_fails_alone(const p2p_grid *grid)
 
 /* Starts afresh: one cause for all pairs on `kinds` of route, if any, and then one for each part.
  * Returns how many there are, or more than `most`. */
-static int take_causes(p2p_grid *grid, unsigned kinds, p2p_cause *causes, int most)
+static int take_causes(p2p_grid *grid, unsigned kinds, p2p_old_cause *causes, int most)
 {
     for (int i = 0; i < grid->inquiry->gpu_count * grid->inquiry->gpu_count; i++)
         grid->cells[i].taken = false;
@@ -243,7 +243,7 @@ static int take_causes(p2p_grid *grid, unsigned kinds, p2p_cause *causes, int mo
     return count;
 }
 
-static int find_causes(p2p_grid *grid, p2p_cause *causes, int most)
+static int find_causes(p2p_grid *grid, p2p_old_cause *causes, int most)
 {
     if (every_gpu_fails_alone(grid))
         return take_causes(grid, ANY_KIND, causes, most);
@@ -259,7 +259,7 @@ void p2p_grid_reduce(p2p_grid *grid, p2p_cause_handler *handle, const void *cont
 {
     /* So many separate parts do not fail at once. */
     int most = P2P_MAX(3, grid->inquiry->gpu_count / 4);
-    p2p_cause *causes =
+    p2p_old_cause *causes =
         grid->any_fault ? p2p_inquiry_alloc(grid->inquiry, (size_t)most + 1, sizeof *causes) : NULL;
     int count = causes ? find_causes(grid, causes, most) : 0;
     for (int i = 0; i < count; i++)
@@ -268,7 +268,7 @@ void p2p_grid_reduce(p2p_grid *grid, p2p_cause_handler *handle, const void *cont
     free(grid->cells);
 }
 
-void p2p_add_extent(p2p_finding *finding, const p2p_cause *cause)
+void p2p_add_extent(p2p_finding *finding, const p2p_old_cause *cause)
 {
     if (cause->cells < 2)
         return;

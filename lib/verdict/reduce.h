@@ -19,16 +19,17 @@ typedef struct p2p_grid {
     bool any_fault;
 } p2p_grid;
 
-typedef struct p2p_cause {
+typedef struct p2p_old_cause {
     p2p_component part;
     int cells, tested; /* the bad cells that it accounts for, and all that it could have spoiled */
     int faults;
     p2p_component worst;         /* the cell of its gravest fault */
     const p2p_row_view *example; /* that fault */
     double gravest;
-} p2p_cause;
+} p2p_old_cause;
 
-typedef void p2p_cause_handler(p2p_inquiry *inquiry, const p2p_cause *cause, const void *context);
+typedef void p2p_cause_handler(p2p_inquiry *inquiry, const p2p_old_cause *cause,
+                               const void *context);
 
 /* False, with the inquiry's status set, if there is no memory. */
 bool p2p_grid_open(p2p_grid *grid, p2p_inquiry *inquiry);
@@ -40,6 +41,6 @@ void p2p_grid_note_row(p2p_grid *grid, const p2p_row_view *view, double weight);
 void p2p_grid_reduce(p2p_grid *grid, p2p_cause_handler *handle, const void *context);
 
 /* Adds how far the cause reaches to a finding's evidence, if it is more than one cell. */
-void p2p_add_extent(p2p_finding *finding, const p2p_cause *cause);
+void p2p_add_extent(p2p_finding *finding, const p2p_old_cause *cause);
 
 #endif

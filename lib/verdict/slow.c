@@ -65,7 +65,7 @@ static const p2p_row_view *explain(p2p_inquiry *inquiry, p2p_component part, row
     const p2p_row_view *worst = NULL;
     for (size_t i = 0; i < inquiry->row_count; i++) {
         p2p_row_view *view = &inquiry->rows[i];
-        if (!p2p_component_covers(part, view) || !applies(view))
+        if (!p2p_view_covered(part, view) || !applies(view))
             continue;
         if (is_open(view) && (!worst || view->grade > worst->grade ||
                               (view->grade == worst->grade && weight_of(view) > weight_of(worst))))
@@ -214,7 +214,7 @@ static bool iommu_translates(const p2p_gpu *gpu)
     return strcmp(gpu->iommu, "translating") == 0 && gpu->virtualized != 1;
 }
 
-static p2p_finding_type kind_of_slow_peers(const p2p_inquiry *inquiry, const p2p_cause *cause)
+static p2p_finding_type kind_of_slow_peers(const p2p_inquiry *inquiry, const p2p_old_cause *cause)
 {
     const p2p_row_view *example = cause->example;
     const p2p_gpu *gpu = &inquiry->machine->gpus[cause->worst.from];
@@ -245,7 +245,7 @@ static void hint_at_setting(p2p_finding *finding, const p2p_row_view *example)
     P2P_TEXT(finding->advice, "%s", hint.advice);
 }
 
-static void report_cause(p2p_inquiry *inquiry, const p2p_cause *cause, const void *context)
+static void report_cause(p2p_inquiry *inquiry, const p2p_old_cause *cause, const void *context)
 {
     const pass *current = context;
     const p2p_row_view *example = cause->example;
@@ -284,15 +284,14 @@ static bool is_slow_nvlink(const p2p_row_view *view)
 }
 
 /* One lost link of 18 costs 5.6%, which a single pair cannot prove but a whole GPU can. */
-static void confirm_lined_up(p2p_inquiry *inquiry, const p2p_cause *cause, const void *unused)
+static void confirm_lined_up(p2p_inquiry *inquiry, const p2p_old_cause *cause, const void *unused)
 {
     (void)unused;
     if (cause->part.from < 0 || cause->part.to >= 0 ||
         cause->cells < LINED_UP_SHARE * cause->tested)
         return;
     for (size_t i = 0; i < inquiry->row_count; i++)
-        if (is_slow_nvlink(&inquiry->rows[i]) &&
-            p2p_component_covers(cause->part, &inquiry->rows[i]))
+        if (is_slow_nvlink(&inquiry->rows[i]) && p2p_view_covered(cause->part, &inquiry->rows[i]))
             inquiry->rows[i].grade = P2P_GRADE_BAD;
 }
 
