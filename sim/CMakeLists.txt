@@ -52,9 +52,9 @@ set_property(GLOBAL PROPERTY P2P_WRAP_OPTIONS ${wrap_options})
 
 # Links a program to the real, the split or the sim runtime.
 function(p2p_link_runtime program runtime)
-  set(real_runtime p2p_gpu p2p_kernels p2p_os CUDA::cudart_static)
+  set(real_runtime p2p_gpu p2p_data p2p_kernels p2p_os CUDA::cudart_static)
   set(split_runtime p2p_split_rules p2p_split_backend ${real_runtime})
-  set(sim_runtime p2p_gpu p2p_sim)
+  set(sim_runtime p2p_gpu p2p_data p2p_sim)
   target_link_libraries(${program} PRIVATE ${ARGN} ${${runtime}_runtime})
   set_target_properties(${program} PROPERTIES LINKER_LANGUAGE C CUDA_RUNTIME_LIBRARY None)
   if(runtime STREQUAL split)
