@@ -1,7 +1,25 @@
 /* p2pBandwidthLatencyTest, from the CUDA samples. A row is the GPU whose stream does the work. */
-#include "import/parsed.h"
+#include "import/matrix.h"
 
 #include <string.h>
+
+/* It times a few milliseconds once, with no warm-up. The values come from published logs of healthy
+ * nodes: ten of 8 A100 (github.com/aistabci/abci2.0benchmark), and one of 8 H100 whose links
+ * nvbandwidth finds equal within 0.1%. */
+static const p2p_quirks quirks = {
+    .first_pair_slack = 0.8,    /* the first cell runs cold and reads lowest */
+    .local_slack = 0.6,         /* one local copy may read under half of the others */
+    .nvlink_slack = 0.98,       /* cells of A100 differ by 5% */
+    .fast_nvlink_slack = 0.955, /* and those of H100 by 8% */
+    .fast_nvlink_gbs = 300,
+    .latency_noise = 0.10,
+    .two_way_or_host_noise = 0.05,
+    .rate_noise = 0.015,
+};
+
+typedef struct sample_state {
+    bool uses_kernels;
+} sample_state;
 
 typedef enum sample_kind {
     CONNECTIVITY,
@@ -51,7 +69,7 @@ static bool parse_device(const char *line, int64_t *number, p2p_listed_gpu *gpu)
 }
 
 /* Device=0 CANNOT Access Peer Device=1 */
-static bool read_access(p2p_parsed *report, const char *line)
+static bool read_access(p2p_parsed *parsed, const char *line)
 {
     const char *at = p2p_text_after(line, "Device=");
     int64_t accessor, peer;
@@ -61,78 +79,79 @@ static bool read_access(p2p_parsed *report, const char *line)
     if (!p2p_take_phrase(&at, "Access Peer Device=") || !p2p_take_integer(&at, 10, &peer) ||
         P2P_MAX(accessor, peer) >= P2P_IMPORT_MAX_GPUS)
         return false;
-    report->access[accessor][peer] = can ? 1 : 0;
+    parsed->access[accessor][peer] = can ? 1 : 0;
     return true;
 }
 
 /* The output is the same with --sm_copy and --numElems; only a pasted command line shows them. */
-static void read_command(p2p_parsed *report, const char *options)
+static void read_command(p2p_reader *reader, const char *options)
 {
-    report->sample_uses_kernels |= strstr(options, "-sm_copy") != NULL;
+    sample_state *state = reader->state;
+    state->uses_kernels |= strstr(options, "-sm_copy") != NULL;
     const char *count = p2p_text_after(options, "-numElems=");
     int64_t elements;
     if (count && p2p_take_integer(&count, 10, &elements))
-        report->bytes[P2P_TOOL_CUDA_SAMPLE] = elements * (int64_t)sizeof(int32_t);
+        reader->bytes = elements * (int64_t)sizeof(int32_t);
 }
 
-p2p_status p2p_cuda_sample_read_line(p2p_parsed *report, p2p_lines *lines, bool *taken)
+static p2p_status read_line(p2p_reader *reader, p2p_lines *lines, bool *taken)
 {
+    p2p_parsed *parsed = reader->parsed;
     const char *line = lines->line, *at;
     *taken = true;
     for (size_t i = 0; strcasestr(line, "P2P") && i < P2P_COUNT(headings); i++)
         if (strcasestr(line, headings[i].heading)) {
-            P2P_TRY(p2p_matrix_open(report, P2P_TOOL_CUDA_SAMPLE, headings[i].heading,
-                                    (int)headings[i].kind, lines->number));
-            report->open->whole_numbers = headings[i].kind == CONNECTIVITY;
+            P2P_TRY(
+                p2p_matrix_open(reader, headings[i].heading, (int)headings[i].kind, lines->number));
+            parsed->open->whole_numbers = headings[i].kind == CONNECTIVITY;
             return P2P_OK;
         }
     if ((at = p2p_text_after(line, "CPU 0")) && (*at == '\0' || p2p_take_phrase(&at, "1"))) {
-        P2P_TRY(
-            p2p_matrix_open(report, P2P_TOOL_CUDA_SAMPLE, "CPU latency", UNMATCHED, lines->number));
-        return p2p_matrix_read_line(report, lines);
+        P2P_TRY(p2p_matrix_open(reader, "CPU latency", UNMATCHED, lines->number));
+        return p2p_matrix_read_line(parsed, lines);
     }
     int64_t number;
     p2p_listed_gpu gpu;
     if (parse_device(line, &number, &gpu))
-        return p2p_parsed_add_gpu(report, number, &gpu);
+        return p2p_parsed_add_gpu(parsed, number, &gpu);
     if ((at = strcasestr(line, "Cuda failure ")) && strcasestr(at, "p2pBandwidthLatencyTest")) {
-        report->tools[P2P_TOOL_CUDA_SAMPLE] = true;
-        return p2p_parsed_failure(report, at);
+        reader->seen = true;
+        return p2p_parsed_failure(parsed, at);
     }
     if ((at = p2p_text_after(line, "p2pBandwidthLatencyTest")))
-        read_command(report, at);
-    *taken = read_access(report, line);
+        read_command(reader, at);
+    *taken = read_access(parsed, line);
     return P2P_OK;
 }
 
-static void read_connectivity(p2p_parsed *report, const p2p_matrix *matrix)
+static void read_connectivity(p2p_parsed *parsed, const p2p_matrix *matrix)
 {
     for (int row = 0; row < matrix->rows; row++)
         for (int column = 0; column < matrix->columns; column++) {
             double cell = p2p_matrix_cell(matrix, row, column);
             if (cell == 0 || cell == 1)
-                report->access[row][column] = cell == 1 ? 1 : 0;
+                parsed->access[row][column] = cell == 1 ? 1 : 0;
         }
 }
 
-p2p_status p2p_cuda_sample_interpret(p2p_parsed *report, p2p_matrix *matrix)
+static p2p_status interpret(p2p_reader *reader, p2p_matrix *matrix)
 {
     enum {
-        RANK = 10, /* after nvbandwidth, which warms up and takes a median */
+        PREFERENCE = 10, /* after nvbandwidth, which warms up and takes a median */
         LATENCY_BYTES = 16
     };
-    bool kernels = report->sample_uses_kernels;
+    bool kernels = ((sample_state *)reader->state)->uses_kernels;
     p2p_meaning *meaning = &matrix->meaning;
     /* The diagonal is a local copy, with its bytes counted once as read and once as written. */
     *meaning = (p2p_meaning){.layout = P2P_ROW_TO_COLUMN,
                              .scale = 1,
                              .diagonal = "copy_push",
                              .diagonal_scale = 0.5,
-                             .rank = RANK + 1,
-                             .bytes = report->bytes[P2P_TOOL_CUDA_SAMPLE]};
+                             .preference = PREFERENCE + 1,
+                             .bytes = reader->bytes};
     switch ((sample_kind)matrix->kind) {
     case CONNECTIVITY:
-        read_connectivity(report, matrix);
+        read_connectivity(reader->parsed, matrix);
         matrix->used = true;
         break;
     case STAGED:
@@ -142,7 +161,7 @@ p2p_status p2p_cuda_sample_interpret(p2p_parsed *report, p2p_matrix *matrix)
     case WRITES:
         meaning->fallback = "copy_push";
         meaning->test = kernels ? "write" : meaning->fallback;
-        meaning->rank = RANK;
+        meaning->preference = PREFERENCE;
         break;
     case READS:
         meaning->fallback = "copy_pull";
@@ -166,8 +185,23 @@ p2p_status p2p_cuda_sample_interpret(p2p_parsed *report, p2p_matrix *matrix)
     }
     if (matrix->kind != UNSTATED)
         return P2P_OK;
-    return p2p_parsed_note(report,
+    return p2p_parsed_note(reader->parsed,
                            "line %d: the heading says neither writes nor reads; taken as writes "
                            "from row to column, so directions may be the reverse",
                            matrix->line);
 }
+
+static p2p_status finish(p2p_reader *reader)
+{
+    p2p_parsed *parsed = reader->parsed;
+    const p2p_matrix *last = &parsed->matrices[P2P_MAX(parsed->matrix_count - 1, 0)];
+    bool at_peer_test = last->rows == 0 && strstr(last->name, "P2P=Enabled Bandwidth");
+    return at_peer_test ? p2p_parsed_ends_at_peer_test(parsed) : P2P_OK;
+}
+
+const p2p_tool p2p_tool_cuda_sample = {.name = "p2pBandwidthLatencyTest",
+                                       .quirks = &quirks,
+                                       .state_size = sizeof(sample_state),
+                                       .read_line = read_line,
+                                       .interpret = interpret,
+                                       .finish = finish};

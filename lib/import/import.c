@@ -1,34 +1,23 @@
-#include "import/parsed.h"
+#include "import/matrix.h"
+#include "import/to_run.h"
+#include "import/tools.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-typedef p2p_status (*line_reader)(p2p_parsed *report, p2p_lines *lines, bool *taken);
-
-static const char *const tool_names[] = {"nvbandwidth", "p2pBandwidthLatencyTest"};
-
-static p2p_status read_line(p2p_parsed *report, p2p_lines *lines)
+/* With `only`, every other tool's lines are passed over. */
+static p2p_status read_line(p2p_parsed *parsed, p2p_lines *lines, p2p_reader *only)
 {
-    static const line_reader readers[] = {p2p_nvbandwidth_read_json, p2p_cuda_sample_read_line,
-                                          p2p_nvbandwidth_read_line, p2p_topo_read_line};
-    for (size_t i = 0; i < P2P_COUNT(readers); i++) {
-        bool taken;
-        P2P_TRY(readers[i](report, lines, &taken));
-        if (taken)
-            return P2P_OK;
-    }
-    return p2p_matrix_read_line(report, lines);
+    bool taken = false;
+    if (only)
+        return only->tool->read_line(only, lines, &taken);
+    for (size_t i = 0; i < p2p_tool_count && !taken; i++)
+        P2P_TRY(p2p_tools[i]->read_line(&parsed->readers[i], lines, &taken));
+    return taken ? P2P_OK : p2p_matrix_read_line(parsed, lines);
 }
 
-static p2p_status read_topo_line(p2p_parsed *report, p2p_lines *lines)
-{
-    bool taken;
-    return p2p_topo_read_line(report, lines, &taken);
-}
-
-static p2p_status read_text(p2p_parsed *report, const p2p_import_text *text,
-                            p2p_status (*read)(p2p_parsed *, p2p_lines *))
+static p2p_status read_text(p2p_parsed *parsed, const p2p_import_text *text, p2p_reader *only)
 {
     p2p_lines lines;
     p2p_status status = p2p_lines_open(text, &lines);
@@ -36,22 +25,22 @@ static p2p_status read_text(p2p_parsed *report, const p2p_import_text *text,
         return p2p_fail(status, "%s: %s", text->name, p2p_last_error());
     while (status == P2P_OK && p2p_lines_next(&lines))
         if (*lines.line)
-            status = read(report, &lines);
+            status = read_line(parsed, &lines, only);
     p2p_lines_close(&lines);
     if (status != P2P_OK)
         return p2p_fail(status, "%s, line %d: %s", text->name, lines.number, p2p_last_error());
-    return p2p_matrix_close(report);
+    return p2p_matrix_close(parsed);
 }
 
 static bool same_heading(const p2p_matrix *a, const p2p_matrix *b)
 {
-    return a->tool == b->tool && a->kind == b->kind && strcasecmp(a->name, b->name) == 0;
+    return a->reader == b->reader && a->kind == b->kind && strcasecmp(a->name, b->name) == 0;
 }
 
 /* Of two runs in one text, either might be the one that matters; so neither is chosen. */
-static p2p_status check_repeats(p2p_parsed *report, p2p_matrix *matrix)
+static p2p_status check_repeats(p2p_parsed *parsed, p2p_matrix *matrix)
 {
-    for (const p2p_matrix *earlier = report->matrices; earlier < matrix; earlier++) {
+    for (const p2p_matrix *earlier = parsed->matrices; earlier < matrix; earlier++) {
         if (!earlier->meaning.test || !same_heading(earlier, matrix))
             continue;
         size_t bytes = (size_t)(matrix->rows * matrix->columns) * sizeof *matrix->cells;
@@ -67,7 +56,7 @@ static p2p_status check_repeats(p2p_parsed *report, p2p_matrix *matrix)
     return P2P_OK;
 }
 
-static p2p_status check_shape(p2p_parsed *report, p2p_matrix *matrix)
+static p2p_status check_shape(p2p_parsed *parsed, p2p_matrix *matrix)
 {
     int rows = p2p_layout_is_square(matrix->meaning.layout) ? matrix->columns : 1, present = 0;
     for (int i = 0; i < matrix->rows * matrix->columns; i++)
@@ -75,124 +64,124 @@ static p2p_status check_shape(p2p_parsed *report, p2p_matrix *matrix)
     if (present == 0 || matrix->rows > rows) {
         matrix->meaning.test = NULL;
         matrix->used = true;
-        return p2p_parsed_note(report, "line %d: %s is left out: %s", matrix->line, matrix->name,
+        return p2p_parsed_note(parsed, "line %d: %s is left out: %s", matrix->line, matrix->name,
                                present ? "it should have one row" : "no whole row of it was found");
     }
-    report->gpu_count = P2P_MAX(report->gpu_count, matrix->columns);
+    parsed->gpu_count = P2P_MAX(parsed->gpu_count, matrix->columns);
     if (present == rows * matrix->columns)
         return P2P_OK;
-    return p2p_parsed_note(report, "line %d: %s is incomplete: %d of its %d cells were read",
+    return p2p_parsed_note(parsed, "line %d: %s is incomplete: %d of its %d cells were read",
                            matrix->line, matrix->name, present, rows * matrix->columns);
 }
 
-static p2p_status interpret(p2p_parsed *report, p2p_matrix *matrix)
+static p2p_status interpret(p2p_parsed *parsed, p2p_matrix *matrix)
 {
-    P2P_TRY(matrix->tool == P2P_TOOL_NVBANDWIDTH ? p2p_nvbandwidth_interpret(report, matrix)
-                                                 : p2p_cuda_sample_interpret(report, matrix));
+    P2P_TRY(matrix->reader->tool->interpret(matrix->reader, matrix));
     if (matrix->meaning.test)
-        P2P_TRY(check_shape(report, matrix));
-    return matrix->meaning.test ? check_repeats(report, matrix) : P2P_OK;
+        P2P_TRY(check_shape(parsed, matrix));
+    return matrix->meaning.test ? check_repeats(parsed, matrix) : P2P_OK;
 }
 
-/* Names, once each, what gave no row: with a test, it lost to better figures for the same rows. */
-static p2p_status note_unused(p2p_parsed *report, bool with_test, const char *why)
+/* Names, once each, the matrices that gave no result. One that has a test lost to a better one. */
+static p2p_status note_unused(p2p_parsed *parsed, bool with_test, const char *why)
 {
     char names[900] = "";
-    for (int i = 0; i < report->matrix_count; i++) {
-        const p2p_matrix *matrix = &report->matrices[i];
+    for (int i = 0; i < parsed->matrix_count; i++) {
+        const p2p_matrix *matrix = &parsed->matrices[i];
         bool said = (matrix->meaning.test != NULL) != with_test;
-        for (int j = 0; j < report->matrix_count && !said; j++)
-            said = (j < i || report->matrices[j].used) &&
-                   strcasecmp(report->matrices[j].name, matrix->name) == 0;
+        for (int j = 0; j < parsed->matrix_count && !said; j++)
+            said = (j < i || parsed->matrices[j].used) &&
+                   strcasecmp(parsed->matrices[j].name, matrix->name) == 0;
         if (!said)
             P2P_TEXT_ADD(names, ", ", "%s", matrix->name);
     }
-    return *names ? p2p_parsed_note(report, "left out, as %s: %s", why, names) : P2P_OK;
+    return *names ? p2p_parsed_note(parsed, "left out, as %s: %s", why, names) : P2P_OK;
 }
 
-static p2p_status note_leftovers(p2p_parsed *report)
+/* The run is named after the tools that measured something. */
+static p2p_status set_facts(const p2p_parsed *parsed)
 {
-    P2P_TRY(note_unused(report, false, "p2pbench has no such test"));
-    P2P_TRY(note_unused(report, true, "other matrices cover the same links"));
-    if (report->sums_alone > 0)
-        P2P_TRY(p2p_parsed_note(report, "left out: %d SUM or PERF lines without a matrix",
-                                report->sums_alone));
-    return p2p_parsed_finish_notes(report);
-}
-
-static p2p_status set_facts(const p2p_parsed *report)
-{
-    p2p_run *run = report->run;
-    p2p_tool first =
-        report->tools[P2P_TOOL_NVBANDWIDTH] ? P2P_TOOL_NVBANDWIDTH : P2P_TOOL_CUDA_SAMPLE;
-    bool both = first == P2P_TOOL_NVBANDWIDTH && report->tools[P2P_TOOL_CUDA_SAMPLE];
-    P2P_TRY(p2p_run_set_fact(run, P2P_FACT_IMPORT_TOOL, "%s%s%s", tool_names[first],
-                             both ? ", " : "", both ? tool_names[P2P_TOOL_CUDA_SAMPLE] : ""));
-    if (report->bytes[first] > 0)
-        P2P_TRY(p2p_run_set_fact(run, P2P_FACT_SIZE, "%lld", (long long)report->bytes[first]));
+    p2p_run *run = parsed->run;
+    char names[200] = "";
+    int64_t bytes = 0;
+    for (size_t i = 0; i < p2p_tool_count; i++) {
+        if (!parsed->readers[i].seen || !p2p_tools[i]->interpret)
+            continue;
+        bytes = *names ? bytes : parsed->readers[i].bytes;
+        P2P_TEXT_ADD(names, ", ", "%s", p2p_tools[i]->name);
+    }
+    P2P_TRY(p2p_run_set_fact(run, P2P_FACT_IMPORT_TOOL, "%s", names));
+    if (bytes > 0)
+        P2P_TRY(p2p_run_set_fact(run, P2P_FACT_SIZE, "%lld", (long long)bytes));
     P2P_TRY(p2p_run_set_fact(run, "host", "%s", run->machine.hosts[0].name));
     return p2p_run_set_fact(run, P2P_FACT_COMPLETE, "%s",
                             p2p_run_fact(run, P2P_FACT_STOPPED) ? "no" : "yes");
 }
 
-static bool ends_at_a_peer_heading(const p2p_parsed *report)
+static p2p_status make_run(p2p_parsed *parsed)
 {
-    if (strstr(report->nvbandwidth.testcase, "device_to_device"))
-        return !report->nvbandwidth.testcase_printed;
-    if (report->matrix_count == 0)
-        return false;
-    const p2p_matrix *last = &report->matrices[report->matrix_count - 1];
-    return last->rows == 0 && strstr(last->name, "P2P=Enabled Bandwidth");
+    for (int i = 0; i < parsed->matrix_count; i++)
+        P2P_TRY(interpret(parsed, &parsed->matrices[i]));
+    P2P_TRY(p2p_parsed_build_machine(parsed));
+    for (size_t i = 0; i < p2p_tool_count; i++)
+        if (p2p_tools[i]->describe)
+            P2P_TRY(p2p_tools[i]->describe(&parsed->readers[i], &parsed->run->machine));
+    P2P_TRY(p2p_parsed_add_rows(parsed));
+    P2P_TRY(note_unused(parsed, false, "p2pbench has no such test"));
+    P2P_TRY(note_unused(parsed, true, "other matrices cover the same links"));
+    for (size_t i = 0; i < p2p_tool_count; i++)
+        if (p2p_tools[i]->finish)
+            P2P_TRY(p2p_tools[i]->finish(&parsed->readers[i]));
+    P2P_TRY(p2p_parsed_finish_notes(parsed));
+    if (parsed->run->row_count > 0 || p2p_run_fact(parsed->run, P2P_FACT_STOPPED))
+        return set_facts(parsed);
+    const char *note = p2p_run_fact(parsed->run, P2P_FACT_IMPORT_NOTE "1");
+    return p2p_fail(P2P_ERR_INPUT,
+                    "no figures of nvbandwidth or p2pBandwidthLatencyTest to import%s%s",
+                    note ? "; " : "", note ? note : "");
 }
 
-/* Where peer access is broken, the tools may hang in their first direct transfer. What they
- * printed before that looks healthy. */
-static p2p_status check_ending(p2p_parsed *report)
+/* A listing in a file of its own replaces any in the text. */
+static p2p_status read_topo(p2p_parsed *parsed, const p2p_import_text *topo)
 {
-    const p2p_run *run = report->run;
-    for (size_t i = 0; i < run->row_count; i++)
-        if (p2p_row_scope(&run->rows[i]) == P2P_SCOPE_PEER &&
-            !p2p_ops[run->rows[i].test->op].staged)
-            return P2P_OK;
-    if (run->row_count == 0 || !ends_at_a_peer_heading(report))
+    p2p_reader *reader = p2p_parsed_reader(parsed, &p2p_tool_topo);
+    memset(reader->state, 0, reader->tool->state_size);
+    reader->seen = false;
+    P2P_TRY(read_text(parsed, topo, reader));
+    if (reader->seen)
         return P2P_OK;
-    return p2p_parsed_failure(report, "the text ends where its first peer figures should be, so "
-                                      "it hung or was cut off");
+    return p2p_fail(P2P_ERR_INPUT, "%s: no listing of `nvidia-smi topo -m` with its header",
+                    topo->name);
 }
 
-static p2p_status make_run(p2p_parsed *report)
+static p2p_status start_readers(p2p_parsed *parsed)
 {
-    for (int i = 0; i < report->matrix_count; i++)
-        P2P_TRY(interpret(report, &report->matrices[i]));
-    P2P_TRY(p2p_nvbandwidth_interpret_waivers(report));
-    P2P_TRY(p2p_parsed_to_run(report));
-    P2P_TRY(p2p_nvbandwidth_add_corruption(report));
-    P2P_TRY(check_ending(report));
-    P2P_TRY(note_leftovers(report));
-    if (report->run->row_count > 0 || p2p_run_fact(report->run, P2P_FACT_STOPPED))
-        return set_facts(report);
-    const char *note = p2p_run_fact(report->run, P2P_FACT_IMPORT_NOTE "1");
-    return p2p_fail(P2P_ERR_INPUT, "no figures of %s or %s to import%s%s", tool_names[0],
-                    tool_names[1], note ? "; " : "", note ? note : "");
+    memset(parsed->access, P2P_UNKNOWN, sizeof parsed->access);
+    for (int i = 0; i < P2P_IMPORT_MAX_GPUS; i++)
+        parsed->gpus[i].index = i;
+    parsed->readers = calloc(p2p_tool_count, sizeof *parsed->readers);
+    if (!parsed->readers)
+        return p2p_out_of_memory();
+    for (size_t i = 0; i < p2p_tool_count; i++) {
+        parsed->readers[i] = (p2p_reader){.tool = p2p_tools[i],
+                                          .parsed = parsed,
+                                          .state = calloc(1, p2p_tools[i]->state_size + 1)};
+        if (!parsed->readers[i].state)
+            return p2p_out_of_memory();
+    }
+    return P2P_OK;
 }
 
-static p2p_status import(p2p_parsed *report, const p2p_import_text *text,
+static p2p_status import(p2p_parsed *parsed, const p2p_import_text *text,
                          const p2p_import_text *topo, const char *host)
 {
-    memset(report->access, P2P_UNKNOWN, sizeof report->access);
-    for (int i = 0; i < P2P_IMPORT_MAX_GPUS; i++)
-        report->gpus[i].index = i;
-    P2P_TRY(read_text(report, text, read_line));
-    if (topo) {
-        memset(&report->topo, 0, sizeof report->topo);
-        P2P_TRY(read_text(report, topo, read_topo_line));
-        if (report->topo.size == 0)
-            return p2p_fail(P2P_ERR_INPUT, "%s: no listing of `nvidia-smi topo -m` with its header",
-                            topo->name);
-    }
-    if (report->host[0] == '\0')
-        P2P_TEXT(report->host, "%s", host);
-    p2p_status status = make_run(report);
+    P2P_TRY(start_readers(parsed));
+    P2P_TRY(read_text(parsed, text, NULL));
+    if (topo)
+        P2P_TRY(read_topo(parsed, topo));
+    if (parsed->host[0] == '\0')
+        P2P_TEXT(parsed->host, "%s", host);
+    p2p_status status = make_run(parsed);
     return status == P2P_OK ? P2P_OK : p2p_fail(status, "%s: %s", text->name, p2p_last_error());
 }
 
@@ -200,14 +189,17 @@ p2p_status p2p_import(const p2p_import_text *text, const p2p_import_text *topo, 
                       p2p_run *run)
 {
     p2p_run_init(run, P2P_SOURCE_IMPORTED);
-    p2p_parsed *report = calloc(1, sizeof *report);
-    if (!report)
+    p2p_parsed *parsed = calloc(1, sizeof *parsed);
+    if (!parsed)
         return p2p_out_of_memory();
-    report->run = run;
-    p2p_status status = import(report, text, topo, host);
-    for (int i = 0; i < report->matrix_count; i++)
-        free(report->matrices[i].cells);
-    free(report);
+    parsed->run = run;
+    p2p_status status = import(parsed, text, topo, host);
+    for (int i = 0; i < parsed->matrix_count; i++)
+        free(parsed->matrices[i].cells);
+    for (size_t i = 0; parsed->readers && i < p2p_tool_count; i++)
+        free(parsed->readers[i].state);
+    free(parsed->readers);
+    free(parsed);
     if (status != P2P_OK)
         p2p_run_free(run);
     return status;

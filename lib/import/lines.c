@@ -129,7 +129,7 @@ const char *p2p_skip_words(const char *line, int count)
     return line;
 }
 
-bool p2p_read_figure(const char *word, size_t length, double *value, int *decimals)
+bool p2p_read_number(const char *word, size_t length, double *value, int *decimals)
 {
     char text[32] = "";
     if (length == 0 || length >= sizeof text || !isdigit((unsigned char)word[0]))

@@ -29,6 +29,6 @@ int p2p_count_words(const char *line, const char *end);
 const char *p2p_skip_words(const char *line, int count);
 
 /* Reads all of a word as a number that is not negative. */
-bool p2p_read_figure(const char *word, size_t length, double *value, int *decimals);
+bool p2p_read_number(const char *word, size_t length, double *value, int *decimals);
 
 #endif

@@ -1,6 +1,6 @@
 /* Matrices in text. Lines are read from their right end, so whatever a logger or a launcher puts in
  * front of them needs no recognising. */
-#include "import/parsed.h"
+#include "import/matrix.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -28,9 +28,9 @@ static word word_before(const char *line, const char *end)
     return (word){start, (size_t)(end - start)};
 }
 
-/* A remark or a logger's closing quote may follow a line's figures. This is where the last of
+/* A remark or a logger's closing quote may follow a line's numbers. This is where the last of
  * them ends, if it has at least so many decimals; else the start of the line. */
-static const char *end_of_figures(const char *line, int decimals)
+static const char *end_of_numbers(const char *line, int decimals)
 {
     for (const char *end = line + strlen(line); end > line; end--) {
         if (end - line >= 3 && strncasecmp(end - 3, "N/A", 3) == 0)
@@ -54,7 +54,7 @@ static bool read_cell(word cell, double *value, int *decimals)
         *decimals = TOOLS_DECIMALS;
         return true;
     }
-    return p2p_read_figure(cell.text, cell.length, value, decimals);
+    return p2p_read_number(cell.text, cell.length, value, decimals);
 }
 
 /* A GPU's number, or P2P_UNKNOWN. A quoting mark, or mpirun's "[1,0]<stdout>:", may be stuck to
@@ -78,7 +78,7 @@ static int read_label(word label)
 /* N if the line ends in first, first + 1, ..., N - 1; else 0. */
 static int header_columns(const char *line, int first)
 {
-    const char *end = end_of_figures(line, 0);
+    const char *end = end_of_numbers(line, 0);
     /* A closing quote may follow, but a message after a rank's "0:" is no header of one column. */
     if (*end == ':' || (*end && strchr(end + 1, ' ')))
         return 0;
@@ -107,10 +107,10 @@ static int read_row_to(const char *line, const char *end, int columns, double *c
 /* The row that someone has marked is often the faulty one, and the remark may have digits. */
 static int read_row(const char *line, int columns, double *cells, int *decimals)
 {
-    int row = read_row_to(line, end_of_figures(line, 0), columns, cells, decimals);
+    int row = read_row_to(line, end_of_numbers(line, 0), columns, cells, decimals);
     if (row != P2P_UNKNOWN)
         return row;
-    return read_row_to(line, end_of_figures(line, TOOLS_DECIMALS), columns, cells, decimals);
+    return read_row_to(line, end_of_numbers(line, TOOLS_DECIMALS), columns, cells, decimals);
 }
 
 /* Whether it ends in a label and then cells as the tools print them, however many. */
@@ -118,7 +118,7 @@ static bool looks_like_row(const char *line)
 {
     int cells = 0, decimals;
     double value;
-    word at = word_before(line, end_of_figures(line, 1));
+    word at = word_before(line, end_of_numbers(line, 1));
     for (; read_cell(at, &value, &decimals) && decimals > 0; at = word_before(line, at.text))
         cells++;
     return cells > 0 && read_label(at) != P2P_UNKNOWN;
@@ -132,30 +132,31 @@ static int count_printed(const int *decimals, int count)
     return printed;
 }
 
-p2p_status p2p_matrix_close(p2p_parsed *report)
+p2p_status p2p_matrix_close(p2p_parsed *parsed)
 {
-    p2p_matrix *matrix = report->open;
-    bool ragged = report->ragged_end;
-    report->open = NULL;
-    report->ragged_end = false;
+    p2p_matrix *matrix = parsed->open;
+    bool ragged = parsed->ragged_end;
+    parsed->open = NULL;
+    parsed->ragged_end = false;
     if (!matrix || !ragged)
         return P2P_OK;
     /* A paste that stops inside 376.12 must not become a link of 37 GB/s. */
     matrix->cells[matrix->rows * matrix->columns - 1] = P2P_ABSENT;
-    return p2p_parsed_note(report, "line %d: the last figure of %s seems cut off and is left out",
+    return p2p_parsed_note(parsed, "line %d: the last figure of %s seems cut off and is left out",
                            matrix->line, matrix->name);
 }
 
-p2p_status p2p_matrix_open(p2p_parsed *report, p2p_tool tool, const char *name, int kind, int line)
+p2p_status p2p_matrix_open(p2p_reader *reader, const char *name, int kind, int line)
 {
-    P2P_TRY(p2p_matrix_close(report));
-    if (report->matrix_count == P2P_IMPORT_MAX_MATRICES)
+    p2p_parsed *parsed = reader->parsed;
+    P2P_TRY(p2p_matrix_close(parsed));
+    if (parsed->matrix_count == P2P_IMPORT_MAX_MATRICES)
         return p2p_fail(P2P_ERR_INPUT, "more than the limit of %d matrices",
                         P2P_IMPORT_MAX_MATRICES);
-    report->tools[tool] = true;
-    report->open = &report->matrices[report->matrix_count++];
-    *report->open = (p2p_matrix){.tool = tool, .kind = kind, .line = line};
-    P2P_TEXT(report->open->name, "%s", name);
+    reader->seen = true;
+    parsed->open = &parsed->matrices[parsed->matrix_count++];
+    *parsed->open = (p2p_matrix){.reader = reader, .kind = kind, .line = line};
+    P2P_TEXT(parsed->open->name, "%s", name);
     return P2P_OK;
 }
 
@@ -188,27 +189,27 @@ double p2p_matrix_cell(const p2p_matrix *matrix, int row, int column)
     return matrix->cells[row * matrix->columns + column];
 }
 
-static p2p_status note_if_figures(p2p_parsed *report, const p2p_lines *lines)
+static p2p_status note_if_row(p2p_parsed *parsed, const p2p_lines *lines)
 {
     if (!looks_like_row(lines->line))
         return P2P_OK;
-    if (report->open && report->open->columns > 0)
-        return p2p_parsed_note(report, "line %d: left out, as it is not a row of %d figures",
-                               lines->number, report->open->columns);
+    if (parsed->open && parsed->open->columns > 0)
+        return p2p_parsed_note(parsed, "line %d: left out, as it is not a row of %d figures",
+                               lines->number, parsed->open->columns);
     if (looks_like_row(lines->previous))
         return P2P_OK;
-    return p2p_parsed_note(report, "line %d: figures without a known heading are left out",
+    return p2p_parsed_note(parsed, "line %d: figures without a known heading are left out",
                            lines->number);
 }
 
-p2p_status p2p_matrix_read_line(p2p_parsed *report, const p2p_lines *lines)
+p2p_status p2p_matrix_read_line(p2p_parsed *parsed, const p2p_lines *lines)
 {
-    p2p_matrix *matrix = report->open;
+    p2p_matrix *matrix = parsed->open;
     if (!matrix)
-        return note_if_figures(report, lines);
+        return note_if_row(parsed, lines);
     if (matrix->columns == 0) {
         P2P_TRY(p2p_matrix_set_columns(matrix, (size_t)header_columns(lines->line, 0)));
-        return note_if_figures(report, lines);
+        return note_if_row(parsed, lines);
     }
     double cells[P2P_IMPORT_MAX_GPUS];
     int decimals[P2P_IMPORT_MAX_GPUS], columns = matrix->columns;
@@ -223,14 +224,14 @@ p2p_status p2p_matrix_read_line(p2p_parsed *report, const p2p_lines *lines)
     if (row < matrix->rows || row >= columns || (!as_printed && row != matrix->rows)) {
         /* A new header, or rows that start again, belong to a matrix whose heading is missing. */
         if (as_printed || header_columns(lines->line, 0) > 1)
-            P2P_TRY(p2p_matrix_close(report));
-        return note_if_figures(report, lines);
+            P2P_TRY(p2p_matrix_close(parsed));
+        return note_if_row(parsed, lines);
     }
     double *kept = p2p_matrix_add_row(matrix, row);
     if (!kept)
         return P2P_ERR_MEMORY;
     memcpy(kept, cells, (size_t)columns * sizeof *cells);
-    report->ragged_end = decimals[columns - 1] < TOOLS_DECIMALS && !matrix->whole_numbers &&
+    parsed->ragged_end = decimals[columns - 1] < TOOLS_DECIMALS && !matrix->whole_numbers &&
                          count_printed(decimals, columns - 1) == columns - 1;
-    return row == columns - 1 ? p2p_matrix_close(report) : P2P_OK;
+    return row == columns - 1 ? p2p_matrix_close(parsed) : P2P_OK;
 }

@@ -2,25 +2,38 @@
 #ifndef P2P_IMPORT_NVBANDWIDTH_H
 #define P2P_IMPORT_NVBANDWIDTH_H
 
-#include "import/parsed.h"
+#include "import/matrix.h"
 
 /* The kinds of its matrices. Since v0.6 a two-way test between GPUs prints three. */
-typedef enum p2p_nvbandwidth_part {
-    P2P_PART_WHOLE,
-    P2P_PART_FIRST,
-    P2P_PART_SECOND,
-    P2P_PART_TOTAL
-} p2p_nvbandwidth_part;
+typedef enum p2p_nvbandwidth_kind {
+    P2P_NVB_WHOLE,
+    P2P_NVB_FIRST,
+    P2P_NVB_SECOND,
+    P2P_NVB_TOTAL
+} p2p_nvbandwidth_kind;
+
+/* The state of its reader. */
+typedef struct p2p_nvbandwidth {
+    int64_t version;       /* 8 for v0.8; 0 if unknown */
+    char testcase[96];     /* the one that is running */
+    bool testcase_printed; /* its first matrix has begun */
+    p2p_matrix *unsummed;  /* the matrix that the next SUM belongs to */
+    int sums_alone;        /* totals that came without their matrix */
+    bool peers_waived;     /* it skipped a test that any pair with peer access would allow */
+    char corrupt[96];      /* the test case whose data arrived wrong */
+} p2p_nvbandwidth;
+
+extern const p2p_tool p2p_tool_nvbandwidth;
 
 /* By a matrix's title or the name after its SUM. */
-p2p_nvbandwidth_part p2p_nvbandwidth_part_named(const char *text);
+p2p_nvbandwidth_kind p2p_nvbandwidth_kind_named(const char *text);
 /* From "v0.8". */
-p2p_status p2p_nvbandwidth_set_version(p2p_parsed *report, const char *text);
+p2p_status p2p_nvbandwidth_set_version(p2p_reader *reader, const char *text);
 /* From "NVIDIA H200 (00000000:3b:00)"; versions before v0.5 print no address. */
 void p2p_nvbandwidth_name_gpu(const char *text, p2p_listed_gpu *gpu);
 /* Records that a test case was waived; the text of v0.5 to v0.9 gives "" for its name. */
-void p2p_nvbandwidth_waive(p2p_parsed *report, const char *name);
+void p2p_nvbandwidth_waive(p2p_reader *reader, const char *name);
 /* Takes any line or JSON string that may be one of its errors or warnings. */
-p2p_status p2p_nvbandwidth_read_message(p2p_parsed *report, const char *text, bool *taken);
+p2p_status p2p_nvbandwidth_read_message(p2p_reader *reader, const char *text, bool *taken);
 
 #endif

@@ -46,17 +46,17 @@ static const char *text_of(const json_t *object, const char *key)
 }
 
 /* 0: NVIDIA H200 (00000000:3b:00): (node07) */
-static p2p_status read_device(p2p_parsed *report, const char *text)
+static p2p_status read_device(p2p_parsed *parsed, const char *text)
 {
     int64_t number;
     if (!text || !p2p_take_integer(&text, 10, &number) || !p2p_take_phrase(&text, ":"))
-        return p2p_parsed_note(report, "an entry of the JSON's device list is not understood");
+        return p2p_parsed_note(parsed, "an entry of the JSON's device list is not understood");
     p2p_listed_gpu gpu = {.index = (int)number};
     p2p_nvbandwidth_name_gpu(text, &gpu);
     const char *host = p2p_text_after(text, "): (");
     if (host && number == 0)
-        P2P_TEXT(report->host, "%.*s", (int)strcspn(host, ")"), host);
-    return p2p_parsed_add_gpu(report, number, &gpu);
+        P2P_TEXT(parsed->host, "%.*s", (int)strcspn(host, ")"), host);
+    return p2p_parsed_add_gpu(parsed, number, &gpu);
 }
 
 static double read_cell(const json_t *cell)
@@ -66,7 +66,7 @@ static double read_cell(const json_t *cell)
     int decimals;
     if (text && strcmp(text, "N/A") == 0)
         return NAN;
-    if (text ? p2p_read_figure(text, strlen(text), &value, &decimals) : json_is_number(cell))
+    if (text ? p2p_read_number(text, strlen(text), &value, &decimals) : json_is_number(cell))
         return value >= 0 ? value : P2P_ABSENT;
     return P2P_ABSENT;
 }
@@ -87,70 +87,74 @@ static p2p_status read_rows(p2p_matrix *matrix, const json_t *rows, size_t first
     return P2P_OK;
 }
 
-static p2p_status read_matrices(p2p_parsed *report, const json_t *testcase, int line)
+static p2p_status read_matrices(p2p_reader *reader, const json_t *testcase, int line)
 {
+    p2p_parsed *parsed = reader->parsed;
     const char *name = text_of(testcase, "name");
     const json_t *rows = json_object_get(testcase, "bandwidth_matrix");
     size_t count = json_array_size(rows), columns = json_array_size(json_array_get(rows, 0));
-    p2p_nvbandwidth_part part =
-        p2p_nvbandwidth_part_named(text_of(testcase, "bandwidth_description"));
+    p2p_nvbandwidth_kind named =
+        p2p_nvbandwidth_kind_named(text_of(testcase, "bandwidth_description"));
     /* The three matrices of a two-way test come as one array, under the last one's description. */
-    size_t parts = part != P2P_PART_WHOLE && count == 3 * columns ? 3 : 1;
-    if (parts == 1 && count > columns)
-        return p2p_parsed_note(report, "%.96s is left out: it has %zu rows of %zu figures", name,
+    size_t matrices = named != P2P_NVB_WHOLE && count == 3 * columns ? 3 : 1;
+    if (matrices == 1 && count > columns)
+        return p2p_parsed_note(parsed, "%.96s is left out: it has %zu rows of %zu figures", name,
                                count, columns);
-    for (size_t i = 0; i < parts; i++) {
-        int kind = parts == 1 ? (int)part : P2P_PART_FIRST + (int)i;
-        P2P_TRY(p2p_matrix_open(report, P2P_TOOL_NVBANDWIDTH, name, kind, line));
-        P2P_TRY(read_rows(report->open, rows, i * columns, count / parts));
+    for (size_t i = 0; i < matrices; i++) {
+        static const int three[] = {P2P_NVB_FIRST, P2P_NVB_SECOND, P2P_NVB_TOTAL};
+        int kind = matrices == 1 ? (int)named : three[i];
+        P2P_TRY(p2p_matrix_open(reader, name, kind, line));
+        P2P_TRY(read_rows(parsed->open, rows, i * columns, count / matrices));
     }
-    return p2p_matrix_close(report);
+    return p2p_matrix_close(parsed);
 }
 
-static p2p_status read_error(p2p_parsed *report, const json_t *object)
+static p2p_status read_error(p2p_reader *reader, const json_t *object)
 {
     const char *error = text_of(object, "error");
     bool taken;
-    P2P_TRY(p2p_nvbandwidth_read_message(report, error, &taken));
-    return taken || *error == '\0' ? P2P_OK : p2p_parsed_failure(report, error);
+    P2P_TRY(p2p_nvbandwidth_read_message(reader, error, &taken));
+    return taken || *error == '\0' ? P2P_OK : p2p_parsed_failure(reader->parsed, error);
 }
 
-static p2p_status read_testcase(p2p_parsed *report, const json_t *testcase, int line)
+static p2p_status read_testcase(p2p_reader *reader, const json_t *testcase, int line)
 {
+    p2p_nvbandwidth *state = reader->state;
     const char *status = text_of(testcase, "status");
-    P2P_TEXT(report->nvbandwidth.testcase, "%s", text_of(testcase, "name"));
-    P2P_TRY(read_error(report, testcase));
+    P2P_TEXT(state->testcase, "%s", text_of(testcase, "name"));
+    P2P_TRY(read_error(reader, testcase));
     if (json_object_get(testcase, "bandwidth_matrix"))
-        return read_matrices(report, testcase, line);
+        return read_matrices(reader, testcase, line);
     if (p2p_take_phrase(&status, "Waived")) {
-        p2p_nvbandwidth_waive(report, report->nvbandwidth.testcase);
+        p2p_nvbandwidth_waive(reader, state->testcase);
         return P2P_OK;
     }
-    return p2p_parsed_note(report, "%s has no figures; its status is \"%.32s\"",
-                           report->nvbandwidth.testcase, status);
+    return p2p_parsed_note(reader->parsed, "%s has no figures; its status is \"%.32s\"",
+                           state->testcase, status);
 }
 
-static p2p_status read_document(p2p_parsed *report, const json_t *root, int line)
+static p2p_status read_document(p2p_reader *reader, const json_t *root, int line)
 {
-    report->tools[P2P_TOOL_NVBANDWIDTH] = true;
+    p2p_parsed *parsed = reader->parsed;
+    reader->seen = true;
     if (*text_of(root, "version"))
-        P2P_TRY(p2p_nvbandwidth_set_version(report, text_of(root, "version")));
-    P2P_TEXT(report->driver, "%s", text_of(root, "Driver Version"));
+        P2P_TRY(p2p_nvbandwidth_set_version(reader, text_of(root, "version")));
+    P2P_TEXT(parsed->driver, "%s", text_of(root, "Driver Version"));
     json_int_t cuda = json_integer_value(json_object_get(root, "CUDA Runtime Version"));
     if (cuda > 0)
-        P2P_TRY(p2p_run_set_cuda_version(report->run, P2P_FACT_CUDA_RUNTIME, cuda));
+        P2P_TRY(p2p_run_set_cuda_version(parsed->run, P2P_FACT_CUDA_RUNTIME, cuda));
     bool taken;
-    P2P_TRY(p2p_nvbandwidth_read_message(report, text_of(root, "warning"), &taken));
+    P2P_TRY(p2p_nvbandwidth_read_message(reader, text_of(root, "warning"), &taken));
     const json_t *devices = json_object_get(root, "GPU Device list");
     for (size_t i = 0; i < json_array_size(devices); i++)
-        P2P_TRY(read_device(report, json_string_value(json_array_get(devices, i))));
+        P2P_TRY(read_device(parsed, json_string_value(json_array_get(devices, i))));
     const json_t *testcases = json_object_get(root, "testcases");
     for (size_t i = 0; i < json_array_size(testcases); i++)
-        P2P_TRY(read_testcase(report, json_array_get(testcases, i), line));
-    return read_error(report, root);
+        P2P_TRY(read_testcase(reader, json_array_get(testcases, i), line));
+    return read_error(reader, root);
 }
 
-static p2p_status read_json(p2p_parsed *report, p2p_lines *lines)
+static p2p_status read_json(p2p_reader *reader, p2p_lines *lines)
 {
     const char *key = strcasestr(lines->line, "\"nvbandwidth\"");
     const char *brace = memchr(lines->line, '{', (size_t)(key - lines->line));
@@ -161,16 +165,16 @@ static p2p_status read_json(p2p_parsed *report, p2p_lines *lines)
     json_t *root = json_load_callback(feed_line, &source, JSON_DISABLE_EOF_CHECK, &error);
     if (!root)
         return p2p_fail(P2P_ERR_INPUT, "the JSON is damaged or cut short: %s", error.text);
-    p2p_status status = read_document(report, root, line);
+    p2p_status status = read_document(reader, root, line);
     json_decref(root);
     return status;
 }
 
 #else
 
-static p2p_status read_json(p2p_parsed *report, p2p_lines *lines)
+static p2p_status read_json(p2p_reader *reader, p2p_lines *lines)
 {
-    (void)report;
+    (void)reader;
     (void)lines;
     return p2p_fail(P2P_ERR_INPUT, "this build has no Jansson and cannot read JSON; import "
                                    "nvbandwidth's text, or install Jansson and build again");
@@ -178,8 +182,12 @@ static p2p_status read_json(p2p_parsed *report, p2p_lines *lines)
 
 #endif
 
-p2p_status p2p_nvbandwidth_read_json(p2p_parsed *report, p2p_lines *lines, bool *taken)
+/* What the document holds goes to the reader of the text, which knows what it means. */
+static p2p_status read_line(p2p_reader *reader, p2p_lines *lines, bool *taken)
 {
     *taken = after_key(lines->line) != NULL;
-    return *taken ? read_json(report, lines) : P2P_OK;
+    return *taken ? read_json(p2p_parsed_reader(reader->parsed, &p2p_tool_nvbandwidth), lines)
+                  : P2P_OK;
 }
+
+const p2p_tool p2p_tool_nvbandwidth_json = {.name = "nvbandwidth --json", .read_line = read_line};

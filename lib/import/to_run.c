@@ -1,5 +1,6 @@
-/* From a report whose matrices have their meanings to the machine and the rows of a run. */
-#include "import/parsed.h"
+#include "import/to_run.h"
+
+#include "import/matrix.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -11,17 +12,17 @@ enum {
     ALL
 };
 
-typedef struct figure {
+typedef struct candidate {
     const p2p_test *test;
     int src, dst;
     double value;
     p2p_matrix *matrix;
-} figure;
+} candidate;
 
-typedef struct figures {
-    figure *list;
+typedef struct candidates {
+    candidate *list;
     size_t count;
-} figures;
+} candidates;
 
 static p2p_status find_host(p2p_machine *machine, const char *name, int *host)
 {
@@ -31,11 +32,11 @@ static p2p_status find_host(p2p_machine *machine, const char *name, int *host)
     return p2p_machine_add_host(machine, name) ? P2P_OK : P2P_ERR_MEMORY;
 }
 
-static p2p_status add_gpu(const p2p_parsed *report, const p2p_listed_gpu *listed)
+static p2p_status add_gpu(const p2p_parsed *parsed, const p2p_listed_gpu *listed)
 {
-    p2p_machine *machine = &report->run->machine;
+    p2p_machine *machine = &parsed->run->machine;
     int host;
-    P2P_TRY(find_host(machine, listed->host[0] ? listed->host : report->host, &host));
+    P2P_TRY(find_host(machine, listed->host[0] ? listed->host : parsed->host, &host));
     if (p2p_machine_slot(machine, host, listed->index) != P2P_UNKNOWN)
         return p2p_fail(P2P_ERR_INPUT, "two processes shared GPU %d of %s", listed->index,
                         machine->hosts[host].name);
@@ -47,32 +48,29 @@ static p2p_status add_gpu(const p2p_parsed *report, const p2p_listed_gpu *listed
     return P2P_OK;
 }
 
-static p2p_status build_machine(p2p_parsed *report)
+p2p_status p2p_parsed_build_machine(p2p_parsed *parsed)
 {
-    p2p_machine *machine = &report->run->machine;
-    for (int i = 0; i < report->gpu_count; i++)
-        P2P_TRY(add_gpu(report, &report->gpus[i]));
-    if (machine->host_count == 0 && !p2p_machine_add_host(machine, report->host))
+    p2p_machine *machine = &parsed->run->machine;
+    for (int i = 0; i < parsed->gpu_count; i++)
+        P2P_TRY(add_gpu(parsed, &parsed->gpus[i]));
+    if (machine->host_count == 0 && !p2p_machine_add_host(machine, parsed->host))
         return P2P_ERR_MEMORY;
-    P2P_TEXT(machine->hosts[0].driver, "%s", report->driver);
+    P2P_TEXT(machine->hosts[0].driver, "%s", parsed->driver);
     P2P_TRY(p2p_machine_add_links(machine));
-    for (int accessor = 0; accessor < report->gpu_count; accessor++)
-        for (int peer = 0; peer < report->gpu_count; peer++) {
+    for (int accessor = 0; accessor < parsed->gpu_count; accessor++)
+        for (int peer = 0; peer < parsed->gpu_count; peer++) {
             p2p_link *link = p2p_machine_link(machine, accessor, peer);
-            if (accessor == peer) {
+            if (accessor == peer)
                 link->path = P2P_PATH_LOCAL;
-                continue;
-            }
-            link->access = (int)report->access[accessor][peer];
-            if (link->access == 0) {
-                link->path = P2P_PATH_STAGED;
-                P2P_TEXT(link->reason, "the imported text shows no peer access");
-            }
+            else if (parsed->access[accessor][peer] == 0)
+                p2p_link_set_no_access(link);
+            else
+                link->access = (int)parsed->access[accessor][peer];
         }
-    return p2p_topo_apply(report);
+    return P2P_OK;
 }
 
-static figure place_cell(const p2p_parsed *report, p2p_matrix *matrix, int row, int column)
+static candidate place_cell(const p2p_parsed *parsed, p2p_matrix *matrix, int row, int column)
 {
     const p2p_meaning *meaning = &matrix->meaning;
     const int ends[][2] = {
@@ -87,23 +85,23 @@ static figure place_cell(const p2p_parsed *report, p2p_matrix *matrix, int row, 
         test = meaning->diagonal;
         scale = meaning->diagonal_scale;
     }
-    bool no_access = pair && report->access[row][column] == 0;
+    bool no_access = pair && p2p_machine_link(&parsed->run->machine, row, column)->access == 0;
     if (no_access && meaning->fallback)
         test = meaning->fallback;
     if (cell == P2P_ABSENT || (isnan(cell) && !no_access) || (meaning->upper_only && row > column))
         test = NULL;
-    return (figure){test ? p2p_test_find(test) : NULL, ends[meaning->layout][0],
-                    ends[meaning->layout][1], cell * scale, matrix};
+    return (candidate){test ? p2p_test_find(test) : NULL, ends[meaning->layout][0],
+                       ends[meaning->layout][1], cell * scale, matrix};
 }
 
-static p2p_status collect_figures(const p2p_parsed *report, p2p_matrix *matrix, figures *all)
+static p2p_status collect_candidates(const p2p_parsed *parsed, p2p_matrix *matrix, candidates *all)
 {
     for (int row = 0; row < matrix->rows; row++)
         for (int column = 0; column < matrix->columns; column++) {
-            figure placed = place_cell(report, matrix, row, column);
+            candidate placed = place_cell(parsed, matrix, row, column);
             if (!placed.test)
                 continue;
-            figure *kept = P2P_APPEND(all->list, all->count);
+            candidate *kept = P2P_APPEND(all->list, all->count);
             if (!kept)
                 return P2P_ERR_MEMORY;
             *kept = placed;
@@ -111,21 +109,21 @@ static p2p_status collect_figures(const p2p_parsed *report, p2p_matrix *matrix, 
     return P2P_OK;
 }
 
-static int by_row(const figure *a, const figure *b)
+static int by_row(const candidate *a, const candidate *b)
 {
     if (a->test != b->test)
         return a->test < b->test ? -1 : 1;
     return a->src != b->src ? a->src - b->src : a->dst - b->dst;
 }
 
-static int by_row_then_rank(const void *left, const void *right)
+static int by_row_then_preference(const void *left, const void *right)
 {
-    const figure *a = left, *b = right;
+    const candidate *a = left, *b = right;
     int order = by_row(a, b);
     if (order == 0)
         order = !!isnan(a->value) - !!isnan(b->value);
     if (order == 0)
-        order = a->matrix->meaning.rank - b->matrix->meaning.rank;
+        order = a->matrix->meaning.preference - b->matrix->meaning.preference;
     return order != 0 ? order : (int)(a->matrix - b->matrix);
 }
 
@@ -140,14 +138,14 @@ static p2p_endpoint endpoint_of(const p2p_machine *machine, int end, int other_e
     return (p2p_endpoint){P2P_END_NUMA, gpu->host, P2P_MAX(gpu->numa_node, 0)};
 }
 
-static p2p_status add_row(p2p_run *run, const figure *from)
+static p2p_status add_row(p2p_run *run, const candidate *from)
 {
     const p2p_machine *machine = &run->machine;
     p2p_row *row = p2p_run_add_row(run, from->test, endpoint_of(machine, from->src, from->dst),
                                    endpoint_of(machine, from->dst, from->src));
     if (!row)
         return P2P_ERR_MEMORY;
-    const p2p_op_traits *op = &p2p_ops[from->test->op];
+    const p2p_op *op = from->test->op;
     bool by_dst = op->executor == P2P_SIDE_DST || from->src == HOST;
     if (!p2p_row_is_total(row))
         row->executor = by_dst ? row->dst : row->src;
@@ -170,28 +168,27 @@ static p2p_status add_row(p2p_run *run, const figure *from)
     return P2P_OK;
 }
 
-static p2p_status add_rows(p2p_parsed *report, figures *all)
+static p2p_status add_rows(p2p_parsed *parsed, candidates *all)
 {
-    for (int i = 0; i < report->matrix_count; i++)
-        if (report->matrices[i].meaning.test)
-            P2P_TRY(collect_figures(report, &report->matrices[i], all));
+    for (int i = 0; i < parsed->matrix_count; i++)
+        if (parsed->matrices[i].meaning.test)
+            P2P_TRY(collect_candidates(parsed, &parsed->matrices[i], all));
     if (all->count > 0)
-        qsort(all->list, all->count, sizeof *all->list, by_row_then_rank);
+        qsort(all->list, all->count, sizeof *all->list, by_row_then_preference);
     for (size_t i = 0; i < all->count; i++) {
-        const figure *candidate = &all->list[i];
-        if (i > 0 && by_row(candidate - 1, candidate) == 0)
+        const candidate *best = &all->list[i];
+        if (i > 0 && by_row(best - 1, best) == 0)
             continue;
-        candidate->matrix->used = true;
-        P2P_TRY(add_row(report->run, candidate));
+        best->matrix->used = true;
+        P2P_TRY(add_row(parsed->run, best));
     }
     return P2P_OK;
 }
 
-p2p_status p2p_parsed_to_run(p2p_parsed *report)
+p2p_status p2p_parsed_add_rows(p2p_parsed *parsed)
 {
-    P2P_TRY(build_machine(report));
-    figures all = {0};
-    p2p_status status = add_rows(report, &all);
+    candidates all = {0};
+    p2p_status status = add_rows(parsed, &all);
     free(all.list);
     return status;
 }

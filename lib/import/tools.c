@@ -1,13 +1,21 @@
-#include "import/quirks.h"
+#include "import/tools.h"
 
 #include <string.h>
 
+extern const p2p_tool p2p_tool_nvbandwidth_json, p2p_tool_nvbandwidth, p2p_tool_cuda_sample;
+
+const p2p_tool *const p2p_tools[] = {&p2p_tool_nvbandwidth_json, &p2p_tool_nvbandwidth,
+                                     &p2p_tool_cuda_sample, &p2p_tool_topo};
+const size_t p2p_tool_count = P2P_COUNT(p2p_tools);
+
 p2p_quirks p2p_run_quirks(const p2p_run *run)
 {
-    const char *tool = p2p_run_fact(run, P2P_FACT_IMPORT_TOOL);
-    p2p_quirks quirks = {1, 1, 1, 1, 0, 0, 0, 0, false};
-    if (tool && strcasestr(tool, "p2pBandwidthLatencyTest"))
-        quirks = (p2p_quirks){0.8, 0.6, 0.98, 0.955, 300, 0.10, 0.05, 0.015, false};
-    quirks.small_buffer = p2p_run_fact(run, "small_buffer") != NULL;
+    const char *names = p2p_run_fact(run, P2P_FACT_IMPORT_TOOL);
+    p2p_quirks quirks = {
+        .first_pair_slack = 1, .local_slack = 1, .nvlink_slack = 1, .fast_nvlink_slack = 1};
+    for (size_t i = 0; names && i < p2p_tool_count; i++)
+        if (p2p_tools[i]->quirks && strcasestr(names, p2p_tools[i]->name))
+            quirks = *p2p_tools[i]->quirks;
+    quirks.small_buffer = p2p_run_fact(run, P2P_FACT_TOOL_BUFFER_SMALL) != NULL;
     return quirks;
 }

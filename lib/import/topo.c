@@ -1,5 +1,5 @@
 /* The listing of `nvidia-smi topo -m`. */
-#include "import/parsed.h"
+#include "import/matrix.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -7,6 +7,20 @@
 enum {
     MAX_NVLINKS = 18 /* on any GPU so far */
 };
+
+typedef struct listed_row {
+    bool read;
+    char cpus[96];
+    int numa_node;
+    unsigned char nvlinks[P2P_IMPORT_MAX_GPUS], distance[P2P_IMPORT_MAX_GPUS]; /* to each peer */
+} listed_row;
+
+/* A listing of `nvidia-smi topo -m`, by its own GPU numbers. */
+typedef struct listing {
+    int size;        /* 0 until a row has been read */
+    int header_size; /* of the latest header */
+    listed_row gpus[P2P_IMPORT_MAX_GPUS];
+} listing;
 
 static bool at_word_start(const char *text)
 {
@@ -46,15 +60,8 @@ static int64_t header_size(const char *at)
     return size > 1 || strcasestr(at, "CPU Affinity") ? size : 0;
 }
 
-static p2p_status start_listing(p2p_parsed *report, int64_t size)
-{
-    P2P_TRY(p2p_parsed_check_gpu_count(size));
-    report->topo.header_size = (int)size;
-    return p2p_matrix_close(report);
-}
-
 /* After the links to network cards come the CPUs, as 0-15,32-47, and the NUMA node. */
-static void read_affinity(const char *at, p2p_topo_gpu *gpu)
+static void read_affinity(const char *at, listed_row *gpu)
 {
     unsigned char nvlinks, distance;
     while (take_link(&at, &nvlinks, &distance))
@@ -68,9 +75,9 @@ static void read_affinity(const char *at, p2p_topo_gpu *gpu)
 }
 
 /* GPU1 NV18 X SYS 0-47 0 N/A. The matrices of `topo -p2p` look alike but hold other words. */
-static bool parse_row(const char *at, int size, int64_t *number, p2p_topo_gpu *gpu)
+static bool parse_row(const char *at, int size, int64_t *number, listed_row *gpu)
 {
-    *gpu = (p2p_topo_gpu){.read = true, .numa_node = P2P_UNKNOWN};
+    *gpu = (listed_row){.read = true, .numa_node = P2P_UNKNOWN};
     if (!p2p_take_phrase(&at, "GPU") || !p2p_take_integer(&at, 10, number) || *number >= size)
         return false;
     for (int peer = 0; peer < size; peer++)
@@ -81,9 +88,9 @@ static bool parse_row(const char *at, int size, int64_t *number, p2p_topo_gpu *g
     return true;
 }
 
-static p2p_status keep_row(p2p_topo *topo, int64_t number, const p2p_topo_gpu *gpu)
+static p2p_status keep_row(listing *topo, int64_t number, const listed_row *gpu)
 {
-    p2p_topo_gpu *kept = &topo->gpus[number];
+    listed_row *kept = &topo->gpus[number];
     if ((topo->size > 0 && topo->size != topo->header_size) ||
         (kept->read && memcmp(kept->nvlinks, gpu->nvlinks, sizeof gpu->nvlinks) != 0))
         return p2p_fail(P2P_ERR_INPUT, "a second, different topology listing; give just one");
@@ -92,20 +99,26 @@ static p2p_status keep_row(p2p_topo *topo, int64_t number, const p2p_topo_gpu *g
     return P2P_OK;
 }
 
-p2p_status p2p_topo_read_line(p2p_parsed *report, p2p_lines *lines, bool *taken)
+static p2p_status read_line(p2p_reader *reader, p2p_lines *lines, bool *taken)
 {
     enum {
         MAX_TRIES = 3 /* a host name in front of the line may hold "gpu" too */
     };
+    listing *topo = reader->state;
     const char *at = strcasestr(lines->line, "GPU");
     *taken = true;
     for (int tries = 0; at && tries < MAX_TRIES; tries++, at = strcasestr(at + 1, "GPU")) {
-        p2p_topo_gpu gpu;
+        listed_row gpu;
         int64_t number, size = header_size(at);
-        if (parse_row(at, report->topo.header_size, &number, &gpu))
-            return keep_row(&report->topo, number, &gpu);
-        if (size > 0)
-            return start_listing(report, size);
+        if (parse_row(at, topo->header_size, &number, &gpu)) {
+            reader->seen = true;
+            return keep_row(topo, number, &gpu);
+        }
+        if (size > 0) {
+            P2P_TRY(p2p_parsed_check_gpu_count(size));
+            topo->header_size = (int)size;
+            return p2p_matrix_close(reader->parsed);
+        }
     }
     *taken = false;
     return P2P_OK;
@@ -127,7 +140,7 @@ static int listed_number(const p2p_machine *machine, int slot)
 }
 
 /* Through a switch every peer is shown with all of a GPU's links, which adds up to too many. */
-static bool is_switched(const p2p_topo *topo)
+static bool is_switched(const listing *topo)
 {
     for (int gpu = 0; gpu < topo->size; gpu++) {
         int sum = 0;
@@ -139,8 +152,8 @@ static bool is_switched(const p2p_topo *topo)
     return false;
 }
 
-static void apply_row(p2p_machine *machine, int slot, const p2p_topo_gpu *listed,
-                      const int *numbers, bool switched)
+static void apply_row(p2p_machine *machine, int slot, const listed_row *listed, const int *numbers,
+                      bool switched)
 {
     p2p_gpu *gpu = &machine->gpus[slot];
     P2P_TEXT(gpu->cpus, "%s", listed->cpus);
@@ -162,14 +175,14 @@ static void apply_row(p2p_machine *machine, int slot, const p2p_topo_gpu *listed
     }
 }
 
-p2p_status p2p_topo_apply(p2p_parsed *report)
+static p2p_status describe(p2p_reader *reader, p2p_machine *machine)
 {
-    const p2p_topo *topo = &report->topo;
-    p2p_machine *machine = &report->run->machine;
+    const listing *topo = reader->state;
+    p2p_parsed *parsed = reader->parsed;
     if (topo->size == 0 || machine->gpu_count == 0)
         return P2P_OK;
     if ((size_t)topo->size != machine->gpu_count || machine->host_count > 1)
-        return p2p_parsed_note(report,
+        return p2p_parsed_note(parsed,
                                "the topology listing is left out: it has %d GPUs of one host and "
                                "the figures are of %zu, so which is which cannot be told",
                                topo->size, machine->gpu_count);
@@ -178,12 +191,17 @@ p2p_status p2p_topo_apply(p2p_parsed *report)
         numbers[slot] = listed_number(machine, slot);
     bool switched = is_switched(topo);
     for (int slot = 0; slot < topo->size; slot++) {
-        const p2p_topo_gpu *listed = &topo->gpus[numbers[slot]];
+        const listed_row *listed = &topo->gpus[numbers[slot]];
         if (listed->read)
             apply_row(machine, slot, listed, numbers, switched);
         else
-            P2P_TRY(p2p_parsed_note(report, "the topology listing has no whole row for GPU%d",
+            P2P_TRY(p2p_parsed_note(parsed, "the topology listing has no whole row for GPU%d",
                                     numbers[slot]));
     }
     return P2P_OK;
 }
+
+const p2p_tool p2p_tool_topo = {.name = "nvidia-smi topo -m",
+                                .state_size = sizeof(listing),
+                                .read_line = read_line,
+                                .describe = describe};
