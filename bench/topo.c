@@ -115,17 +115,17 @@ static void put_condition(p2p_table *table, const p2p_gpu *gpu)
     put_flag(table, gpu->multicast);
 }
 
-#define MAX_VIEW_COLUMNS 9
+#define MAX_COLUMNS 9
 
 /* A table with a row for each GPU. */
-typedef struct view {
+typedef struct gpu_table {
     const char *title;
     void (*put)(p2p_table *table, const p2p_gpu *gpu);
-    const char *columns[MAX_VIEW_COLUMNS];
+    const char *columns[MAX_COLUMNS];
     const char *note;
-} view;
+} gpu_table;
 
-static const view views[] = {
+static const gpu_table gpu_tables[] = {
     {"GPUs", put_identity, .columns = {"name", "PCI address", "UUID", "state"}},
     {"Properties", put_properties,
      .columns = {"arch", "SMs", "L2 MiB", "memory MiB", "memory GB/s", "NUMA", "CPUs"}},
@@ -142,11 +142,11 @@ static const view views[] = {
                  "host atomics", "multicast"}},
 };
 
-static void add_view(p2p_document *doc, const p2p_machine *machine, const view *v)
+static void add_gpu_table(p2p_document *doc, const p2p_machine *machine, const gpu_table *v)
 {
-    p2p_heading headings[1 + MAX_VIEW_COLUMNS] = {{.name = "gpu"}};
+    p2p_heading headings[1 + MAX_COLUMNS] = {{.name = "gpu"}};
     size_t count = 0;
-    for (; count < MAX_VIEW_COLUMNS && v->columns[count]; count++)
+    for (; count < MAX_COLUMNS && v->columns[count]; count++)
         headings[1 + count].name = v->columns[count];
     p2p_table *table = p2p_document_add(doc, "view", v->title, headings, 1 + count, P2P_FOR_PEOPLE);
     for (size_t slot = 0; slot < machine->gpu_count; slot++) {
@@ -154,7 +154,7 @@ static void add_view(p2p_document *doc, const p2p_machine *machine, const view *
         put_word(table, p2p_endpoint_label(p2p_gpu_endpoint(gpu)).text);
         v->put(table, gpu);
     }
-    if (v == views)
+    if (v == gpu_tables)
         p2p_note_left_out(table, machine);
     if (v->note && machine->gpu_count > 0)
         p2p_put_note(table, "%s", v->note);
@@ -168,8 +168,8 @@ static p2p_status write_machine(const p2p_machine *machine, p2p_format format)
                         .host = machine->host_count ? machine->hosts[0].name : NULL,
                         .source = p2p_source_names[run.source]};
     doc.title = p2p_machine_title(&doc, machine);
-    for (size_t v = 0; v < P2P_COUNT(views); v++)
-        add_view(&doc, machine, &views[v]);
+    for (size_t v = 0; v < P2P_COUNT(gpu_tables); v++)
+        add_gpu_table(&doc, machine, &gpu_tables[v]);
     p2p_add_links(&doc, machine, false, P2P_FOR_PEOPLE);
     p2p_document_add_csv_table(&doc, P2P_CSV_HOSTS, &run, P2P_IN_JSON);
     p2p_document_add_csv_table(&doc, P2P_CSV_DEVICES, &run, P2P_FOR_PROGRAMS);

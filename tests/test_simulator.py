@@ -90,7 +90,7 @@ def test_one_seed_gives_one_result(simulate):
 
 
 def test_the_manuals_machine_file_works(simulate, tmp_path):
-    manual = (ROOT / "docs/simulator.md").read_text()
+    manual = (ROOT / "docs/simulated-machines.md").read_text()
     path = tmp_path / "mine.txt"
     path.write_text(re.search(r"```ini\n(.*?)```", manual, re.DOTALL)[1])
     run = simulate(path, "--profile", "quick", env=QUIET)

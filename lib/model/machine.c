@@ -130,9 +130,9 @@ void p2p_machine_islands(const p2p_machine *machine, int islands[P2P_MAX_GPUS])
     }
 }
 
-bool p2p_gpu_maybe_busy(const p2p_gpu *gpu, bool load_lasted)
+bool p2p_gpu_maybe_busy(const p2p_gpu *gpu, bool load_confirmed)
 {
-    bool load_counts = load_lasted || gpu->other_processes == P2P_UNKNOWN;
+    bool load_counts = load_confirmed || gpu->other_processes == P2P_UNKNOWN;
     return gpu->state == P2P_GPU_USED &&
            (gpu->other_processes > 0 || (load_counts && gpu->utilization >= P2P_BUSY_UTILIZATION));
 }
@@ -202,6 +202,11 @@ bool p2p_endpoint_parse(const char *text, p2p_endpoint *endpoint)
         }
     }
     return false;
+}
+
+bool p2p_path_is_link(p2p_path path)
+{
+    return path != P2P_PATH_UNKNOWN && path != P2P_PATH_LOCAL;
 }
 
 bool p2p_path_is_nvlink(p2p_path path)

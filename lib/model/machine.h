@@ -23,6 +23,8 @@ typedef enum p2p_path {
 } p2p_path;
 extern const char *const p2p_path_names[];
 bool p2p_path_is_nvlink(p2p_path path);
+/* Whether the path is known and leaves the GPU. */
+bool p2p_path_is_link(p2p_path path);
 
 /* How far apart two GPUs are in the PCIe tree, in the terms of `nvidia-smi topo -m`. */
 typedef enum p2p_distance {
@@ -90,11 +92,11 @@ typedef struct p2p_gpu {
     int acs;         /* a switch port above it redirects peer traffic */
 } p2p_gpu;
 
-/* Whether other work may have slowed a GPU that was used: it has another process, or load. Load
- * with no process in sight is a process in another container, or else only the end of the last
- * job. So it counts if `load_lasted`: it was read again after a rest, as it is before any
- * recheck. */
-bool p2p_gpu_maybe_busy(const p2p_gpu *gpu, bool load_lasted);
+/* Whether other work may have slowed a GPU that was used: NVML shows another process, or
+ * utilization. Utilization with no visible process is either another container's work or the
+ * previous job's tail in NVML's average, so it counts only if `load_confirmed`: it was read again
+ * after a pause, as happens before suspects are measured again. */
+bool p2p_gpu_maybe_busy(const p2p_gpu *gpu, bool load_confirmed);
 
 /* What `accessor` can do with the memory of `peer`. */
 typedef struct p2p_link {
@@ -134,7 +136,8 @@ p2p_link *p2p_machine_link(const p2p_machine *machine, int accessor_slot, int pe
 int p2p_machine_slot(const p2p_machine *machine, int host, int index);
 /* A GPU that several ranks share is listed once for each. This is the first of those slots. */
 int p2p_machine_original(const p2p_machine *machine, int slot);
-/* Gives each host the lowest host that it is joined to. Unknown access counts as joined. */
+/* Groups hosts by peer access: islands[h] is the lowest host that h can reach. Unknown access
+ * counts as reachable. */
 void p2p_machine_islands(const p2p_machine *machine, int islands[P2P_MAX_GPUS]);
 
 typedef enum p2p_endpoint_kind {

@@ -16,6 +16,32 @@ const char *const p2p_severity_names[] = {"fail", "warn", "info", NULL};
 const char *const p2p_verdict_names[] = {"pass", "incomplete", "fail", "corrupt", NULL};
 const double p2p_percentiles[P2P_PERCENTILE_COUNT] = {1, 10, 25, 50, 75, 90, 95, 99, 100};
 
+bool p2p_verdict_is_failure(p2p_verdict verdict)
+{
+    return verdict == P2P_VERDICT_FAIL || verdict == P2P_VERDICT_CORRUPT;
+}
+
+p2p_verdict p2p_verdict_worse(p2p_verdict a, p2p_verdict b)
+{
+    static const int rank[] = {[P2P_VERDICT_PASS] = 0,
+                               [P2P_VERDICT_INCOMPLETE] = 1,
+                               [P2P_VERDICT_FAIL] = 2,
+                               [P2P_VERDICT_CORRUPT] = 3};
+    return rank[b] > rank[a] ? b : a;
+}
+
+bool p2p_row_status_is_broken(p2p_row_status status)
+{
+    return status == P2P_ROW_CORRUPT || status == P2P_ROW_FAILED || status == P2P_ROW_TIMEOUT;
+}
+
+int p2p_row_status_rank(p2p_row_status status)
+{
+    static const int rank[] = {[P2P_ROW_OK] = 0,      [P2P_ROW_SKIPPED] = 1, [P2P_ROW_INVALID] = 2,
+                               [P2P_ROW_CORRUPT] = 3, [P2P_ROW_FAILED] = 4,  [P2P_ROW_TIMEOUT] = 5};
+    return rank[status];
+}
+
 void p2p_run_init(p2p_run *run, p2p_source source)
 {
     *run = (p2p_run){.source = source, .verdict = P2P_VERDICT_INCOMPLETE};
@@ -156,6 +182,11 @@ p2p_phrase p2p_row_name(const p2p_machine *machine, const p2p_row *row)
 const char *const p2p_leg_names[] = {"peer",   "local",    "to host",     "from host",
                                      "to all", "from all", "all to host", "all from host",
                                      "total",  NULL};
+
+bool p2p_leg_has_gpu(p2p_leg leg)
+{
+    return leg != P2P_LEG_ALL_TO_HOST && leg != P2P_LEG_ALL_FROM_HOST && leg != P2P_LEG_TOTAL;
+}
 
 p2p_leg p2p_leg_of(p2p_endpoint src, p2p_endpoint dst)
 {

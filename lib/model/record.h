@@ -23,6 +23,10 @@ typedef enum p2p_row_status {
     P2P_ROW_TIMEOUT
 } p2p_row_status;
 extern const char *const p2p_row_status_names[];
+/* Corrupt, failed or timed out. */
+bool p2p_row_status_is_broken(p2p_row_status status);
+/* Higher is worse: ok, skipped, invalid, corrupt, failed, timeout. */
+int p2p_row_status_rank(p2p_row_status status);
 
 /* Why a test has several rows for the same endpoints. */
 typedef enum p2p_series {
@@ -43,7 +47,7 @@ typedef struct p2p_sample {
 #define P2P_PERCENTILE_COUNT 9
 extern const double p2p_percentiles[P2P_PERCENTILE_COUNT];
 
-/* What a program needs to know of a row's reason, which is worded for people. */
+/* The machine-readable form of a row's `reason`. */
 typedef enum p2p_remark {
     P2P_REMARK_NONE,
     P2P_REMARK_CACHED,     /* ok, but the working set fits in cache */
@@ -66,7 +70,7 @@ typedef struct p2p_row {
     int64_t working_set; /* the memory that the operations range over */
     int sms;             /* the SMs a kernel was limited to, or P2P_UNKNOWN */
 
-    double value; /* the headline */
+    double value; /* the reported result */
     double median, p10, p90;
     double precision; /* how far `value` may be off by sampling alone, as a share of it */
     int sample_count; /* behind these statistics */
@@ -104,7 +108,7 @@ typedef struct p2p_finding {
     char advice[300];
 } p2p_finding;
 
-/* What a sweep comes to: the size that gives half of the peak, or the SMs that saturate. */
+/* The summary of a sweep: the size that gives half of the peak, or the SMs that saturate. */
 typedef struct p2p_curve {
     const p2p_test *test;
     p2p_endpoint src, dst, executor;
@@ -135,7 +139,6 @@ typedef struct p2p_fact {
     char *key, *value;
 } p2p_fact;
 
-/* In rising order of precedence. */
 typedef enum p2p_verdict {
     P2P_VERDICT_PASS,
     P2P_VERDICT_INCOMPLETE, /* could not measure, or could not judge */
@@ -143,6 +146,10 @@ typedef enum p2p_verdict {
     P2P_VERDICT_CORRUPT
 } p2p_verdict;
 extern const char *const p2p_verdict_names[];
+/* FAIL or CORRUPT. */
+bool p2p_verdict_is_failure(p2p_verdict verdict);
+/* CORRUPT is worse than FAIL, FAIL than INCOMPLETE, and INCOMPLETE than PASS. */
+p2p_verdict p2p_verdict_worse(p2p_verdict a, p2p_verdict b);
 
 /* Facts that one part of the program writes and another reads. */
 #define P2P_FACT_COMPLETE "complete"       /* "yes" once measuring has ended as planned */
@@ -156,7 +163,7 @@ extern const char *const p2p_verdict_names[];
 #define P2P_FACT_FINISHED "finished_unix"
 #define P2P_FACT_SHRUNK "buffers_shrunk" /* present if little free memory made buffers smaller */
 #define P2P_FACT_UNGATED "ungated"       /* present, with the reason, if gates could not be used */
-#define P2P_FACT_BUDGET "budget_outcome" /* what --budget bought, as a sentence */
+#define P2P_FACT_BUDGET "budget_outcome" /* the precision that --budget reached, as a sentence */
 #define P2P_FACT_IMPORT_TOOL "import_tool"   /* present in an import: whose output it was */
 #define P2P_FACT_SMALL_BUFFER "small_buffer" /* that tool said its buffer was under its default */
 /* Followed by 1, 2, ...: each says what an import left out or did not understand. */
@@ -211,7 +218,7 @@ bool p2p_row_crosses_host(const p2p_row *row);
 /* "copy_push gpu2->gpu5" */
 p2p_phrase p2p_row_name(const p2p_machine *machine, const p2p_row *row);
 
-/* What a row's data crosses, in the order that people see. */
+/* The kinds of endpoint between which a row's data flows. */
 typedef enum p2p_leg {
     P2P_LEG_PEER,
     P2P_LEG_LOCAL,
@@ -219,11 +226,13 @@ typedef enum p2p_leg {
     P2P_LEG_FROM_HOST,
     P2P_LEG_TO_ALL,
     P2P_LEG_FROM_ALL,
-    P2P_LEG_ALL_TO_HOST, /* from here on, no one GPU is an end */
+    P2P_LEG_ALL_TO_HOST,
     P2P_LEG_ALL_FROM_HOST,
     P2P_LEG_TOTAL
 } p2p_leg;
 extern const char *const p2p_leg_names[];
 p2p_leg p2p_leg_of(p2p_endpoint src, p2p_endpoint dst);
+/* Whether at least one end is a single GPU. */
+bool p2p_leg_has_gpu(p2p_leg leg);
 
 #endif

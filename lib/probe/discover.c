@@ -7,19 +7,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct outcome {
+typedef struct thread_result {
     p2p_status status;
     char message[P2P_ERROR_MAX];
-} outcome;
+} thread_result;
 
-/* Messages belong to the thread that failed, so they are carried out of it. */
-static void keep(outcome *kept, p2p_status status)
+/* The error message is thread-local, so it is copied out of the thread that failed. */
+static void save_result(thread_result *kept, p2p_status status)
 {
     kept->status = status;
     P2P_TEXT(kept->message, "%s", status == P2P_OK ? "" : p2p_last_error());
 }
 
-static p2p_status report(const outcome *kept)
+static p2p_status raise_result(const thread_result *kept)
 {
     return kept->status == P2P_OK ? P2P_OK : p2p_fail(kept->status, "%s", kept->message);
 }
@@ -33,21 +33,21 @@ static p2p_status load_topology(hwloc_topology_t *topology)
 }
 
 /* Starting CUDA takes longest; NVML and hwloc are read meanwhile. */
-static p2p_status start_sources(p2p_set *set, outcome *cuda)
+static p2p_status start_sources(p2p_set *set, thread_result *cuda)
 {
-    outcome monitor, topology;
+    thread_result monitor, topology;
 #pragma omp parallel sections num_threads(3)
     {
 #pragma omp section
-        keep(cuda, p2p_device_count(&set->device_count));
+        save_result(cuda, p2p_device_count(&set->device_count));
 #pragma omp section
-        keep(&monitor, p2p_monitor_open(&set->monitor));
+        save_result(&monitor, p2p_monitor_open(&set->monitor));
 #pragma omp section
-        keep(&topology, load_topology(&set->topology));
+        save_result(&topology, load_topology(&set->topology));
     }
-    P2P_TRY(report(&monitor));
-    p2p_monitor_catch_up(&set->monitor);
-    return report(&topology);
+    P2P_TRY(raise_result(&monitor));
+    p2p_monitor_reread_fabric(&set->monitor);
+    return raise_result(&topology);
 }
 
 /* The two libraries number GPUs differently. A MIG instance has its own UUID, but its parent's
@@ -102,7 +102,7 @@ static int count_slots_with(const p2p_set *set, const p2p_monitored *monitored)
     return count;
 }
 
-static p2p_status add_other_gpus(p2p_set *set, const outcome *cuda)
+static p2p_status add_other_gpus(p2p_set *set, const thread_result *cuda)
 {
     /* A GPU that NVML cannot identify may be one of CUDA's that found no match. */
     int unmatched = count_slots_with(set, NULL);
@@ -134,7 +134,7 @@ static p2p_status place_gpus(p2p_set *set)
         hwloc_cpuset_t cpus = set->slots[slot].cpus = hwloc_bitmap_alloc();
         status = cpus ? p2p_topology_place(set->topology, allowed, &set->machine.gpus[slot], cpus)
                       : p2p_out_of_memory();
-        p2p_set_read_slot(set, (int)slot);
+        p2p_set_read_pcie_limits(set, (int)slot);
     }
     return status;
 }
@@ -146,7 +146,7 @@ p2p_status p2p_set_discover(p2p_set *set)
         return P2P_ERR_MEMORY;
     p2p_os_host_name(host->name, sizeof host->name);
 
-    outcome cuda;
+    thread_result cuda;
     P2P_TRY(start_sources(set, &cuda));
     P2P_TEXT(host->driver, "%s", set->monitor.driver);
     p2p_topology_describe_host(set->topology, host);
@@ -161,5 +161,5 @@ p2p_status p2p_set_discover(p2p_set *set)
     p2p_topology_identify_lost(set->topology, &set->machine);
     P2P_TRY(place_gpus(set));
     P2P_TRY(p2p_set_read_links(set));
-    return report(&cuda);
+    return raise_result(&cuda);
 }

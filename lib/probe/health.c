@@ -15,7 +15,7 @@ static p2p_bridges real_bridges(const p2p_set *set, const p2p_gpu *gpu)
     if (gpu->virtualized == 1)
         return (p2p_bridges){0};
     p2p_bridges bridges = p2p_topology_bridges(set->topology, gpu);
-    /* Without NVML to tell, a slot that claims only generation 1 gives the emulation away. */
+    /* Without NVML to tell, a port that claims only generation 1 is taken as emulated. */
     if (bridges.count > 0 && p2p_pci_max_link(bridges.pci[0]).gen == 1)
         bridges.count = 0;
     return bridges;
@@ -35,7 +35,7 @@ static int read_acs(const p2p_bridges *bridges)
     return acs;
 }
 
-void p2p_set_read_slot(p2p_set *set, int slot)
+void p2p_set_read_pcie_limits(p2p_set *set, int slot)
 {
     p2p_gpu *gpu = &set->machine.gpus[slot];
     p2p_bridges bridges = real_bridges(set, gpu);
@@ -118,10 +118,10 @@ void p2p_set_read_under_load(p2p_set *set, int device)
 
 void p2p_set_expect_companions(p2p_set *set, int device, int count)
 {
-    set->slots[device].companions = count;
+    set->slots[device].other_ranks = count;
 }
 
-static void read_after(const p2p_slot *slot, p2p_gpu *gpu)
+static void read_after(const p2p_set_gpu *slot, p2p_gpu *gpu)
 {
     const p2p_monitored *monitored = slot->monitored;
     const char *lost = p2p_monitor_why_lost(monitored);
@@ -131,20 +131,20 @@ static void read_after(const p2p_slot *slot, p2p_gpu *gpu)
         return;
     }
     gpu->after = p2p_monitor_counters(monitored);
-    /* Process ids differ inside a container, so this process is taken off by count. A poisoned
-     * process may be unable to ask about its context; it has one. */
+    /* Process ids differ inside a container, so this process is taken off by count. After a sticky
+     * CUDA error the query for the context may fail; the context then exists. */
     bool open = true;
     (void)p2p_context_exists(gpu->ordinal, &open);
     int processes = p2p_monitor_processes(monitored);
     if (processes > 0)
-        processes = P2P_MAX(processes - open - slot->companions, 0);
+        processes = P2P_MAX(processes - open - slot->other_ranks, 0);
     gpu->other_processes = P2P_MAX(gpu->other_processes, processes);
 }
 
 void p2p_set_read_after(p2p_set *set)
 {
     /* With NVLink these are dozens of counters for each GPU. */
-#pragma omp parallel for num_threads(P2P_MAX(p2p_set_size(set), 1)) schedule(dynamic)
+#pragma omp parallel for num_threads(P2P_MAX(set->device_count, 1)) schedule(dynamic)
     for (int device = 0; device < set->device_count; device++)
         if (set->machine.gpus[device].state == P2P_GPU_USED)
             read_after(&set->slots[device], &set->machine.gpus[device]);
@@ -152,15 +152,15 @@ void p2p_set_read_after(p2p_set *set)
 
 void p2p_set_confirm_load(p2p_set *set)
 {
-    bool rested = false;
+    bool waited = false;
     for (int device = 0; device < set->device_count; device++) {
         p2p_gpu *gpu = &set->machine.gpus[device];
         if (gpu->state != P2P_GPU_USED || gpu->other_processes > 0 ||
             gpu->utilization < P2P_BUSY_UTILIZATION)
             continue;
-        if (!rested)
+        if (!waited)
             p2p_os_sleep_ns(P2P_REST_NS);
-        rested = true;
+        waited = true;
         gpu->utilization =
             least_known(gpu->utilization, p2p_monitor_utilization(set->slots[device].monitored));
     }

@@ -49,13 +49,13 @@ static const char *why_lost(nvmlReturn_t result)
 const char *p2p_monitor_why_lost(const p2p_monitored *gpu)
 {
     unsigned width; /* any query will do that has to reach the GPU */
-    return why_lost(P2P_ASK(gpu, nvmlDeviceGetCurrPcieLinkWidth, &width));
+    return why_lost(P2P_NVML_GPU(gpu, nvmlDeviceGetCurrPcieLinkWidth, &width));
 }
 
 int p2p_monitor_temperature(const p2p_monitored *gpu)
 {
     unsigned celsius;
-    if (P2P_ASK(gpu, nvmlDeviceGetTemperature, NVML_TEMPERATURE_GPU, &celsius) != NVML_SUCCESS)
+    if (P2P_NVML_GPU(gpu, nvmlDeviceGetTemperature, NVML_TEMPERATURE_GPU, &celsius) != NVML_SUCCESS)
         return P2P_UNKNOWN;
     return (int)celsius;
 }
@@ -63,7 +63,7 @@ int p2p_monitor_temperature(const p2p_monitored *gpu)
 int p2p_monitor_utilization(const p2p_monitored *gpu)
 {
     nvmlUtilization_t rates;
-    if (P2P_ASK(gpu, nvmlDeviceGetUtilizationRates, &rates) != NVML_SUCCESS)
+    if (P2P_NVML_GPU(gpu, nvmlDeviceGetUtilizationRates, &rates) != NVML_SUCCESS)
         return P2P_UNKNOWN;
     return (int)rates.gpu;
 }
@@ -72,8 +72,8 @@ int64_t p2p_monitor_throttle(const p2p_monitored *gpu)
 {
     const unsigned long long idle = 0x1;
     unsigned long long reasons;
-    if (P2P_ASK(gpu, nvmlDeviceGetCurrentClocksEventReasons, &reasons) != NVML_SUCCESS &&
-        P2P_ASK(gpu, nvmlDeviceGetCurrentClocksThrottleReasons, &reasons) != NVML_SUCCESS)
+    if (P2P_NVML_GPU(gpu, nvmlDeviceGetCurrentClocksEventReasons, &reasons) != NVML_SUCCESS &&
+        P2P_NVML_GPU(gpu, nvmlDeviceGetCurrentClocksThrottleReasons, &reasons) != NVML_SUCCESS)
         return P2P_UNKNOWN;
     return (int64_t)(reasons & ~idle & INT64_MAX);
 }
@@ -94,7 +94,8 @@ int p2p_monitor_processes(const p2p_monitored *gpu)
     /* Twice the room that is declared: some 535 drivers write longer entries than nvml.h says. */
     nvmlProcessInfo_t processes[2 * ROOM];
     unsigned count = ROOM;
-    nvmlReturn_t result = P2P_ASK(gpu, nvmlDeviceGetComputeRunningProcesses_v3, &count, processes);
+    nvmlReturn_t result =
+        P2P_NVML_GPU(gpu, nvmlDeviceGetComputeRunningProcesses_v3, &count, processes);
     if (result != NVML_SUCCESS && result != NVML_ERROR_INSUFFICIENT_SIZE)
         return P2P_UNKNOWN;
     return (int)count;
@@ -105,7 +106,8 @@ static nvmlGpuP2PStatus_t peer_status(const p2p_monitored *gpu, const p2p_monito
 {
     nvmlGpuP2PStatus_t status;
     if (!peer || !peer->handle || peer == gpu ||
-        P2P_ASK(gpu, nvmlDeviceGetP2PStatus, peer->handle, capability, &status) != NVML_SUCCESS)
+        P2P_NVML_GPU(gpu, nvmlDeviceGetP2PStatus, peer->handle, capability, &status) !=
+            NVML_SUCCESS)
         return NVML_P2P_STATUS_UNKNOWN;
     return status;
 }
@@ -136,23 +138,23 @@ static void read_identity(const p2p_monitored *monitored, p2p_device_info *info)
 {
     char name[NVML_DEVICE_NAME_V2_BUFFER_SIZE], uuid[NVML_DEVICE_UUID_V2_BUFFER_SIZE];
     nvmlPciInfo_t pci;
-    if (P2P_ASK(monitored, nvmlDeviceGetName, name, sizeof name) == NVML_SUCCESS)
+    if (P2P_NVML_GPU(monitored, nvmlDeviceGetName, name, sizeof name) == NVML_SUCCESS)
         P2P_TEXT(info->name, "%s", name);
-    if (P2P_ASK(monitored, nvmlDeviceGetUUID, uuid, sizeof uuid) == NVML_SUCCESS)
+    if (P2P_NVML_GPU(monitored, nvmlDeviceGetUUID, uuid, sizeof uuid) == NVML_SUCCESS)
         P2P_TEXT(info->uuid, "%s", uuid);
-    if (P2P_ASK(monitored, nvmlDeviceGetPciInfo_v3, &pci) == NVML_SUCCESS)
+    if (P2P_NVML_GPU(monitored, nvmlDeviceGetPciInfo_v3, &pci) == NVML_SUCCESS)
         p2p_pci_format((p2p_pci){pci.domain, pci.bus, pci.device, 0}, info->pci);
 }
 
 static void read_modes(const p2p_monitored *monitored, p2p_gpu *gpu)
 {
     unsigned mig, pending_mig, c2c;
-    nvmlReturn_t result = P2P_ASK(monitored, nvmlDeviceGetMigMode, &mig, &pending_mig);
+    nvmlReturn_t result = P2P_NVML_GPU(monitored, nvmlDeviceGetMigMode, &mig, &pending_mig);
     if (result == NVML_SUCCESS)
         gpu->mig = mig == NVML_DEVICE_MIG_ENABLE;
 
     nvmlGpuVirtualizationMode_t mode;
-    if (P2P_ASK(monitored, nvmlDeviceGetVirtualizationMode, &mode) == NVML_SUCCESS)
+    if (P2P_NVML_GPU(monitored, nvmlDeviceGetVirtualizationMode, &mode) == NVML_SUCCESS)
         gpu->virtualized = mode == NVML_GPU_VIRTUALIZATION_MODE_PASSTHROUGH ||
                            mode == NVML_GPU_VIRTUALIZATION_MODE_VGPU;
 
@@ -160,7 +162,7 @@ static void read_modes(const p2p_monitored *monitored, p2p_gpu *gpu)
     if (P2P_NVML(monitored->nvml, nvmlSystemGetConfComputeSettings, &settings) == NVML_SUCCESS)
         gpu->confidential = settings.feature != 0 || settings.multi_gpu != 0;
 
-    if (P2P_ASK(monitored, nvmlDeviceGetC2cModeInfoV, &c2c) == NVML_SUCCESS)
+    if (P2P_NVML_GPU(monitored, nvmlDeviceGetC2cModeInfoV, &c2c) == NVML_SUCCESS)
         gpu->c2c = c2c != 0;
 }
 
@@ -173,8 +175,8 @@ static void read_fabric(const p2p_monitored *monitored, p2p_gpu *gpu)
     p2p_nvml_fabric_v2 answer = {.version = P2P_NVML_VERSION(answer, 2U)};
     const p2p_nvml_fabric *fabric = &answer.info;
     gpu->fabric_ready = P2P_UNKNOWN;
-    if (P2P_ASK(monitored, nvmlDeviceGetGpuFabricInfoV, &answer) != NVML_SUCCESS &&
-        P2P_ASK(monitored, nvmlDeviceGetGpuFabricInfo, &answer.info) != NVML_SUCCESS)
+    if (P2P_NVML_GPU(monitored, nvmlDeviceGetGpuFabricInfoV, &answer) != NVML_SUCCESS &&
+        P2P_NVML_GPU(monitored, nvmlDeviceGetGpuFabricInfo, &answer.info) != NVML_SUCCESS)
         return;
     bool completed = fabric->state == STATE_COMPLETED;
     /* A GPU with no switch to register with completes the probe as "not supported". */
@@ -262,7 +264,7 @@ p2p_status p2p_monitor_open(p2p_monitor *monitor)
     return P2P_OK;
 }
 
-void p2p_monitor_catch_up(p2p_monitor *monitor)
+void p2p_monitor_reread_fabric(p2p_monitor *monitor)
 {
     for (size_t i = 0; i < monitor->seen.gpu_count; i++)
         if (monitor->seen.gpus[i].fabric_ready == 0)

@@ -31,7 +31,7 @@ typedef struct p2p_monitor {
 p2p_status p2p_monitor_open(p2p_monitor *monitor);
 /* Without persistence mode, opening NVML is what makes the GPUs join the fabric, which takes a
  * while. Once CUDA has started, this looks again at those that had not. */
-void p2p_monitor_catch_up(p2p_monitor *monitor);
+void p2p_monitor_reread_fabric(p2p_monitor *monitor);
 void p2p_monitor_close(p2p_monitor *monitor);
 
 /* Below, `gpu` and `peer` may be NULL, for a GPU that NVML does not list. */

@@ -9,7 +9,7 @@ p2p_status p2p_monitor_open(p2p_monitor *monitor)
     return P2P_OK;
 }
 
-void p2p_monitor_catch_up(p2p_monitor *monitor)
+void p2p_monitor_reread_fabric(p2p_monitor *monitor)
 {
     (void)monitor;
 }

@@ -78,7 +78,7 @@ typedef struct p2p_nvml {
 #define P2P_NVML(nvml, name, ...) \
     ((nvml)->name ? (nvml)->name(__VA_ARGS__) : NVML_ERROR_FUNCTION_NOT_FOUND)
 /* Calls a function whose first argument is the device, for a p2p_monitored that may be NULL. */
-#define P2P_ASK(gpu, name, ...)                                                       \
+#define P2P_NVML_GPU(gpu, name, ...)                                                  \
     ((gpu) && (gpu)->handle ? P2P_NVML((gpu)->nvml, name, (gpu)->handle, __VA_ARGS__) \
                             : NVML_ERROR_NOT_FOUND)
 

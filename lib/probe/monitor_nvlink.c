@@ -50,7 +50,7 @@ static void read_fields(const p2p_monitored *gpu, unsigned id, const int *links,
     for (int i = 0; i < count; i++)
         fields[i] = (nvmlFieldValue_t){
             .fieldId = id, .scopeId = (unsigned)links[i], .nvmlReturn = NVML_ERROR_NOT_SUPPORTED};
-    nvmlReturn_t result = P2P_ASK(gpu, nvmlDeviceGetFieldValues, count, fields);
+    nvmlReturn_t result = P2P_NVML_GPU(gpu, nvmlDeviceGetFieldValues, count, fields);
     for (int i = 0; i < count; i++)
         values[i] = result == NVML_SUCCESS ? field_value(&fields[i]) : failure(result);
 }
@@ -74,7 +74,7 @@ static void read_states(const p2p_monitored *gpu, int count, int64_t *states)
             return;
     for (int link = 0; link < count; link++) {
         nvmlEnableState_t state;
-        nvmlReturn_t result = P2P_ASK(gpu, nvmlDeviceGetNvLinkState, (unsigned)link, &state);
+        nvmlReturn_t result = P2P_NVML_GPU(gpu, nvmlDeviceGetNvLinkState, (unsigned)link, &state);
         states[link] = result == NVML_SUCCESS ? state == NVML_FEATURE_ENABLED : failure(result);
     }
 }
@@ -105,7 +105,7 @@ static int find_active_links(p2p_monitored *gpu)
 static void follow_link(p2p_monitored *monitored, unsigned link, p2p_gpu *gpu)
 {
     nvmlIntNvLinkDeviceType_t type;
-    if (P2P_ASK(monitored, nvmlDeviceGetNvLinkRemoteDeviceType, link, &type) != NVML_SUCCESS)
+    if (P2P_NVML_GPU(monitored, nvmlDeviceGetNvLinkRemoteDeviceType, link, &type) != NVML_SUCCESS)
         type = NVML_NVLINK_DEVICE_TYPE_UNKNOWN;
     if (type == NVML_NVLINK_DEVICE_TYPE_IBMNPU) {
         gpu->c2c = 1;
@@ -114,7 +114,7 @@ static void follow_link(p2p_monitored *monitored, unsigned link, p2p_gpu *gpu)
     nvmlPciInfo_t far = {0};
     bool addressed =
         type != NVML_NVLINK_DEVICE_TYPE_SWITCH &&
-        P2P_ASK(monitored, nvmlDeviceGetNvLinkRemotePciInfo_v2, link, &far) == NVML_SUCCESS &&
+        P2P_NVML_GPU(monitored, nvmlDeviceGetNvLinkRemotePciInfo_v2, link, &far) == NVML_SUCCESS &&
         far.device <= 0x1f && (far.domain | far.bus | far.device) != 0;
     /* A virtual machine that hides its switches gives an empty or impossible address. */
     if (!addressed && type != NVML_NVLINK_DEVICE_TYPE_GPU) {
@@ -132,7 +132,8 @@ static void read_speed(const p2p_monitored *monitored, p2p_gpu *gpu)
     static const int generations[] = {P2P_UNKNOWN, 1, 2, 2, 3, 3, 4, 5, 6};
     int link = monitored->active_links[0];
     unsigned version;
-    if (P2P_ASK(monitored, nvmlDeviceGetNvLinkVersion, (unsigned)link, &version) == NVML_SUCCESS &&
+    if (P2P_NVML_GPU(monitored, nvmlDeviceGetNvLinkVersion, (unsigned)link, &version) ==
+            NVML_SUCCESS &&
         version < P2P_COUNT(generations))
         gpu->nvlink_version = generations[version];
     int64_t speed_mbs = read_field(monitored, NVML_FI_DEV_NVLINK_GET_SPEED, link);
@@ -181,8 +182,8 @@ static int64_t sum_counter(const p2p_monitored *gpu, unsigned id, nvmlNvLinkErro
     sum = 0;
     for (int i = 0; i < gpu->active_count && sum != P2P_UNKNOWN; i++) {
         unsigned long long value;
-        nvmlReturn_t result = P2P_ASK(gpu, nvmlDeviceGetNvLinkErrorCounter,
-                                      (unsigned)gpu->active_links[i], counter, &value);
+        nvmlReturn_t result = P2P_NVML_GPU(gpu, nvmlDeviceGetNvLinkErrorCounter,
+                                           (unsigned)gpu->active_links[i], counter, &value);
         sum = result == NVML_SUCCESS ? add(sum, (int64_t)value) : P2P_UNKNOWN;
     }
     return sum;
@@ -192,7 +193,7 @@ p2p_counters p2p_monitor_counters(const p2p_monitored *gpu)
 {
     p2p_counters counters = {P2P_UNKNOWN, P2P_UNKNOWN, P2P_UNKNOWN};
     unsigned replays;
-    if (P2P_ASK(gpu, nvmlDeviceGetPcieReplayCounter, &replays) == NVML_SUCCESS)
+    if (P2P_NVML_GPU(gpu, nvmlDeviceGetPcieReplayCounter, &replays) == NVML_SUCCESS)
         counters.pcie_replays = replays;
     if (!gpu || gpu->active_count == 0)
         return counters;

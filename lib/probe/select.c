@@ -82,7 +82,7 @@ static p2p_status mark_list(const p2p_machine *machine, const char *list, bool *
     return P2P_OK;
 }
 
-/* What a list leaves out is excluded even if it is unavailable: it is not missed. */
+/* An unavailable GPU that the user left out counts as excluded, so that no finding reports it. */
 static void exclude(p2p_gpu *gpu, const char *reason)
 {
     if (gpu->state != P2P_GPU_USED && gpu->state != P2P_GPU_UNAVAILABLE)
@@ -130,7 +130,7 @@ static bool reach_each_other(const p2p_machine *machine, int a, int b)
 }
 
 /* Names a member that the GPU cannot reach: there is one, or the clique would be larger. */
-static void exclude_outsider(p2p_machine *machine, int slot, const bool *chosen)
+static void exclude_unreachable(p2p_machine *machine, int slot, const bool *chosen)
 {
     int member = 0;
     while (!chosen[member] || reach_each_other(machine, slot, member))
@@ -156,7 +156,7 @@ static p2p_status keep_peers(p2p_machine *machine)
     free(joined);
     for (int slot = 0; slot < count && status == P2P_OK; slot++)
         if (machine->gpus[slot].state == P2P_GPU_USED && !chosen[slot])
-            exclude_outsider(machine, slot, chosen);
+            exclude_unreachable(machine, slot, chosen);
     return status;
 }
 

@@ -1,4 +1,4 @@
-/* A set's life, its members, their threads and their host memory. */
+/* Opening and closing a device set; the threads and host memory of its GPUs. */
 #include "probe/cuda.h"
 #include "probe/device.h"
 #include "probe/os.h"
@@ -93,7 +93,7 @@ p2p_status p2p_set_near(p2p_set *set, int device, p2p_member_work *work, void *a
 {
     /* Bound first, so that a new context's own host memory is near too. */
     hwloc_cpuset_t former = bind_to(set, set->slots[device].cpus);
-    if (!former) /* which costs speed at worst */
+    if (!former) /* an unbound thread is only slower */
         set->machine.gpus[device].cpus[0] = '\0';
     p2p_context saved;
     p2p_status status = p2p_context_enter(device, &saved);
@@ -140,12 +140,12 @@ static p2p_status require_member(const p2p_set *set)
 {
     if (p2p_set_size(set) > 0)
         return P2P_OK;
-    int blamed = 0; /* a GPU that was wanted says more than one that was not */
+    int named = 0; /* in the message: preferably a GPU that the user asked for */
     for (int device = set->device_count - 1; device >= 0; device--)
         if (set->machine.gpus[device].state != P2P_GPU_EXCLUDED)
-            blamed = device;
-    return p2p_fail(P2P_ERR_NO_GPU, "no GPU is left to use (gpu%d: %s)", blamed,
-                    p2p_set_why_left_out(set, blamed));
+            named = device;
+    return p2p_fail(P2P_ERR_NO_GPU, "no GPU is left to use (gpu%d: %s)", named,
+                    p2p_set_why_left_out(set, named));
 }
 
 p2p_status p2p_set_probe(const p2p_selection *selection, p2p_set **set)
@@ -154,7 +154,7 @@ p2p_status p2p_set_probe(const p2p_selection *selection, p2p_set **set)
     if (!*set)
         return p2p_out_of_memory();
     p2p_status status = p2p_set_discover(*set);
-    if (!(*set)->machine.links) { /* not even what NVML knows is whole */
+    if (!(*set)->machine.links) { /* discovery stopped too early to describe anything */
         p2p_set_close(*set);
         *set = NULL;
         return status == P2P_OK ? P2P_ERR_MEMORY : status;

@@ -1,4 +1,5 @@
-/* The device set from the inside: its machine, its threads, its host memory and its health. */
+/* The internal interface of a device set: its machine, its threads, its host memory and its health.
+ */
 #ifndef P2P_PROBE_SET_H
 #define P2P_PROBE_SET_H
 
@@ -49,7 +50,7 @@ void p2p_set_read_under_load(p2p_set *set, int device);
 /* The `after` counters, other processes again, and whether a GPU has been lost meanwhile. */
 void p2p_set_read_after(p2p_set *set);
 /* Load with no process in sight may be that of another container, or what is left of the last
- * job in NVML's average. If a member shows such load, this rests for P2P_REST_NS and reads
+ * job in NVML's average. If a member shows such load, this sleeps for P2P_REST_NS and reads
  * again. */
 #define P2P_REST_NS INT64_C(1200000000)
 void p2p_set_confirm_load(p2p_set *set);

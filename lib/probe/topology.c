@@ -230,16 +230,16 @@ static bool is_unaccounted_gpu(hwloc_obj_t device, const p2p_machine *machine)
 
 void p2p_topology_identify_lost(hwloc_topology_t topology, p2p_machine *machine)
 {
-    p2p_gpu *nameless = NULL;
+    p2p_gpu *unidentified = NULL;
     for (size_t slot = 0; slot < machine->gpu_count; slot++) {
         if (machine->gpus[slot].info.pci[0])
             continue;
-        if (nameless)
+        if (unidentified)
             return;
-        nameless = &machine->gpus[slot];
+        unidentified = &machine->gpus[slot];
     }
     hwloc_obj_t found = NULL;
-    for (hwloc_obj_t device = hwloc_get_next_pcidev(topology, NULL); device && nameless;
+    for (hwloc_obj_t device = hwloc_get_next_pcidev(topology, NULL); device && unidentified;
          device = hwloc_get_next_pcidev(topology, device)) {
         if (!is_unaccounted_gpu(device, machine))
             continue;
@@ -248,5 +248,5 @@ void p2p_topology_identify_lost(hwloc_topology_t topology, p2p_machine *machine)
         found = device;
     }
     if (found)
-        format_address(&found->attr->pcidev, nameless->info.pci);
+        format_address(&found->attr->pcidev, unidentified->info.pci);
 }

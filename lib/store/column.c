@@ -51,16 +51,16 @@ p2p_cell p2p_column_get(const p2p_column *column, const void *line, const p2p_ma
 }
 
 /* One file being read. */
-typedef struct reading {
+typedef struct open_file {
     const p2p_reader *reader;
     p2p_csv csv;
     size_t header_cells;
     int cell_of[P2P_CSV_MAX_CELLS]; /* by column; P2P_UNKNOWN if the file lacks it */
     bool named[P2P_CSV_MAX_CELLS];  /* by cell: the header has a name there */
     bool adds_hosts;
-} reading;
+} open_file;
 
-static p2p_status parse_real(const reading *r, const char *text, double *real)
+static p2p_status parse_real(const open_file *r, const char *text, double *real)
 {
     *real = NAN;
     if (!*text || p2p_parse_number(text, r->csv.decimal_mark, real))
@@ -76,7 +76,7 @@ static p2p_status parse_real(const reading *r, const char *text, double *real)
                                    "mark, or with a fourth decimal");
 }
 
-static p2p_status set_real(const reading *r, const p2p_column *column, const char *text,
+static p2p_status set_real(const open_file *r, const p2p_column *column, const char *text,
                            void *field)
 {
     double real;
@@ -90,7 +90,7 @@ static p2p_status set_real(const reading *r, const p2p_column *column, const cha
     return P2P_OK;
 }
 
-static p2p_status parse_integer(const reading *r, const char *text, int64_t *integer)
+static p2p_status parse_integer(const open_file *r, const char *text, int64_t *integer)
 {
     /* Plain digits do not go through a double, which would round a large counter. */
     const char *end = text;
@@ -106,7 +106,7 @@ static p2p_status parse_integer(const reading *r, const char *text, int64_t *int
     return P2P_OK;
 }
 
-static p2p_status set_integer(const reading *r, const p2p_column *column, const char *text,
+static p2p_status set_integer(const open_file *r, const p2p_column *column, const char *text,
                               void *field)
 {
     int64_t integer = column->type == P2P_COLUMN_COUNT ? 0 : P2P_UNKNOWN;
@@ -154,12 +154,12 @@ static void copy_text(char *field, size_t size, const char *text)
         p2p_text(field, size, "%s", text);
 }
 
-static p2p_status set_host(const reading *r, const char *text, p2p_endpoint *end)
+static p2p_status set_host(const open_file *r, const char *text, p2p_endpoint *end)
 {
     p2p_machine *machine = r->reader->machine;
-    bool placeless = end->kind == P2P_END_NONE || (end->kind == P2P_END_ALL && !*text);
+    bool no_host = end->kind == P2P_END_NONE || (end->kind == P2P_END_ALL && !*text);
     /* With one host there is nothing to tell apart, so a user may rename it in any file. */
-    if (placeless || (machine->host_count == 1 && !r->adds_hosts))
+    if (no_host || (machine->host_count == 1 && !r->adds_hosts))
         return P2P_OK;
     char name[sizeof machine->hosts->name];
     copy_text(name, sizeof name, text);
@@ -172,7 +172,7 @@ static p2p_status set_host(const reading *r, const char *text, p2p_endpoint *end
 }
 
 /* An error's message continues "<column> '<text>' ". */
-static p2p_status set_field(const reading *r, const p2p_column *column, const char *text)
+static p2p_status set_field(const open_file *r, const p2p_column *column, const char *text)
 {
     void *field = (char *)r->reader->line + column->offset;
     switch (column->type) {
@@ -239,7 +239,7 @@ static p2p_status check_unknown_column(const p2p_reader *reader, const char *cel
     return p2p_fail(P2P_ERR_INPUT, "column '%.60s' is none of %s, note", cell, choices);
 }
 
-static p2p_status take_header(reading *r)
+static p2p_status take_header(open_file *r)
 {
     const p2p_reader *reader = r->reader;
     r->header_cells = r->csv.cell_count;
@@ -261,7 +261,7 @@ static p2p_status take_header(reading *r)
     return P2P_OK;
 }
 
-static p2p_status check_shape(const reading *r)
+static p2p_status check_shape(const open_file *r)
 {
     const p2p_csv *csv = &r->csv;
     if (!r->reader->typed && csv->unterminated && csv->cell_count < r->header_cells)
@@ -275,7 +275,7 @@ static p2p_status check_shape(const reading *r)
     return P2P_OK;
 }
 
-static p2p_status take_line(const reading *r)
+static p2p_status take_line(const open_file *r)
 {
     const p2p_reader *reader = r->reader;
     P2P_TRY(check_shape(r));
@@ -293,7 +293,7 @@ static p2p_status take_line(const reading *r)
     return reader->take(reader->line, reader->context);
 }
 
-static p2p_status take_all(reading *r)
+static p2p_status take_all(open_file *r)
 {
     p2p_status status = take_header(r);
     for (size_t lines = 0; status == P2P_OK; lines++) {
@@ -310,7 +310,7 @@ static p2p_status take_all(reading *r)
 
 p2p_status p2p_read_lines(const char *path, const p2p_reader *reader)
 {
-    reading r = {.reader = reader, .adds_hosts = reader->machine->host_count == 0};
+    open_file r = {.reader = reader, .adds_hosts = reader->machine->host_count == 0};
     p2p_status status = p2p_csv_open(&r.csv, path, knows_column, reader);
     r.csv.comments = reader->typed;
     if (status == P2P_OK)

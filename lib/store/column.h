@@ -33,7 +33,7 @@ p2p_cell p2p_column_get(const p2p_column *column, const void *line, const p2p_ma
                         p2p_label *scratch);
 
 /* Takes a line that has been read. Its error gets the file and line number put in front. */
-typedef p2p_status p2p_line_taker(void *line, void *context);
+typedef p2p_status p2p_line_handler(void *line, void *context);
 
 typedef struct p2p_reader {
     const p2p_column *columns;
@@ -44,7 +44,7 @@ typedef struct p2p_reader {
     bool typed;
     p2p_machine *machine; /* whose hosts the lines name; if it has none yet, they are added */
     void *line;           /* room for one */
-    p2p_line_taker *take;
+    p2p_line_handler *take;
     void *context;
 } p2p_reader;
 

@@ -87,17 +87,17 @@ p2p_status p2p_make_parents(char *path)
 p2p_status p2p_save_file(const char *dir, const char *name, p2p_file_writer *write_to,
                          const void *content)
 {
-    p2p_file_name path, draft;
+    p2p_file_name path, temporary;
     if (*dir == '\0' || strlen(dir) + strlen(name) + sizeof "/.part" > sizeof path.text)
         return p2p_fail(P2P_ERR_USAGE, "the folder's name is empty or too long");
     P2P_TEXT(path.text, "%s/%s", dir, name);
-    P2P_TEXT(draft.text, "%s.part", path.text);
+    P2P_TEXT(temporary.text, "%s.part", path.text);
     P2P_TRY(p2p_make_parents(path.text));
-    FILE *out = fopen(draft.text, "we");
+    FILE *out = fopen(temporary.text, "we");
     bool written = out && write_to(out, content) == P2P_OK && !ferror(out);
-    if (out && fclose(out) == 0 && written && rename(draft.text, path.text) == 0)
+    if (out && fclose(out) == 0 && written && rename(temporary.text, path.text) == 0)
         return P2P_OK;
     p2p_set_error("cannot write %s: %s", path.text, strerror(errno));
-    unlink(draft.text);
+    unlink(temporary.text);
     return P2P_ERR_OUTPUT;
 }

@@ -14,7 +14,7 @@
 #define MAX_NAME_TRIES 10000
 #define MAX_RUNS 200000
 
-static bool has_sheet(const char *dir, p2p_csv_table_id id)
+static bool has_file(const char *dir, p2p_csv_table_id id)
 {
     p2p_file_name path;
     struct stat info;
@@ -31,14 +31,15 @@ static bool write_and_close(FILE *out, const p2p_run *run, p2p_csv_table_id id)
     return fclose(out) == 0 && written;
 }
 
-/* The claim is the run.csv of an empty run, so a process killed at once still leaves a run. */
+/* A folder is claimed by creating the run.csv of an empty run, so that even a process that is
+ * killed at once leaves a readable run. */
 static p2p_status claim(const char *dir, bool *taken)
 {
     p2p_file_name path;
     *taken = false;
     P2P_TRY(p2p_csv_table_path(&path, dir, P2P_CSV_RUN));
     for (p2p_csv_table_id id = 0; id < P2P_CSV_COUNT; id++) {
-        *taken = has_sheet(dir, id);
+        *taken = has_file(dir, id);
         if (*taken)
             return p2p_fail(P2P_ERR_USAGE, "%s already holds %s (%s.csv); choose another folder",
                             dir, id == P2P_CSV_RUN ? "a run" : "a file that a run would replace",
@@ -109,43 +110,43 @@ void p2p_folder_release(const char *dir)
     p2p_file_name path;
     char error[P2P_ERROR_MAX];
     P2P_TEXT(error, "%s", p2p_last_error());
-    if (!has_sheet(dir, P2P_CSV_RESULTS) && p2p_csv_table_path(&path, dir, P2P_CSV_RUN) == P2P_OK) {
+    if (!has_file(dir, P2P_CSV_RESULTS) && p2p_csv_table_path(&path, dir, P2P_CSV_RUN) == P2P_OK) {
         unlink(path.text);
         rmdir(dir);
     }
     p2p_set_error("%s", error);
 }
 
-typedef struct draft {
+typedef struct temp_file {
     p2p_file_name path;
     char temporary[sizeof(p2p_file_name) + sizeof ".part"];
-} draft;
+} temp_file;
 
-static p2p_status name_draft(draft *d, const char *dir, p2p_csv_table_id id)
+static p2p_status name_temp_file(temp_file *d, const char *dir, p2p_csv_table_id id)
 {
     P2P_TRY(p2p_csv_table_path(&d->path, dir, id));
     P2P_TEXT(d->temporary, "%s.part", d->path.text);
     return P2P_OK;
 }
 
-static p2p_status cannot_save(const draft *d)
+static p2p_status cannot_save(const temp_file *d)
 {
     return p2p_fail(P2P_ERR_OUTPUT, "cannot write %s: %s", d->path.text, strerror(errno));
 }
 
-static p2p_status write_draft(const p2p_run *run, const char *dir, p2p_csv_table_id id)
+static p2p_status write_temp_file(const p2p_run *run, const char *dir, p2p_csv_table_id id)
 {
-    draft d;
-    P2P_TRY(name_draft(&d, dir, id));
+    temp_file d;
+    P2P_TRY(name_temp_file(&d, dir, id));
     FILE *out = fopen(d.temporary, "we");
     return out && write_and_close(out, run, id) ? P2P_OK : cannot_save(&d);
 }
 
-/* Puts the draft in place; a file that is no longer `wanted` goes instead. */
-static p2p_status publish_draft(const char *dir, p2p_csv_table_id id, bool wanted)
+/* Renames the temporary file into place, or deletes a file that is no longer `wanted`. */
+static p2p_status replace_file(const char *dir, p2p_csv_table_id id, bool wanted)
 {
-    draft d;
-    P2P_TRY(name_draft(&d, dir, id));
+    temp_file d;
+    P2P_TRY(name_temp_file(&d, dir, id));
     if (wanted ? rename(d.temporary, d.path.text) != 0 : unlink(d.path.text) && errno != ENOENT)
         return cannot_save(&d);
     return P2P_OK;
@@ -160,14 +161,14 @@ p2p_status p2p_folder_save(const p2p_run *run, const char *dir)
         wanted[id] =
             p2p_csv_tables[id].always || p2p_csv_table_line_count(&p2p_csv_tables[id], run) > 0;
         if (wanted[id])
-            status = write_draft(run, dir, id);
+            status = write_temp_file(run, dir, id);
     }
     /* In the order of reading, so that no file refers to what is not there yet; run.csv last. */
     for (int i = 1; i <= P2P_CSV_COUNT && status == P2P_OK; i++)
-        status = publish_draft(dir, i % P2P_CSV_COUNT, wanted[i % P2P_CSV_COUNT]);
-    draft d;
+        status = replace_file(dir, i % P2P_CSV_COUNT, wanted[i % P2P_CSV_COUNT]);
+    temp_file d;
     for (p2p_csv_table_id id = 0; id < P2P_CSV_COUNT && status != P2P_OK; id++)
-        if (name_draft(&d, dir, id) == P2P_OK)
+        if (name_temp_file(&d, dir, id) == P2P_OK)
             unlink(d.temporary);
     return status;
 }
@@ -175,7 +176,7 @@ p2p_status p2p_folder_save(const p2p_run *run, const char *dir)
 /* One that has lost either file still counts, so that loading it says what is wrong. */
 static bool is_run(const char *dir)
 {
-    return has_sheet(dir, P2P_CSV_RUN) || has_sheet(dir, P2P_CSV_RESULTS);
+    return has_file(dir, P2P_CSV_RUN) || has_file(dir, P2P_CSV_RESULTS);
 }
 
 static p2p_status add_runs_in(DIR *folder, const char *path, p2p_strings *dirs)
@@ -190,7 +191,7 @@ static p2p_status add_runs_in(DIR *folder, const char *path, p2p_strings *dirs)
             return p2p_fail(P2P_ERR_INPUT, "%s: more than the limit of %d runs", path, MAX_RUNS);
         if (asprintf(&dir, "%s%s%s", path, slash, entry->d_name) < 0)
             return p2p_out_of_memory();
-        /* A folder that may not be opened is somebody's run too: it must not go unnoticed. */
+        /* An unreadable folder may hold a run. It is listed, so that loading reports it. */
         if (is_run(dir) || (errno == EACCES && strcmp(entry->d_name, "lost+found") != 0))
             P2P_TRY(p2p_strings_take(dirs, dir));
         else

@@ -78,11 +78,11 @@ static p2p_status take_limit(void *line, void *context)
 
 p2p_status p2p_limits_load(const char *path, p2p_run *run)
 {
-    const p2p_csv_table *sheet = &p2p_csv_tables[P2P_CSV_LIMITS];
+    const p2p_csv_table *table = &p2p_csv_tables[P2P_CSV_LIMITS];
     size_t before = run->limit_count;
-    p2p_status status = p2p_read_lines(path, &(p2p_reader){.columns = sheet->columns,
-                                                           .column_count = sheet->column_count,
-                                                           .max_lines = sheet->max_lines,
+    p2p_status status = p2p_read_lines(path, &(p2p_reader){.columns = table->columns,
+                                                           .column_count = table->column_count,
+                                                           .max_lines = table->max_lines,
                                                            .typed = true,
                                                            .machine = &run->machine,
                                                            .line = &(p2p_limit){0},

@@ -11,19 +11,19 @@
 #include <sys/stat.h>
 
 /* A row's number in results.csv, and where it is in the run. */
-typedef struct place {
+typedef struct row_position {
     int number;
     size_t index;
-} place;
+} row_position;
 
 typedef struct loader {
     p2p_run *run;
     const char *dir;
-    p2p_csv_table_id sheet; /* the one being read */
-    size_t promised[P2P_CSV_COUNT], found[P2P_CSV_COUNT];
+    p2p_csv_table_id current;                             /* the file being read */
+    size_t expected[P2P_CSV_COUNT], found[P2P_CSV_COUNT]; /* lines, by run.csv and in fact */
     bool has_format, has_source, has_verdict;
-    place *places; /* one for each row; in the order of both once results.csv is read */
-    size_t place_count;
+    row_position *positions; /* one for each row; in the order of both once results.csv is read */
+    size_t position_count;
     char damage[200]; /* the first sign that the run is not whole */
 } loader;
 
@@ -64,7 +64,8 @@ static p2p_status parse_choice(const p2p_fact_line *line, const char *const *nam
     return P2P_OK;
 }
 
-/* Facts are text, but those that programs read are put back as a spreadsheet found them. */
+/* Facts are text, but a spreadsheet reformats numbers and "yes". Those that we read are restored.
+ */
 static p2p_status take_plain_fact(p2p_run *run, const p2p_fact_line *line)
 {
     static const char *const numeric[] = {P2P_FACT_MEASURE_SECONDS, P2P_FACT_EXPECT_GPUS,
@@ -112,7 +113,7 @@ static p2p_status take_fact(loader *l, void *data)
     size_t prefix = strlen(P2P_KEY_ROWS);
     for (int id = 0; id < P2P_CSV_COUNT && strncmp(key.text, P2P_KEY_ROWS, prefix) == 0; id++)
         if (strcmp(key.text + prefix, p2p_csv_tables[id].name) == 0)
-            return parse_count(line, &l->promised[id]);
+            return parse_count(line, &l->expected[id]);
     return take_plain_fact(l->run, line);
 }
 
@@ -157,7 +158,7 @@ static p2p_status take_device(loader *l, void *data)
     return P2P_OK;
 }
 
-/* Readers of a run may take it that each GPU of a row has a slot. */
+/* Other code assumes that every GPU named by a row is in the machine's list. */
 static p2p_status ensure_gpu(loader *l, p2p_endpoint end)
 {
     p2p_machine *machine = &l->run->machine;
@@ -174,8 +175,8 @@ static p2p_status check_result(loader *l, p2p_result_line *line)
     if (line->unit >= 0 && line->unit != (int)unit)
         return p2p_fail(P2P_ERR_INPUT, "%s is measured in %s, not %s", row->test->name,
                         p2p_unit_names[unit], p2p_unit_names[line->unit]);
-    /* While the first save is under way, run.csv is still that of the claim. */
-    if (l->run->row_count == 0 && l->promised[P2P_CSV_RESULTS] == 0)
+    /* During the first save, run.csv is still the placeholder that reserved the folder. */
+    if (l->run->row_count == 0 && l->expected[P2P_CSV_RESULTS] == 0)
         l->run->source = (p2p_source)line->source;
     if (line->source != (int)l->run->source)
         return p2p_fail(P2P_ERR_INPUT, "source is %s here, but %s in run.csv",
@@ -198,21 +199,21 @@ static p2p_status take_result(loader *l, void *data)
     P2P_TRY(ensure_gpu(l, line->row.src));
     P2P_TRY(ensure_gpu(l, line->row.dst));
     P2P_TRY(ensure_gpu(l, line->row.executor));
-    place *where = P2P_APPEND(l->places, l->place_count);
+    row_position *where = P2P_APPEND(l->positions, l->position_count);
     p2p_row *row = where ? P2P_APPEND(l->run->rows, l->run->row_count) : NULL;
     if (!row)
         return P2P_ERR_MEMORY;
     size_t index = l->run->row_count - 1;
-    *where = (place){line->number < 0 ? (int)index + 1 : line->number, index};
+    *where = (row_position){line->number < 0 ? (int)index + 1 : line->number, index};
     *row = line->row;
     for (int i = 0; i < P2P_PERCENTILE_COUNT; i++)
         row->distribution[i] = NAN;
     return P2P_OK;
 }
 
-static int compare_places(const void *a, const void *b)
+static int by_row_number(const void *a, const void *b)
 {
-    const place *first = a, *second = b;
+    const row_position *first = a, *second = b;
     return (first->number > second->number) - (first->number < second->number);
 }
 
@@ -221,20 +222,21 @@ static p2p_status restore_order(loader *l)
 {
     p2p_run *run = l->run;
     size_t sorted = 1;
-    while (sorted < l->place_count && l->places[sorted - 1].number < l->places[sorted].number)
+    while (sorted < l->position_count &&
+           l->positions[sorted - 1].number < l->positions[sorted].number)
         sorted++;
-    if (sorted >= l->place_count)
+    if (sorted >= l->position_count)
         return P2P_OK;
     p2p_row *rows = malloc(run->row_count * sizeof *rows);
     if (!rows)
         return p2p_out_of_memory();
     memcpy(rows, run->rows, run->row_count * sizeof *rows);
-    qsort(l->places, l->place_count, sizeof *l->places, compare_places);
-    for (size_t i = 0; i < l->place_count; i++) {
-        run->rows[i] = rows[l->places[i].index];
-        l->places[i].index = i;
-        if (i > 0 && l->places[i].number == l->places[i - 1].number)
-            NOTE_DAMAGE(l, "results.csv has row %d twice", l->places[i].number);
+    qsort(l->positions, l->position_count, sizeof *l->positions, by_row_number);
+    for (size_t i = 0; i < l->position_count; i++) {
+        run->rows[i] = rows[l->positions[i].index];
+        l->positions[i].index = i;
+        if (i > 0 && l->positions[i].number == l->positions[i - 1].number)
+            NOTE_DAMAGE(l, "results.csv has row %d twice", l->positions[i].number);
     }
     free(rows);
     return P2P_OK;
@@ -308,9 +310,10 @@ static p2p_status take_reading(loader *l, void *data)
 /* NULL if its row has been deleted, or a kill left files from two saves. */
 static p2p_row *row_of(const loader *l, const p2p_detail_line *line)
 {
-    const place key = {.number = line->number};
-    const place *where =
-        l->places ? bsearch(&key, l->places, l->place_count, sizeof key, compare_places) : NULL;
+    const row_position key = {.number = line->number};
+    const row_position *where =
+        l->positions ? bsearch(&key, l->positions, l->position_count, sizeof key, by_row_number)
+                     : NULL;
     p2p_row *row = where ? &l->run->rows[where->index] : NULL;
     bool same = row && row->test == line->test && p2p_endpoint_equal(row->src, line->src) &&
                 p2p_endpoint_equal(row->dst, line->dst);
@@ -342,7 +345,7 @@ static p2p_status take_soak_sample(loader *l, void *line)
     return take_sample(l, line);
 }
 
-static p2p_status (*const takers[P2P_CSV_COUNT])(loader *, void *) = {
+static p2p_status (*const line_handlers[P2P_CSV_COUNT])(loader *, void *) = {
     [P2P_CSV_RUN] = take_fact,       [P2P_CSV_HOSTS] = take_host,
     [P2P_CSV_DEVICES] = take_device, [P2P_CSV_RESULTS] = take_result,
     [P2P_CSV_LINKS] = take_link,     [P2P_CSV_FINDINGS] = take_finding,
@@ -354,17 +357,17 @@ static p2p_status (*const takers[P2P_CSV_COUNT])(loader *, void *) = {
 static p2p_status take_line(void *line, void *context)
 {
     loader *l = context;
-    l->found[l->sheet]++;
-    return takers[l->sheet](l, line);
+    l->found[l->current]++;
+    return line_handlers[l->current](l, line);
 }
 
-static p2p_status load_sheet(loader *l, p2p_csv_table_id id)
+static p2p_status load_table(loader *l, p2p_csv_table_id id)
 {
     p2p_file_name path;
     struct stat info;
     P2P_TRY(p2p_csv_table_path(&path, l->dir, id));
     if (stat(path.text, &info) != 0) {
-        bool needed = id == P2P_CSV_RUN || (id == P2P_CSV_RESULTS && l->promised[id] > 0);
+        bool needed = id == P2P_CSV_RUN || (id == P2P_CSV_RESULTS && l->expected[id] > 0);
         if (errno == ENOENT && !needed)
             return P2P_OK;
         return p2p_fail(P2P_ERR_INPUT, "%s: %s", path.text, strerror(errno));
@@ -384,11 +387,11 @@ static p2p_status load_sheet(loader *l, p2p_csv_table_id id)
         p2p_limit limit;
     } line;
     memset(&line, 0, sizeof line);
-    const p2p_csv_table *sheet = &p2p_csv_tables[id];
-    l->sheet = id;
-    return p2p_read_lines(path.text, &(p2p_reader){.columns = sheet->columns,
-                                                   .column_count = sheet->column_count,
-                                                   .max_lines = sheet->max_lines,
+    const p2p_csv_table *table = &p2p_csv_tables[id];
+    l->current = id;
+    return p2p_read_lines(path.text, &(p2p_reader){.columns = table->columns,
+                                                   .column_count = table->column_count,
+                                                   .max_lines = table->max_lines,
                                                    .machine = &l->run->machine,
                                                    .line = &line,
                                                    .take = take_line,
@@ -410,12 +413,12 @@ static p2p_status mark_damage(loader *l)
 {
     p2p_run *run = l->run;
     for (int id = 0; id < P2P_CSV_COUNT; id++)
-        if (l->found[id] < l->promised[id])
+        if (l->found[id] < l->expected[id])
             NOTE_DAMAGE(l, "%s.csv has %zu of its %zu rows", p2p_csv_tables[id].name, l->found[id],
-                        l->promised[id]);
+                        l->expected[id]);
     if (!l->damage[0])
         return P2P_OK;
-    if (run->verdict <= P2P_VERDICT_INCOMPLETE) {
+    if (!p2p_verdict_is_failure(run->verdict)) {
         run->verdict = P2P_VERDICT_INCOMPLETE;
         P2P_TEXT(run->summary, "INCOMPLETE: the saved run is damaged: %s", l->damage);
     }
@@ -423,11 +426,11 @@ static p2p_status mark_damage(loader *l)
     return p2p_run_set_fact(run, P2P_FACT_STOPPED, "the saved run is damaged: %s", l->damage);
 }
 
-static p2p_status load_sheets(loader *l, bool with_samples)
+static p2p_status load_tables(loader *l, bool with_samples)
 {
     for (p2p_csv_table_id id = 0; id < P2P_CSV_COUNT; id++) {
-        if (takers[id] && (id != P2P_CSV_SAMPLES || with_samples))
-            P2P_TRY(load_sheet(l, id));
+        if (line_handlers[id] && (id != P2P_CSV_SAMPLES || with_samples))
+            P2P_TRY(load_table(l, id));
         if (id == P2P_CSV_RUN)
             P2P_TRY(check_facts(l));
         if (id == P2P_CSV_RESULTS)
@@ -440,8 +443,8 @@ static p2p_status load(const char *dir, bool with_samples, p2p_run *run)
 {
     p2p_run_init(run, P2P_SOURCE_HARDWARE);
     loader l = {.run = run, .dir = dir};
-    p2p_status status = load_sheets(&l, with_samples);
-    free(l.places);
+    p2p_status status = load_tables(&l, with_samples);
+    free(l.positions);
     if (status != P2P_OK)
         p2p_run_free(run);
     return status;

@@ -228,12 +228,12 @@ static void each_fact(const p2p_run *run, p2p_line_visitor *visit, void *context
     visit(&(p2p_fact_line){P2P_KEY_SUMMARY, run->summary}, context);
     for (size_t i = 0; i < run->fact_count; i++)
         visit(&(p2p_fact_line){run->facts[i].key, run->facts[i].value}, context);
-    for (const p2p_csv_table *sheet = p2p_csv_tables; sheet < p2p_csv_tables + P2P_CSV_COUNT;
-         sheet++) {
-        if (!sheet->evidence)
+    for (const p2p_csv_table *table = p2p_csv_tables; table < p2p_csv_tables + P2P_CSV_COUNT;
+         table++) {
+        if (!table->evidence)
             continue;
-        P2P_TEXT(key.text, P2P_KEY_ROWS "%s", sheet->name);
-        P2P_TEXT(value.text, "%zu", p2p_csv_table_line_count(sheet, run));
+        P2P_TEXT(key.text, P2P_KEY_ROWS "%s", table->name);
+        P2P_TEXT(value.text, "%zu", p2p_csv_table_line_count(table, run));
         visit(&(p2p_fact_line){key.text, value.text}, context);
     }
     /* Last, so that a file that is cut short has no verdict. */
@@ -363,24 +363,27 @@ static void each_test(const p2p_run *run, p2p_line_visitor *visit, void *context
     }
 }
 
-#define SHEET(title, table, each, most)                                                         \
-    .name = (title), .columns = (table), .column_count = P2P_COUNT(table), .each_line = (each), \
+#define TABLE(title, list, each, most)                                                        \
+    .name = (title), .columns = (list), .column_count = P2P_COUNT(list), .each_line = (each), \
     .max_lines = (most)
 
 const p2p_csv_table p2p_csv_tables[P2P_CSV_COUNT] = {
-    {SHEET("run", run_columns, each_fact, 1000), .always = true},
-    {SHEET("hosts", host_columns, each_host, P2P_MAX_GPUS)},
-    {SHEET("devices", device_columns, each_device, P2P_MAX_GPUS), .always = true, .evidence = true},
-    {SHEET("results", result_columns, each_result, 1000000), .always = true, .evidence = true},
-    {SHEET("links", link_columns, each_link, 1 << 20), .always = true, .evidence = true},
-    {SHEET("findings", finding_columns, each_finding, 20000), .always = true},
-    {SHEET("curves", curve_columns, each_curve, 1000000)},
-    {SHEET("latency", latency_columns, each_distribution, 1000000)},
-    {SHEET("samples", sample_columns, each_sample, 10000000), .always = true},
-    {SHEET("soak", sample_columns, each_soak_sample, 10000000), .evidence = true},
-    {SHEET("health", health_columns, each_reading, 2000000), .evidence = true},
-    {SHEET("limits", limit_columns, each_limit, 10000), .evidence = true},
-    {SHEET("tests", test_columns, each_test, 0)},
+    [P2P_CSV_RUN] = {TABLE("run", run_columns, each_fact, 1000), .always = true},
+    [P2P_CSV_HOSTS] = {TABLE("hosts", host_columns, each_host, P2P_MAX_GPUS)},
+    [P2P_CSV_DEVICES] = {TABLE("devices", device_columns, each_device, P2P_MAX_GPUS),
+                         .always = true, .evidence = true},
+    [P2P_CSV_RESULTS] = {TABLE("results", result_columns, each_result, 1000000), .always = true,
+                         .evidence = true},
+    [P2P_CSV_LINKS] = {TABLE("links", link_columns, each_link, 1 << 20), .always = true,
+                       .evidence = true},
+    [P2P_CSV_FINDINGS] = {TABLE("findings", finding_columns, each_finding, 20000), .always = true},
+    [P2P_CSV_CURVES] = {TABLE("curves", curve_columns, each_curve, 1000000)},
+    [P2P_CSV_LATENCY] = {TABLE("latency", latency_columns, each_distribution, 1000000)},
+    [P2P_CSV_SAMPLES] = {TABLE("samples", sample_columns, each_sample, 10000000), .always = true},
+    [P2P_CSV_SOAK] = {TABLE("soak", sample_columns, each_soak_sample, 10000000), .evidence = true},
+    [P2P_CSV_HEALTH] = {TABLE("health", health_columns, each_reading, 2000000), .evidence = true},
+    [P2P_CSV_LIMITS] = {TABLE("limits", limit_columns, each_limit, 10000), .evidence = true},
+    [P2P_CSV_TESTS] = {TABLE("tests", test_columns, each_test, 0)},
 };
 
 static void count_line(const void *line, void *count)
@@ -389,16 +392,16 @@ static void count_line(const void *line, void *count)
     ++*(size_t *)count;
 }
 
-size_t p2p_csv_table_line_count(const p2p_csv_table *sheet, const p2p_run *run)
+size_t p2p_csv_table_line_count(const p2p_csv_table *table, const p2p_run *run)
 {
     size_t count = 0;
-    sheet->each_line(run, count_line, &count);
+    table->each_line(run, count_line, &count);
     return count;
 }
 
 typedef struct writer {
     FILE *out;
-    const p2p_csv_table *sheet;
+    const p2p_csv_table *table;
     const p2p_machine *machine;
 } writer;
 
@@ -406,16 +409,16 @@ static void write_line(const void *line, void *context)
 {
     const writer *w = context;
     p2p_label scratch;
-    for (size_t c = 0; c < w->sheet->column_count; c++)
-        p2p_csv_write(w->out, p2p_column_get(&w->sheet->columns[c], line, w->machine, &scratch),
-                      c + 1 == w->sheet->column_count);
+    for (size_t c = 0; c < w->table->column_count; c++)
+        p2p_csv_write(w->out, p2p_column_get(&w->table->columns[c], line, w->machine, &scratch),
+                      c + 1 == w->table->column_count);
 }
 
-void p2p_csv_table_write(FILE *out, const p2p_csv_table *sheet, const p2p_run *run)
+void p2p_csv_table_write(FILE *out, const p2p_csv_table *table, const p2p_run *run)
 {
-    for (size_t c = 0; c < sheet->column_count; c++)
-        p2p_csv_write(out, p2p_text_cell(sheet->columns[c].name), c + 1 == sheet->column_count);
-    sheet->each_line(run, write_line, &(writer){out, sheet, &run->machine});
+    for (size_t c = 0; c < table->column_count; c++)
+        p2p_csv_write(out, p2p_text_cell(table->columns[c].name), c + 1 == table->column_count);
+    table->each_line(run, write_line, &(writer){out, table, &run->machine});
 }
 
 p2p_status p2p_csv_table_path(p2p_file_name *path, const char *dir, p2p_csv_table_id id)

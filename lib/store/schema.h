@@ -79,7 +79,7 @@ typedef struct p2p_csv_table {
 } p2p_csv_table;
 extern const p2p_csv_table p2p_csv_tables[P2P_CSV_COUNT];
 
-/* The keys of run.csv that are not facts. P2P_KEY_ROWS comes before a sheet's name. */
+/* The keys of run.csv that are not facts. P2P_KEY_ROWS comes before a table's name. */
 #define P2P_KEY_FORMAT "format"
 #define P2P_KEY_SOURCE "source"
 #define P2P_KEY_VERDICT "verdict"
@@ -87,8 +87,8 @@ extern const p2p_csv_table p2p_csv_tables[P2P_CSV_COUNT];
 #define P2P_KEY_ROWS "rows_"
 
 p2p_status p2p_csv_table_path(p2p_file_name *path, const char *dir, p2p_csv_table_id id);
-size_t p2p_csv_table_line_count(const p2p_csv_table *sheet, const p2p_run *run);
+size_t p2p_csv_table_line_count(const p2p_csv_table *table, const p2p_run *run);
 /* Writes the header and every line. The caller checks the stream for errors. */
-void p2p_csv_table_write(FILE *out, const p2p_csv_table *sheet, const p2p_run *run);
+void p2p_csv_table_write(FILE *out, const p2p_csv_table *table, const p2p_run *run);
 
 #endif

@@ -107,7 +107,7 @@ static p2p_status parse_fields(char *text, const sim_machine *machine, sim_fault
 }
 
 /* Why the machine cannot have the fault; NULL if it can. */
-static const char *misfit(const sim_fault *fault, const sim_machine *machine)
+static const char *why_impossible(const sim_fault *fault, const sim_machine *machine)
 {
     int number = fault->number;
     if (fault->a == SIM_HOST && fault->b == SIM_HOST)
@@ -141,7 +141,7 @@ static p2p_status parse_fault(char *text, const sim_machine *machine, sim_fault 
     if (onset)
         P2P_TRY(p2p_parse_duration(onset, &seconds));
     fault->onset_ns = seconds * 1e9;
-    const char *problem = misfit(fault, machine);
+    const char *problem = why_impossible(fault, machine);
     return problem ? p2p_fail(P2P_ERR_INPUT, "%s", problem) : P2P_OK;
 }
 

@@ -292,7 +292,7 @@ static void every_field_survives(void **state)
     }
 }
 
-/* If this fails, give the new field a column in sheet.c and a value above. */
+/* If this fails, give the new field a column in table.c and a value above. */
 static void the_model_has_no_new_field(void **state)
 {
     (void)state;
