@@ -9,7 +9,8 @@ if(NOT CMAKE_CUDA_COMPILER)
 endif()
 enable_language(CUDA)
 
-add_library(p2p_kernels STATIC bandwidth.cu bulk.cu latency.cu gate.cu host.c)
+file(GLOB kernel_sources CONFIGURE_DEPENDS *.cu *.c)
+add_library(p2p_kernels STATIC ${kernel_sources})
 set_target_properties(p2p_kernels PROPERTIES CUDA_RUNTIME_LIBRARY None CUDA_STANDARD 17)
 # Without exceptions and guarded statics, the launchers need no C++ runtime.
 target_compile_options(p2p_kernels PRIVATE

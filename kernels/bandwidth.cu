@@ -24,10 +24,10 @@ static __global__ void __launch_bounds__(MAX_THREADS) store(p2p_span to)
     finish_writing(to);
 }
 
-/* A load leaves nothing behind to inspect, so it is compared in registers, in the shadow of the
- * loads still in flight. That is as fast as loading alone. */
+/* Loaded data is stored nowhere, so it is compared in registers while other loads are still in
+ * flight. That is as fast as loading alone. */
 static __global__ void __launch_bounds__(MAX_THREADS)
-    load(p2p_span from, uint64_t added, p2p_verify_counts *tally)
+    load(p2p_span from, uint64_t added, p2p_verify_counts *counts)
 {
     size_t vectors = from.bytes / sizeof(vector), tile = blockDim.x * DEPTH;
     for (size_t start = blockIdx.x * tile; start < vectors; start += gridDim.x * tile) {
@@ -42,10 +42,10 @@ static __global__ void __launch_bounds__(MAX_THREADS)
         for (int i = 0; i < DEPTH; i++) {
             size_t index = start + i * blockDim.x + threadIdx.x;
             if (index < vectors)
-                compare(seen[i], from.key, index, added, tally);
+                compare(seen[i], from.key, index, added, counts);
         }
     }
-    finish_reading(from, added, tally);
+    finish_reading(from, added, counts);
 }
 
 static unsigned threads_for(int sms)
@@ -60,15 +60,13 @@ static unsigned tiles_for(const p2p_span &span, int sms)
 
 cudaError_t p2p_launch_write(cudaStream_t stream, p2p_span to, int sms)
 {
-    store<<<tiles_for(to, sms), threads_for(sms), 0, stream>>>(to);
-    return cudaGetLastError();
+    return launch<store>(stream, tiles_for(to, sms), threads_for(sms), to);
 }
 
 cudaError_t p2p_launch_read(cudaStream_t stream, p2p_span from, uint64_t added, int sms,
-                            p2p_verify_counts *tally)
+                            p2p_verify_counts *counts)
 {
-    load<<<tiles_for(from, sms), threads_for(sms), 0, stream>>>(from, added, tally);
-    return cudaGetLastError();
+    return launch<load>(stream, tiles_for(from, sms), threads_for(sms), from, added, counts);
 }
 
 static __device__ __forceinline__ vector load_uncached(const vector *from)
@@ -81,11 +79,11 @@ static __device__ __forceinline__ vector load_uncached(const vector *from)
     return seen;
 }
 
-/* Each thread has one load and one store under way, so neither direction can run ahead and
+/* Each thread has one load and one store under path, so neither direction can run ahead and
  * starve the other. More in flight than the link needs is worse: it only lengthens the start and
  * the end of the kernel, when just one direction is busy. */
 static __global__ void load_and_store(p2p_span to, p2p_span from, unsigned passes,
-                                      p2p_verify_counts *tally)
+                                      p2p_verify_counts *counts)
 {
     size_t vectors = from.bytes / sizeof(vector);
     for (unsigned pass = 0; pass < passes; pass++) {
@@ -95,23 +93,22 @@ static __global__ void load_and_store(p2p_span to, p2p_span from, unsigned passe
             if (index < vectors) {
                 vector seen = load_uncached((const vector *)from.at + index);
                 __stcg((vector *)to.at + index, pattern_vector(to.key, index));
-                compare(seen, from.key, index, 0, tally);
+                compare(seen, from.key, index, 0, counts);
             }
         }
         finish_writing(to);
-        finish_reading(from, 0, tally);
+        finish_reading(from, 0, counts);
     }
 }
 
 cudaError_t p2p_launch_duplex(cudaStream_t stream, p2p_span to, p2p_span from, unsigned passes,
-                              size_t in_flight, p2p_verify_counts *tally)
+                              size_t in_flight, p2p_verify_counts *counts)
 {
     enum {
         SMALL_BLOCK = 64
     }; /* spreads even a small window over all SMs */
     unsigned grid = grid_for(min(from.bytes, in_flight), SMALL_BLOCK * sizeof(vector), 0);
-    load_and_store<<<grid, SMALL_BLOCK, 0, stream>>>(to, from, passes, tally);
-    return cudaGetLastError();
+    return launch<load_and_store>(stream, grid, SMALL_BLOCK, to, from, passes, counts);
 }
 
 /* Each row of the grid adds to every word, so different SMs contend for each and a lost update
@@ -133,8 +130,7 @@ cudaError_t p2p_launch_atomic_add(cudaStream_t stream, p2p_span to, unsigned tim
         CONTENDERS = 8
     };
     dim3 grid(grid_for(to.bytes, THREADS * 8, 0), min(times, (unsigned)CONTENDERS));
-    add_atomically<<<grid, THREADS, 0, stream>>>(to, times);
-    return cudaGetLastError();
+    return launch<add_atomically>(stream, grid, THREADS, to, times);
 }
 
 static __global__ void multicast(p2p_span to)
@@ -156,11 +152,6 @@ static __global__ void multicast(p2p_span to)
 
 cudaError_t p2p_launch_multicast(cudaStream_t stream, p2p_span to)
 {
-    multicast<<<grid_for(to.bytes, MAX_THREADS * sizeof(vector), 0), MAX_THREADS, 0, stream>>>(to);
-    return cudaGetLastError();
-}
-
-cudaError_t p2p_preload_bandwidth(void)
-{
-    return preload(store, load, load_and_store, add_atomically, multicast);
+    return launch<multicast>(stream, grid_for(to.bytes, MAX_THREADS * sizeof(vector), 0),
+                             MAX_THREADS, to);
 }

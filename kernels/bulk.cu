@@ -32,7 +32,8 @@ static __device__ __forceinline__ void fence_for_copy_unit(void)
 }
 #endif
 
-static __global__ void __launch_bounds__(THREADS) bulk_read(p2p_span from, p2p_verify_counts *tally)
+static __global__ void __launch_bounds__(THREADS)
+    bulk_read(p2p_span from, p2p_verify_counts *counts)
 {
 #if __CUDA_ARCH__ >= 900
     __shared__ alignas(128) vector tile[TILE_VECTORS];
@@ -60,9 +61,9 @@ static __global__ void __launch_bounds__(THREADS) bulk_read(p2p_span from, p2p_v
         }
         wait_for_phase(barrier, phase);
         for (unsigned i = threadIdx.x; i < count; i += THREADS)
-            compare(tile[i], from.key, start + i, 0, tally);
+            compare(tile[i], from.key, start + i, 0, counts);
     }
-    finish_reading(from, 0, tally);
+    finish_reading(from, 0, counts);
 #endif
 }
 
@@ -94,20 +95,14 @@ static __global__ void __launch_bounds__(THREADS) bulk_write(p2p_span to)
 }
 
 cudaError_t p2p_launch_tma_read(cudaStream_t stream, p2p_span from, int sms,
-                                p2p_verify_counts *tally)
+                                p2p_verify_counts *counts)
 {
-    bulk_read<<<grid_for(from.bytes, TILE_VECTORS * sizeof(vector), sms), THREADS, 0, stream>>>(
-        from, tally);
-    return cudaGetLastError();
+    return launch<bulk_read>(stream, grid_for(from.bytes, TILE_VECTORS * sizeof(vector), sms),
+                             THREADS, from, counts);
 }
 
 cudaError_t p2p_launch_tma_write(cudaStream_t stream, p2p_span to, int sms)
 {
-    bulk_write<<<grid_for(to.bytes, TILE_VECTORS * sizeof(vector), sms), THREADS, 0, stream>>>(to);
-    return cudaGetLastError();
-}
-
-cudaError_t p2p_preload_bulk(void)
-{
-    return preload(bulk_read, bulk_write);
+    return launch<bulk_write>(stream, grid_for(to.bytes, TILE_VECTORS * sizeof(vector), sms),
+                              THREADS, to);
 }

@@ -1,4 +1,4 @@
-/* The gate, and loading every kernel before the first one closes. */
+/* The gate: a kernel that holds its stream until the host has queued all the timed work. */
 #include "device.cuh"
 
 static __global__ void hold(p2p_gate *gate, uint32_t ticket, int64_t timeout_ns)
@@ -16,14 +16,5 @@ static __global__ void hold(p2p_gate *gate, uint32_t ticket, int64_t timeout_ns)
 cudaError_t p2p_launch_gate(cudaStream_t stream, p2p_gate *gate, uint32_t ticket,
                             int64_t timeout_ns)
 {
-    hold<<<1, 1, 0, stream>>>(gate, ticket, timeout_ns);
-    return cudaGetLastError();
-}
-
-cudaError_t p2p_kernels_preload(void)
-{
-    cudaError_t error = preload(hold);
-    error = error ? error : p2p_preload_bandwidth();
-    error = error ? error : p2p_preload_bulk();
-    return error ? error : p2p_preload_latency();
+    return launch<hold>(stream, 1, 1, gate, ticket, timeout_ns);
 }

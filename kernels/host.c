@@ -28,11 +28,11 @@ void p2p_host_write(p2p_span to)
     memcpy(words + count, &last, to.bytes % 8);
 }
 
-void p2p_host_read(p2p_span from, uint64_t added, p2p_verify_counts *tally)
+void p2p_host_read(p2p_span from, uint64_t added, p2p_verify_counts *counts)
 {
     const uint64_t *words = from.at;
     size_t whole = from.bytes / 8, count = (from.bytes + 7) / 8;
-    unsigned long long wrong = 0, first_wrong = tally->first_wrong;
+    unsigned long long wrong = 0, first_wrong = counts->first_wrong;
 #pragma omp parallel for num_threads(threads_for(from.bytes)) reduction(+ : wrong) reduction(max : first_wrong)
     for (size_t i = 0; i < count; i++) {
         uint64_t expected = p2p_pattern_word(from.key, i) + added, seen = expected;
@@ -46,7 +46,7 @@ void p2p_host_read(p2p_span from, uint64_t added, p2p_verify_counts *tally)
             wrong++;
         }
     }
-    tally->checked += from.bytes;
-    tally->wrong += wrong;
-    tally->first_wrong = first_wrong;
+    counts->checked += from.bytes;
+    counts->wrong += wrong;
+    counts->first_wrong = first_wrong;
 }

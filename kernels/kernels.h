@@ -1,5 +1,5 @@
 /* Plain C launchers for every kernel. Each queues one kernel in `stream`, which must belong to
- * the current device, and returns the launch's error. sim/ replaces them with models. */
+ * the current device, and returns the launch's error. Each has one entry in sim/rules/kernels.c. */
 #ifndef P2P_KERNELS_H
 #define P2P_KERNELS_H
 
@@ -59,16 +59,16 @@ cudaError_t p2p_launch_gate(cudaStream_t stream, p2p_gate *gate, uint32_t ticket
 cudaError_t p2p_launch_write(cudaStream_t stream, p2p_span to, int sms);
 /* Loads the span and compares each word with the pattern plus `added`. Also verifies. */
 cudaError_t p2p_launch_read(cudaStream_t stream, p2p_span from, uint64_t added, int sms,
-                            p2p_verify_counts *tally);
+                            p2p_verify_counts *counts);
 /* A write and a read of equal size, interleaved so that both last for the whole kernel. It keeps
  * about `in_flight` bytes under way in each direction, and goes over both spans `passes` times;
  * every load crosses the link. */
 cudaError_t p2p_launch_duplex(cudaStream_t stream, p2p_span to, p2p_span from, unsigned passes,
-                              size_t in_flight, p2p_verify_counts *tally);
+                              size_t in_flight, p2p_verify_counts *counts);
 /* A write and a read by bulk asynchronous copies through shared memory; sm_90 and later. */
 cudaError_t p2p_launch_tma_write(cudaStream_t stream, p2p_span to, int sms);
 cudaError_t p2p_launch_tma_read(cudaStream_t stream, p2p_span from, int sms,
-                                p2p_verify_counts *tally);
+                                p2p_verify_counts *counts);
 /* A write to a multicast address; sm_90 and later. `bytes` is a multiple of 16. */
 cudaError_t p2p_launch_multicast(cudaStream_t stream, p2p_span to);
 /* Adds 1 to each word `times` times, with system-scope atomics. `bytes` is a multiple of 8. */
@@ -79,21 +79,21 @@ cudaError_t p2p_launch_atomic_add(cudaStream_t stream, p2p_span to, unsigned tim
 
 /* Loads words 128 bytes apart from the span's start, wrapping at its end; the SMs take turns. */
 cudaError_t p2p_launch_chase(cudaStream_t stream, p2p_span from, unsigned count,
-                             p2p_verify_counts *tally, p2p_trace *trace);
+                             p2p_verify_counts *counts, p2p_trace *trace);
 /* Adds 1 to the span's first word with system-scope atomics; the SMs take turns. */
 cudaError_t p2p_launch_atomic_chain(cudaStream_t stream, p2p_span to, unsigned count,
-                                    p2p_verify_counts *tally, p2p_trace *trace);
+                                    p2p_verify_counts *counts, p2p_trace *trace);
 /* One side of a ping-pong of `count` round trips. It stores words 1, 2, ... of the pattern of
  * `theirs` into that span's first word, and polls the first word of `mine`, which starts as word
- * 0 of its own pattern. The side with a trace serves, and traces whole round trips; the other
+ * 0 of its own pattern. The side with a trace stores first, and traces whole round trips; the other
  * passes NULL. A wait longer than `timeout_ns` counts as stalled and ends the kernel. */
 cudaError_t p2p_launch_pingpong(cudaStream_t stream, p2p_span mine, p2p_span theirs, unsigned count,
-                                int64_t timeout_ns, p2p_verify_counts *tally, p2p_trace *trace);
+                                int64_t timeout_ns, p2p_verify_counts *counts, p2p_trace *trace);
 
 /* The CPU's own write and read of host memory, so that its owner fills and verifies it. They
- * run at once, in the calling thread; this tally is in host memory. */
+ * run at once, in the calling thread; these counts are in host memory. */
 void p2p_host_write(p2p_span to);
-void p2p_host_read(p2p_span from, uint64_t added, p2p_verify_counts *tally);
+void p2p_host_read(p2p_span from, uint64_t added, p2p_verify_counts *counts);
 
 #ifdef __cplusplus
 }

@@ -26,9 +26,9 @@ static __device__ __forceinline__ unsigned cycles_after(uint64_t value)
 }
 
 struct load_next {
-    /* Makes access number `i`; says which word it went to and what that should have held. */
-    static __device__ __forceinline__ uint64_t *aim(const p2p_span &span, unsigned i,
-                                                    uint64_t *expected)
+    /* The word that access number `i` goes to, and what it should hold. */
+    static __device__ __forceinline__ uint64_t *target(const p2p_span &span, unsigned i,
+                                                       uint64_t *expected)
     {
         size_t word = (size_t)i * STRIDE_WORDS % (span.bytes / 8);
         *expected = p2p_pattern_word(span.key, word);
@@ -43,8 +43,8 @@ struct load_next {
 };
 
 struct add_one {
-    static __device__ __forceinline__ uint64_t *aim(const p2p_span &span, unsigned i,
-                                                    uint64_t *expected)
+    static __device__ __forceinline__ uint64_t *target(const p2p_span &span, unsigned i,
+                                                       uint64_t *expected)
     {
         *expected = p2p_pattern_word(span.key, 0) + i;
         return (uint64_t *)span.at;
@@ -71,7 +71,7 @@ static __device__ void wait_for_turn(const p2p_trace *trace, unsigned turn)
 /* Latency depends on where the SM sits, so every SM takes a turn. Turns follow the order in
  * which blocks start, which cannot deadlock however few of them are resident. */
 template <typename Access>
-static __global__ void take_turns(p2p_span span, unsigned count, p2p_verify_counts *tally,
+static __global__ void take_turns(p2p_span span, unsigned count, p2p_verify_counts *counts,
                                   p2p_trace *trace)
 {
     long long started = clock64();
@@ -80,16 +80,16 @@ static __global__ void take_turns(p2p_span span, unsigned count, p2p_verify_coun
     wait_for_turn(trace, turn);
 #pragma unroll 1
     for (unsigned i = first; i < end; i++) {
-        uint64_t expected, *word = Access::aim(span, i, &expected);
+        uint64_t expected, *word = Access::target(span, i, &expected);
         unsigned before = cycles_after((uint64_t)word ^ expected);
         uint64_t seen = Access::access(word);
         unsigned after = cycles_after(seen);
         if (i != first)
             trace->cycles[i - turn - 1] = after - before;
         if (seen != expected)
-            count_wrong(tally, word - (uint64_t *)span.at, seen ^ expected);
+            count_wrong(counts, word - (uint64_t *)span.at, seen ^ expected);
     }
-    atomicAdd(&tally->checked, 8ull * (end - first));
+    atomicAdd(&counts->checked, 8ull * (end - first));
     atomicAdd(&trace->turn, 1);
     if (turn == 0) {
         wait_for_turn(trace, gridDim.x);
@@ -100,7 +100,7 @@ static __global__ void take_turns(p2p_span span, unsigned count, p2p_verify_coun
 
 template <typename Access>
 static cudaError_t launch_turns(cudaStream_t stream, p2p_span span, unsigned count,
-                                p2p_verify_counts *tally, p2p_trace *trace)
+                                p2p_verify_counts *counts, p2p_trace *trace)
 {
     int device, sms;
     if (cudaError_t error = cudaGetDevice(&device))
@@ -108,20 +108,19 @@ static cudaError_t launch_turns(cudaStream_t stream, p2p_span span, unsigned cou
     if (cudaError_t error = cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, device))
         return error;
     unsigned blocks = max(1u, min((unsigned)sms, count / MIN_TURN));
-    take_turns<Access><<<blocks, 1, 0, stream>>>(span, count, tally, trace);
-    return cudaGetLastError();
+    return launch<take_turns<Access>>(stream, blocks, 1, span, count, counts, trace);
 }
 
 cudaError_t p2p_launch_chase(cudaStream_t stream, p2p_span from, unsigned count,
-                             p2p_verify_counts *tally, p2p_trace *trace)
+                             p2p_verify_counts *counts, p2p_trace *trace)
 {
-    return launch_turns<load_next>(stream, from, count, tally, trace);
+    return launch_turns<load_next>(stream, from, count, counts, trace);
 }
 
 cudaError_t p2p_launch_atomic_chain(cudaStream_t stream, p2p_span to, unsigned count,
-                                    p2p_verify_counts *tally, p2p_trace *trace)
+                                    p2p_verify_counts *counts, p2p_trace *trace)
 {
-    return launch_turns<add_one>(stream, to, count, tally, trace);
+    return launch_turns<add_one>(stream, to, count, counts, trace);
 }
 
 /* Polls until the word is no longer *seen. The timer is slow to read, so it is read seldom. */
@@ -144,7 +143,7 @@ static __device__ __forceinline__ bool await_change(uint64_t *word, uint64_t *se
 /* Each side polls its own memory and stores across the link, as collective libraries do. The
  * flag is the whole message, so it needs neither atomics nor fences. */
 static __global__ void pingpong(p2p_span mine, p2p_span theirs, unsigned count, int64_t timeout_ns,
-                                p2p_verify_counts *tally, p2p_trace *trace)
+                                p2p_verify_counts *counts, p2p_trace *trace)
 {
     long long started = clock64();
     volatile uint64_t *flag = (uint64_t *)theirs.at;
@@ -156,7 +155,7 @@ static __global__ void pingpong(p2p_span mine, p2p_span theirs, unsigned count, 
         if (trace)
             *flag = message;
         if (!await_change((uint64_t *)mine.at, &seen, timeout_ns)) {
-            atomicAdd(&tally->stalled, 1);
+            atomicAdd(&counts->stalled, 1);
             return;
         }
         if (!trace)
@@ -166,9 +165,9 @@ static __global__ void pingpong(p2p_span mine, p2p_span theirs, unsigned count, 
             trace->cycles[i - 2] = after - before;
         before = after;
         if (seen != expected)
-            count_wrong(tally, 0, seen ^ expected);
+            count_wrong(counts, 0, seen ^ expected);
     }
-    atomicAdd(&tally->checked, 8ull * count);
+    atomicAdd(&counts->checked, 8ull * count);
     if (trace) {
         trace->count = count - 1;
         trace->span_cycles = clock64() - started;
@@ -176,13 +175,7 @@ static __global__ void pingpong(p2p_span mine, p2p_span theirs, unsigned count, 
 }
 
 cudaError_t p2p_launch_pingpong(cudaStream_t stream, p2p_span mine, p2p_span theirs, unsigned count,
-                                int64_t timeout_ns, p2p_verify_counts *tally, p2p_trace *trace)
+                                int64_t timeout_ns, p2p_verify_counts *counts, p2p_trace *trace)
 {
-    pingpong<<<1, 1, 0, stream>>>(mine, theirs, count, timeout_ns, tally, trace);
-    return cudaGetLastError();
-}
-
-cudaError_t p2p_preload_latency(void)
-{
-    return preload(take_turns<load_next>, take_turns<add_one>, pingpong);
+    return launch<pingpong>(stream, 1, 1, mine, theirs, count, timeout_ns, counts, trace);
 }

@@ -25,9 +25,9 @@ target_link_libraries(p2p_sim PUBLIC p2p_data p2p_cuda_headers p2p_hwloc OpenMP:
 # __real_NAME.
 set(wrapped p2p_os_source p2p_os_nvml_symbol)
 foreach(source ${rule_sources})
-  file(STRINGS ${source} definitions REGEX "^cudaError_t (cuda|p2p_)[A-Za-z0-9_]+\\(")
-  string(REGEX MATCHALL "(cuda[A-Z]|p2p_launch_|p2p_kernels_)[A-Za-z0-9_]+\\(" names "${definitions}")
-  string(REPLACE "(" "" names "${names}")
+  file(STRINGS ${source} definitions REGEX "^(cudaError_t |KERNEL\\()(cuda[A-Z]|p2p_)")
+  string(REGEX MATCHALL "(cuda[A-Z]|p2p_launch_|p2p_kernels_)[A-Za-z0-9_]+[(,]" names "${definitions}")
+  string(REGEX REPLACE "[(,]" "" names "${names}")
   list(APPEND wrapped ${names})
 endforeach()
 if(CUDAToolkit_VERSION_MAJOR EQUAL 12) # whose header renames this one
@@ -41,7 +41,7 @@ list(TRANSFORM wrapped REPLACE "(.+)" "\\1=__real_\\1" OUTPUT_VARIABLE as_real)
 list(TRANSFORM wrapped PREPEND "LINKER:--wrap=" OUTPUT_VARIABLE wrap_options)
 
 add_library(p2p_split_rules OBJECT ${rule_sources} split/os.c)
-target_compile_definitions(p2p_split_rules PRIVATE ${as_wrappers})
+target_compile_definitions(p2p_split_rules PRIVATE SIM_SPLIT ${as_wrappers})
 target_link_libraries(p2p_split_rules PRIVATE p2p_data p2p_cuda_headers p2p_hwloc)
 
 add_library(p2p_split_backend OBJECT split/backend.c)

@@ -1,7 +1,7 @@
 /* The host's side of virtual time. It passes only when the program calls, waits or sleeps.
  *
  * Inside an OpenMP region the clock stands still, and each cost is booked to the device that the
- * thread has current. The first call after the region adds the longest of those lanes, so the
+ * thread has current. The first call after the region adds the largest of those sums, so the
  * result does not depend on how the threads were interleaved. */
 #include "sim/model/world.h"
 
@@ -78,17 +78,17 @@ static void run(double until_ns, bool stop_when_noticed)
     act_in_real_time();
 }
 
-static double *lane(void)
+static double *own_device_ns(void)
 {
-    return &sim_process->lane_ns[sim_context() + 1];
+    return &sim_process->device_ns[sim_context() + 1];
 }
 
-static double join_lanes(void)
+static double join_threads(void)
 {
     double longest_ns = 0, serial_ns = sim_process->serial_ns;
-    for (size_t i = 0; i < P2P_COUNT(sim_process->lane_ns); i++)
-        longest_ns = fmax(longest_ns, sim_process->lane_ns[i]);
-    memset(sim_process->lane_ns, 0, sizeof sim_process->lane_ns);
+    for (size_t i = 0; i < P2P_COUNT(sim_process->device_ns); i++)
+        longest_ns = fmax(longest_ns, sim_process->device_ns[i]);
+    memset(sim_process->device_ns, 0, sizeof sim_process->device_ns);
     sim_process->serial_ns = 0;
     sim_process->in_parallel = false;
     return longest_ns + serial_ns;
@@ -99,12 +99,12 @@ void sim_spend(double duration_ns, double serial)
     if (omp_in_parallel()) {
         /* Whole numbers add up alike in any order. */
         sim_process->serial_ns += round(duration_ns * serial);
-        *lane() += round(duration_ns * (1 - serial));
+        *own_device_ns() += round(duration_ns * (1 - serial));
         sim_process->in_parallel = true;
         return;
     }
     if (sim_process->in_parallel)
-        duration_ns += join_lanes();
+        duration_ns += join_threads();
     if (sim_world->ranks == 1) {
         run(sim_world->now_ns + duration_ns, false);
         return;
@@ -145,7 +145,7 @@ int64_t p2p_os_now_ns(void)
 {
     sim_world_lock();
     sim_spend(25, 0);
-    int64_t now_ns = (int64_t)(sim_own_time() + *lane());
+    int64_t now_ns = (int64_t)(sim_own_time() + *own_device_ns());
     sim_unlock();
     return now_ns;
 }

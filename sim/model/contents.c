@@ -19,7 +19,7 @@ uint64_t sim_hash(uint64_t a, uint64_t b)
     return x ^ x >> 31;
 }
 
-sim_place sim_part(sim_place whole, size_t offset, size_t bytes)
+sim_place sim_slice(sim_place whole, size_t offset, size_t bytes)
 {
     return (sim_place){whole.address + offset, bytes, whole.real ? whole.real + offset : NULL,
                        whole.extents};
@@ -146,7 +146,7 @@ static uint64_t key_of(uint64_t word)
 static void describe_real_bytes(sim_place to, const unsigned char *from)
 {
     for (size_t offset = 0; offset < to.bytes; offset += WORD) {
-        sim_place part = sim_part(to, offset, P2P_MIN(WORD, to.bytes - offset));
+        sim_place part = sim_slice(to, offset, P2P_MIN(WORD, to.bytes - offset));
         uint64_t word = 0;
         memcpy(&word, from + offset, part.bytes);
         if (memcmp(from + offset, from + offset + 1, part.bytes - 1) == 0)
@@ -165,7 +165,7 @@ void sim_copy(sim_place to, sim_place from)
     for (size_t offset = 0; !from.real && offset < from.bytes;) {
         sim_extent piece = piece_at(from, offset);
         piece.content.base += to.address - from.address;
-        put(sim_part(to, offset, piece.end - piece.start), piece.content);
+        put(sim_slice(to, offset, piece.end - piece.start), piece.content);
         offset += piece.end - piece.start;
     }
 }
@@ -186,37 +186,37 @@ void sim_add_to_words(sim_place to, uint64_t amount)
     }
 }
 
-void sim_count_wrong(p2p_verify_counts *tally, uint64_t words, uint64_t first_offset)
+void sim_count_wrong(p2p_verify_counts *counts, uint64_t words, uint64_t first_offset)
 {
-    tally->wrong += words;
-    tally->first_wrong = P2P_MAX(tally->first_wrong, ~first_offset);
+    counts->wrong += words;
+    counts->first_wrong = P2P_MAX(counts->first_wrong, ~first_offset);
 }
 
 /* Wrong bytes are met in order; `next_word` keeps a word from being counted twice. */
-static void count_bytes(p2p_verify_counts *tally, uint64_t *next_word, size_t offset, size_t bytes)
+static void count_bytes(p2p_verify_counts *counts, uint64_t *next_word, size_t offset, size_t bytes)
 {
     uint64_t first = P2P_MAX(offset / WORD, *next_word);
     *next_word = (offset + bytes - 1) / WORD + 1;
-    sim_count_wrong(tally, *next_word - first, offset);
+    sim_count_wrong(counts, *next_word - first, offset);
 }
 
-void sim_compare(sim_place from, uint64_t key, uint64_t added, p2p_verify_counts *tally)
+void sim_compare(sim_place from, uint64_t key, uint64_t added, p2p_verify_counts *counts)
 {
     sim_content expected = canonical((sim_content){from.address, key, added, true});
     uint64_t next_word = 0;
     for (size_t i = 0; from.real && i < from.bytes; i++)
         if (from.real[i] != byte_at(&expected, from.address + i))
-            count_bytes(tally, &next_word, i, 1);
+            count_bytes(counts, &next_word, i, 1);
     for (size_t offset = 0, bytes; !from.real && offset < from.bytes; offset += bytes) {
         sim_extent piece = piece_at(from, offset);
         bytes = piece.end - piece.start;
         if (same(&piece.content, &expected))
             continue;
         if (bytes > SHORT_EXTENT)
-            count_bytes(tally, &next_word, offset, bytes);
+            count_bytes(counts, &next_word, offset, bytes);
         for (size_t i = 0; bytes <= SHORT_EXTENT && i < bytes; i++)
             if (byte_at(&piece.content, piece.start + i) != byte_at(&expected, piece.start + i))
-                count_bytes(tally, &next_word, offset + i, 1);
+                count_bytes(counts, &next_word, offset + i, 1);
     }
 }
 

@@ -32,7 +32,7 @@ typedef struct sim_place {
     sim_extents *extents;
 } sim_place;
 
-sim_place sim_part(sim_place whole, size_t offset, size_t bytes);
+sim_place sim_slice(sim_place whole, size_t offset, size_t bytes);
 
 void sim_fill_pattern(sim_place to, uint64_t key);
 void sim_fill_bytes(sim_place to, uint8_t byte);
@@ -44,8 +44,8 @@ void sim_copy(sim_place to, sim_place from);
 void sim_add_to_words(sim_place to, uint64_t amount);
 
 /* Counts the words that differ from the pattern plus `added`. It leaves `checked` alone. */
-void sim_compare(sim_place from, uint64_t key, uint64_t added, p2p_verify_counts *tally);
-void sim_count_wrong(p2p_verify_counts *tally, uint64_t words, uint64_t first_offset);
+void sim_compare(sim_place from, uint64_t key, uint64_t added, p2p_verify_counts *counts);
+void sim_count_wrong(p2p_verify_counts *counts, uint64_t words, uint64_t first_offset);
 /* Changes when the contents do, but not when the same data is written again. */
 uint64_t sim_digest(sim_place from);
 

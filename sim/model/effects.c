@@ -1,4 +1,4 @@
-/* What work does to memory, tallies and traces. It happens when the work ends, so whoever looks
+/* What work does to memory, counts and traces. It happens when the work ends, so whoever looks
  * too early sees the old data; and work whose source changed meanwhile gets junk. */
 #include "sim/model/world.h"
 
@@ -18,13 +18,13 @@ static void *results_at(const sim_work *work, void *at, size_t bytes)
 {
     sim_place place = sim_place_of((p2p_span){.at = at, .bytes = bytes}, work->device);
     if (!place.real)
-        sim_abort("capacity", "tallies and traces must lie in a small allocation");
+        sim_abort("capacity", "counts and traces must lie in a small allocation");
     return place.real;
 }
 
-static p2p_verify_counts *tally_of(const sim_work *work)
+static p2p_verify_counts *counts_of(const sim_work *work)
 {
-    return results_at(work, work->tally, sizeof *work->tally);
+    return results_at(work, work->counts, sizeof *work->counts);
 }
 
 /* Link state and error counters follow the GPUs that the work involves. */
@@ -46,9 +46,9 @@ static void count_transfer(const sim_work *work, int change, double duration_ns)
 
 static bool first_word_is_wrong(sim_place place, uint64_t key)
 {
-    p2p_verify_counts tally = {0};
-    sim_compare(sim_part(place, 0, WORD), key, 0, &tally);
-    return tally.wrong;
+    p2p_verify_counts counts = {0};
+    sim_compare(sim_slice(place, 0, WORD), key, 0, &counts);
+    return counts.wrong;
 }
 
 void sim_begin_effects(const sim_work *work, sim_queue *queue)
@@ -75,7 +75,7 @@ static void damage_stores(const sim_work *work, const sim_queue *queue)
         return;
     sim_place to = place_of(&work->to);
     size_t offset = damaged_offset(to.bytes, queue);
-    sim_fill_junk(sim_part(to, offset, P2P_MIN(DAMAGED_BYTES, to.bytes - offset)));
+    sim_fill_junk(sim_slice(to, offset, P2P_MIN(DAMAGED_BYTES, to.bytes - offset)));
 }
 
 static bool source_changed(const sim_work *work, const sim_queue *queue)
@@ -86,21 +86,22 @@ static bool source_changed(const sim_work *work, const sim_queue *queue)
 /* Compares the first `bytes` of the source, but returns no more wrong words than `most`. */
 static void check_loads(const sim_work *work, const sim_queue *queue, size_t bytes, size_t most)
 {
-    p2p_verify_counts seen = {0}, *tally = tally_of(work);
-    sim_compare(sim_part(place_of(&work->from), 0, bytes), work->from.span.key, work->value, &seen);
+    p2p_verify_counts seen = {0}, *counts = counts_of(work);
+    sim_compare(sim_slice(place_of(&work->from), 0, bytes), work->from.span.key, work->value,
+                &seen);
     if (!seen.wrong && source_changed(work, queue))
         sim_count_wrong(&seen, most, 0);
     if (!seen.wrong && queue->flow.damages_loads)
         sim_count_wrong(&seen, 1, damaged_offset(bytes, queue));
     if (seen.wrong)
-        sim_count_wrong(tally, P2P_MIN(seen.wrong, most), ~seen.first_wrong);
+        sim_count_wrong(counts, P2P_MIN(seen.wrong, most), ~seen.first_wrong);
 }
 
 static void end_read(const sim_work *work, const sim_queue *queue)
 {
     size_t bytes = work->from.span.bytes;
     check_loads(work, queue, bytes, (bytes + WORD - 1) / WORD);
-    tally_of(work)->checked += bytes;
+    counts_of(work)->checked += bytes;
 }
 
 static void end_write(const sim_work *work, const sim_queue *queue)
@@ -119,6 +120,16 @@ static void end_multicast(const sim_work *work, sim_queue queue)
         if (sim_multicast_receiver(work, gpu, &write.to))
             end_write(&write, &queue);
     }
+}
+
+static void end_loads_and_stores(const sim_work *work, const sim_queue *queue)
+{
+    for (unsigned pass = 0; work->from.span.at && pass < P2P_MAX(work->count, 1); pass++)
+        end_read(work, queue);
+    if (work->to.multicast)
+        end_multicast(work, *queue);
+    else if (work->to.span.at)
+        end_write(work, queue);
 }
 
 static void end_copy(const sim_work *work, const sim_queue *queue)
@@ -151,7 +162,7 @@ static void write_trace(const sim_work *work, const sim_queue *queue, unsigned t
 static void end_turns(const sim_work *work, const sim_queue *queue)
 {
     unsigned sms = (unsigned)sim_sm_count(work->device);
-    tally_of(work)->checked += WORD * work->count;
+    counts_of(work)->checked += WORD * work->count;
     write_trace(work, queue, P2P_MAX(1, P2P_MIN(sms, work->count / ACCESSES_PER_TURN)));
 }
 
@@ -164,21 +175,21 @@ static void end_chase(const sim_work *work, const sim_queue *queue)
 
 static void end_atomic_chain(const sim_work *work, const sim_queue *queue)
 {
-    sim_place word = sim_part(place_of(&work->to), 0, WORD);
+    sim_place word = sim_slice(place_of(&work->to), 0, WORD);
     if (queue->flow.damages_stores)
         sim_fill_junk(word);
     if (first_word_is_wrong(word, work->to.span.key))
-        sim_count_wrong(tally_of(work), work->count, 0);
+        sim_count_wrong(counts_of(work), work->count, 0);
     sim_add_to_words(word, work->count);
     end_turns(work, queue);
 }
 
 static void end_pingpong(const sim_work *work, const sim_queue *queue)
 {
-    p2p_verify_counts *tally = tally_of(work);
-    sim_place flag = sim_part(place_of(&work->to), 0, WORD);
+    p2p_verify_counts *counts = counts_of(work);
+    sim_place flag = sim_slice(place_of(&work->to), 0, WORD);
     if (queue->stalled) {
-        tally->stalled++;
+        counts->stalled++;
         return;
     }
     if (queue->flow.damages_stores)
@@ -186,8 +197,8 @@ static void end_pingpong(const sim_work *work, const sim_queue *queue)
     else
         sim_fill_pattern(flag, work->to.span.key + work->count);
     if (queue->mismatched)
-        sim_count_wrong(tally, work->count, 0);
-    tally->checked += WORD * work->count;
+        sim_count_wrong(counts, work->count, 0);
+    counts->checked += WORD * work->count;
     if (work->trace)
         write_trace(work, queue, 1);
 }
@@ -203,21 +214,8 @@ void sim_end_effects(const sim_work *work, const sim_queue *queue)
     case SIM_MEMSET:
         sim_fill_bytes(place_of(&work->to), (uint8_t)work->value);
         break;
-    case SIM_DUPLEX:
-        for (unsigned pass = 0; pass < work->count; pass++)
-            end_read(work, queue);
-        end_write(work, queue);
-        break;
-    case SIM_WRITE:
-    case SIM_TMA_WRITE:
-        end_write(work, queue);
-        break;
-    case SIM_READ:
-    case SIM_TMA_READ:
-        end_read(work, queue);
-        break;
-    case SIM_MULTICAST:
-        end_multicast(work, *queue);
+    case SIM_LOAD_STORE:
+        end_loads_and_stores(work, queue);
         break;
     case SIM_ATOMIC_ADD:
         sim_add_to_words(place_of(&work->to), work->count);
@@ -253,12 +251,12 @@ void p2p_host_write(p2p_span to)
     sim_unlock();
 }
 
-void p2p_host_read(p2p_span from, uint64_t added, p2p_verify_counts *tally)
+void p2p_host_read(p2p_span from, uint64_t added, p2p_verify_counts *counts)
 {
     sim_world_lock();
     sim_spend(0, 0);
-    sim_compare(host_place(from), from.key, added, tally);
-    tally->checked += from.bytes;
+    sim_compare(host_place(from), from.key, added, counts);
+    counts->checked += from.bytes;
     sim_spend((double)from.bytes / CPU_GBS, 0);
     sim_unlock();
 }

@@ -73,7 +73,7 @@ static double shared_rate(const sim_flow *flow)
         peak = P2P_MAX(peak, sim_world->demand[flow->uses[i].resource]);
     double load = (double)peak / SIM_FULL_LOAD;
     /* Queues, and so delays, build up only as a link nears saturation. */
-    if (flow->probing)
+    if (flow->is_latency)
         return flow->rate / (1 + LOADED_LATENCY_GROWTH * pow(P2P_MIN(load, 1), 8));
     int writes =
         flow->collapsing_writer >= 0 ? sim_world->collapsing_writes[flow->collapsing_writer] : 0;
@@ -94,19 +94,19 @@ static void update_rate(sim_queue *queue)
 
 /* Adds a flow's loads, or with -1 removes them. Other flows need new rates only if a resource
  * is, or was, overloaded. */
-static void book(const sim_flow *flow, int sign)
+static void add_load(const sim_flow *flow, int sign)
 {
-    bool contended = sim_world->probing_count > 0 || flow->collapsing_writer >= 0;
+    bool contended = sim_world->latency_flows > 0 || flow->collapsing_writer >= 0;
     for (int i = 0; i < flow->use_count; i++) {
         int *demand = &sim_world->demand[flow->uses[i].resource], before = *demand;
         *demand += sign * flow->uses[i].load;
         contended |= P2P_MAX(before, *demand) > SIM_FULL_LOAD;
     }
-    if (flow->probing)
-        sim_world->probing_count += sign;
+    if (flow->is_latency)
+        sim_world->latency_flows += sign;
     if (flow->collapsing_writer >= 0)
         sim_world->collapsing_writes[flow->collapsing_writer] += sign;
-    sim_world->shares_stale |= contended && !flow->probing;
+    sim_world->shares_stale |= contended && !flow->is_latency;
 }
 
 static void start_flow(sim_queue *queue)
@@ -117,20 +117,20 @@ static void start_flow(sim_queue *queue)
         enter(queue, SIM_ENDING, flow->amount / flow->rate);
         return;
     }
-    book(flow, 1);
+    add_load(flow, 1);
     queue->left = flow->amount;
     queue->rate = 0;
     update_rate(queue);
 }
 
 /* The side that comes second finds the first one waiting, and both then take the same time. */
-static void meet(sim_queue *queue)
+static void pair_up(sim_queue *queue)
 {
     const sim_work *work = &head(queue)->work;
     for (int i = 0; i < sim_world->active_count; i++) {
         sim_queue *other = active_queue(i);
         const sim_work *reply = &head(other)->work;
-        if (other->phase != SIM_MEETING || reply->from.span.at != work->to.span.at ||
+        if (other->phase != SIM_AWAITING_PEER || reply->from.span.at != work->to.span.at ||
             reply->to.span.at != work->from.span.at || !reply->trace == !work->trace ||
             reply->count != work->count)
             continue;
@@ -145,12 +145,12 @@ static void meet(sim_queue *queue)
         enter(other, SIM_ENDING, duration_ns);
         return;
     }
-    enter(queue, SIM_MEETING, (double)work->timeout_ns);
+    enter(queue, SIM_AWAITING_PEER, (double)work->timeout_ns);
 }
 
 static p2p_gate *gate_of(const sim_queue *queue)
 {
-    return sim_reach(&sim_processes[queue->rank], head(queue)->work.from.span.at);
+    return sim_local_address(&sim_processes[queue->rank], head(queue)->work.from.span.at);
 }
 
 static uint32_t ticket_of(const sim_queue *queue)
@@ -220,7 +220,7 @@ static void start_work(sim_queue *queue)
     else if (queue->flow.hangs)
         enter(queue, SIM_HUNG, INFINITY);
     else if (kind == SIM_PINGPONG)
-        meet(queue);
+        pair_up(queue);
     else
         start_flow(queue);
 }
@@ -338,12 +338,12 @@ static void advance(sim_queue *queue)
         notify();
         leave_gate(queue, 0);
         break;
-    case SIM_MEETING:
+    case SIM_AWAITING_PEER:
         queue->stalled = true;
         end(queue);
         break;
     case SIM_FLOWING:
-        book(&queue->flow, -1);
+        add_load(&queue->flow, -1);
         end(queue);
         break;
     default:

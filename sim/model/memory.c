@@ -38,7 +38,7 @@ sim_host_block *sim_find_host_block(const void *at)
     return NULL;
 }
 
-void *sim_reach(sim_process_state *process, void *at)
+void *sim_local_address(sim_process_state *process, void *at)
 {
     uintptr_t offset = (uintptr_t)at - process->pinned_at;
     return offset < process->pinned_bytes ? process->pinned + offset : at;
@@ -59,7 +59,7 @@ sim_place sim_place_of(p2p_span span, int owner)
     if (!block && place.address >= DEVICE_SPACE &&
         place.address < 2 * SIM_VIRTUAL_SPACE - DEVICE_SPACE)
         sim_abort("bounds", "%p is device memory that is not allocated", span.at);
-    place.real = block ? NULL : sim_reach(sim_process, span.at);
+    place.real = block ? NULL : sim_local_address(sim_process, span.at);
     place.extents = &sim_process->host_extents;
     return place;
 }

@@ -1,4 +1,4 @@
-/* The driver's multicast API. Each GPU of a team binds one allocation, from its start. */
+/* The driver's multicast API. Each GPU of a group binds one allocation, from its start. */
 #include "sim/model/vmm.h"
 
 #define RECOMMENDED_GRANULARITY (512 * P2P_MIB)
@@ -37,7 +37,7 @@ static cudaError_t create(CUmemGenericAllocationHandle *handle, const properties
     if (!sim_has_multicast())
         return cudaErrorNotSupported;
     if (wanted->flags || wanted->devices < 2 || wanted->devices > SIM_MAX_GPUS)
-        return broken("a team has two GPUs or more, and no flags");
+        return broken("a group has two GPUs or more, and no flags");
     if (wanted->bytes == 0 || wanted->bytes % SIM_GRANULARITY)
         return sim_break("granularity", cudaErrorInvalidValue, "a multicast object of %zu bytes",
                          wanted->bytes);
@@ -46,7 +46,7 @@ static cudaError_t create(CUmemGenericAllocationHandle *handle, const properties
                                         .at = SIM_VIRTUAL_SPACE,
                                         .bytes = wanted->bytes,
                                         .kinds = (unsigned)wanted->kinds,
-                                        .team_size = (int)wanted->devices},
+                                        .member_count = (int)wanted->devices},
                        handle);
     return cudaSuccess;
 }
@@ -59,7 +59,7 @@ static CUresult multicast_create(CUmemGenericAllocationHandle *handle, const pro
 static cudaError_t find_object(CUmemGenericAllocationHandle handle, sim_allocation **object)
 {
     SIM_TRY(sim_find_allocation(handle, object));
-    return (*object)->team_size ? cudaSuccess : broken("the handle is not a multicast object's");
+    return (*object)->member_count ? cudaSuccess : broken("the handle is not a multicast object's");
 }
 
 static int count_added(const sim_allocation *object)
@@ -76,11 +76,11 @@ static cudaError_t add(CUmemGenericAllocationHandle handle, CUdevice device)
     SIM_TRY(find_object(handle, &object));
     SIM_TRY(sim_check_device(device));
     int gpu = sim_gpu_of(device);
-    if (object->added[gpu] || count_added(object) == object->team_size)
-        return broken("the GPU is in the team already, or the team is full");
+    if (object->added[gpu] || count_added(object) == object->member_count)
+        return broken("the GPU is in the group already, or the group is full");
     for (int member = 0; member < sim_world->gpu_count; member++)
         if (object->added[member] && !sim_gpu_link(gpu, member).access)
-            return broken("NVSwitch does not join the GPU to the rest of the team");
+            return broken("NVSwitch does not join the GPU to the rest of the group");
     object->added[gpu] = true;
     return cudaSuccess;
 }
@@ -90,11 +90,11 @@ static CUresult multicast_add(CUmemGenericAllocationHandle handle, CUdevice devi
     return SIM_DRIVER_CALL(add(handle, device));
 }
 
-void sim_require_whole_team(const sim_allocation *object)
+void sim_require_all_members(const sim_allocation *object)
 {
-    if (count_added(object) < object->team_size)
+    if (count_added(object) < object->member_count)
         sim_abort("multicast", "the call blocks, as only %d of the %d GPUs have been added",
-                  count_added(object), object->team_size);
+                  count_added(object), object->member_count);
 }
 
 static cudaError_t bind(CUmemGenericAllocationHandle handle, CUmemGenericAllocationHandle memory,
@@ -103,8 +103,8 @@ static cudaError_t bind(CUmemGenericAllocationHandle handle, CUmemGenericAllocat
     sim_allocation *object, *bound;
     SIM_TRY(find_object(handle, &object));
     SIM_TRY(sim_find_allocation(memory, &bound));
-    sim_require_whole_team(object);
-    if (bound->team_size || !object->added[bound->gpu] || object->bound[bound->gpu])
+    sim_require_all_members(object);
+    if (bound->member_count || !object->added[bound->gpu] || object->bound[bound->gpu])
         return broken("the memory is not a member's, or that member has bound some already");
     if (bytes != object->bytes || bytes > bound->bytes)
         return broken("the size is not the object's, or exceeds the memory");
@@ -152,7 +152,7 @@ bool sim_multicast_receiver(const sim_work *work, int gpu, sim_operand *to)
 {
     const sim_allocation *object = &sim_world->allocations[work->to.allocation];
     if (object->added[gpu] && !object->bound[gpu])
-        sim_abort("multicast", "a store is made before GPU %d of the team has bound memory", gpu);
+        sim_abort("multicast", "a store is made before GPU %d of the group has bound memory", gpu);
     if (!object->added[gpu])
         return false;
     *to = (sim_operand){work->to.span, .owner = gpu};

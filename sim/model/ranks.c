@@ -1,8 +1,8 @@
 /* One clock for several ranks.
  *
  * Each rank runs ahead by what its own calls cost, and the GPUs catch up only when no rank is
- * running: each is then polling a GPU or waiting in a collective. The last one to stop moves the
- * world on for all. So a result does not depend on how the real machine schedules the ranks. */
+ * running: each is then polling a GPU or waiting in a collective. The last one to stop advances
+ * time for all. So a result does not depend on how the real machine schedules the ranks. */
 #include "sim/model/ranks.h"
 
 #include "sim/model/world.h"
@@ -14,7 +14,7 @@
 
 #define COLLECTIVE_NS (20 * SIM_US)
 #define REAL_WAIT_NS 20000000L
-#define LISTENING_GAP_SECONDS 0.06 /* a little more than a rank with a core of its own leaves */
+#define POLL_GAP_SECONDS 0.06 /* a little more than a rank with a core of its own leaves */
 
 static sim_process_state *rank_at(int rank)
 {
@@ -85,7 +85,7 @@ static void end_collective(void)
 }
 
 /* A collective that lacks a rank never ends. */
-static void move_world_on(void)
+static void advance_if_all_wait(void)
 {
     int counts[SIM_ACTIVITY_COUNT] = {0};
     for (int rank = 0; rank < sim_world->ranks; rank++)
@@ -122,7 +122,7 @@ static bool is_gone(const sim_process_state *process)
     return !name_end || strchr("ZXT", name_end[2]);
 }
 
-static void write_off_absent_ranks(void)
+static void mark_absent_ranks(void)
 {
     for (int rank = 0; rank < sim_world->ranks; rank++)
         if (rank_at(rank)->activity == SIM_RUNNING && is_gone(rank_at(rank)))
@@ -135,13 +135,13 @@ void sim_idle_with_others(double until_ns, sim_activity how)
     self->until_ns = until_ns;
     self->activity = how;
     for (;;) {
-        move_world_on();
+        advance_if_all_wait();
         sim_release_world();
         bool woken = await_waking(self);
         sim_take_world();
         if (woken)
             return;
-        write_off_absent_ranks();
+        mark_absent_ranks();
     }
 }
 
@@ -149,7 +149,7 @@ void sim_leave_world(void)
 {
     sim_process->activity = SIM_ABSENT;
     if (sim_world->ranks > 1)
-        move_world_on();
+        advance_if_all_wait();
 }
 
 void sim_arrive(void)
@@ -159,7 +159,7 @@ void sim_arrive(void)
     sim_process->activity = SIM_COLLECTING;
     sim_process->collecting = true;
     if (sim_world->ranks > 1)
-        move_world_on();
+        advance_if_all_wait();
     else
         wake(sim_process);
     sim_unlock();
@@ -184,17 +184,17 @@ static double real_seconds(void)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-void sim_note_listening(void)
+void sim_note_message_poll(void)
 {
-    sim_process->listened_seconds = real_seconds();
+    sim_process->polled_seconds = real_seconds();
 }
 
-double sim_listening_seconds(void)
+double sim_mpi_seconds(void)
 {
-    sim_note_listening(); /* only a rank that is waiting asks */
-    double seconds = sim_process->listened_seconds;
+    sim_note_message_poll(); /* only a rank that is waiting asks */
+    double seconds = sim_process->polled_seconds;
     for (int rank = 0; rank < sim_world->ranks; rank++) {
-        double latest = rank_at(rank)->listened_seconds + LISTENING_GAP_SECONDS;
+        double latest = rank_at(rank)->polled_seconds + POLL_GAP_SECONDS;
         if (latest < seconds && !is_gone(rank_at(rank)))
             seconds = latest;
     }

@@ -18,9 +18,9 @@ void sim_arrive(void);
 bool sim_all_have_arrived(void);
 
 /* This rank has looked for messages. */
-void sim_note_listening(void);
+void sim_note_message_poll(void);
 /* Real time, but held back while some living rank is kept from looking for messages. So how long
  * a rank waits for an answer does not depend on the load of the real machine. */
-double sim_listening_seconds(void);
+double sim_mpi_seconds(void);
 
 #endif

@@ -44,10 +44,10 @@ typedef struct route {
     double factor; /* of faults and noise: the flow takes its share and delivers less */
 } route;
 
-static void use(route *way, sim_shared kind, int instance, double gbs)
+static void use(route *path, sim_shared kind, int instance, double gbs)
 {
-    sim_flow *flow = way->flow;
-    way->capacities[flow->use_count] = gbs;
+    sim_flow *flow = path->flow;
+    path->capacities[flow->use_count] = gbs;
     flow->uses[flow->use_count++].resource = (int)kind * SIM_MAX_GPUS + instance;
     flow->rate = P2P_MIN(flow->rate, gbs);
 }
@@ -94,71 +94,71 @@ static double pcie_share(int index)
 }
 
 /* A GPU's own link, and unless the data stays below its switch, the uplink above it. */
-static void use_pcie(route *way, const leg *data, int gpu, bool outward)
+static void use_pcie(route *path, const leg *data, int gpu, bool outward)
 {
     bool c2c = sim_world->machine.c2c;
     double one = fmax(own_rate(data), one_way(SIM_TIER_HOST, data->by, outward));
     double both = both_ways(data->tier, data->by), share = c2c ? 1 : pcie_share(gpu);
-    use(way, outward ? SIM_SLOT_OUT : SIM_SLOT_IN, gpu, one * share);
-    use(way, SIM_SLOT_BOTH, gpu, both * share);
+    use(path, outward ? SIM_SLOT_OUT : SIM_SLOT_IN, gpu, one * share);
+    use(path, SIM_SLOT_BOTH, gpu, both * share);
     if (data->tier == SIM_TIER_SAME_SWITCH && !sim_find_fault(SIM_ACS, gpu, SIM_ANY))
         return;
     int uplink = on_node(data, sim_world->gpus[gpu].uplink);
-    use(way, outward ? SIM_UPLINK_OUT : SIM_UPLINK_IN, uplink, one);
-    use(way, SIM_UPLINK_BOTH, uplink, fmax(both, both_ways(SIM_TIER_HOST, data->by)));
+    use(path, outward ? SIM_UPLINK_OUT : SIM_UPLINK_IN, uplink, one);
+    use(path, SIM_UPLINK_BOTH, uplink, fmax(both, both_ways(SIM_TIER_HOST, data->by)));
 }
 
-static void use_root_complex(route *way, const leg *data)
+static void use_root_complex(route *path, const leg *data)
 {
     const sim_machine *machine = &sim_world->machine;
     if (data->from.gpu != SIM_HOST)
-        use_pcie(way, data, data->from.gpu, true);
+        use_pcie(path, data, data->from.gpu, true);
     if (data->to.gpu != SIM_HOST)
-        use_pcie(way, data, data->to.gpu, false);
+        use_pcie(path, data, data->to.gpu, false);
     if (data->from.socket != data->to.socket)
-        use(way, SIM_SOCKET_LINK, on_node(data, data->from.socket), machine->socket_link_gbs);
+        use(path, SIM_SOCKET_LINK, on_node(data, data->from.socket), machine->socket_link_gbs);
     if (data->tier == SIM_TIER_STAGED) /* written once and read once */
-        use(way, SIM_SOCKET_MEMORY, on_node(data, data->from.socket),
+        use(path, SIM_SOCKET_MEMORY, on_node(data, data->from.socket),
             machine->socket_memory_gbs / 2);
     else if (data->from.gpu == SIM_HOST || data->to.gpu == SIM_HOST)
-        use(way, SIM_SOCKET_MEMORY,
+        use(path, SIM_SOCKET_MEMORY,
             on_node(data, (data->to.gpu == SIM_HOST ? data->to : data->from).socket),
             machine->socket_memory_gbs);
 }
 
-static void use_nvlink(route *way, const leg *data)
+static void use_nvlink(route *path, const leg *data)
 {
     int from = data->from.gpu, to = data->to.gpu, all = sim_world->machine.nvlinks;
     double one = own_rate(data) / all, both = both_ways(SIM_TIER_NVLINK, data->by) / all;
     if (!sim_world->machine.nvswitch) {
         int links = sim_world->gpus[from].links[to], per_node = sim_world->machine.gpus;
-        use(way, SIM_PAIR + from % per_node, to, one * links);
-        use(way, SIM_PAIR_BOTH + P2P_MIN(from, to) % per_node, P2P_MAX(from, to), both * links);
+        use(path, SIM_PAIR + from % per_node, to, one * links);
+        use(path, SIM_PAIR_BOTH + P2P_MIN(from, to) % per_node, P2P_MAX(from, to), both * links);
         return;
     }
     int out = sim_world->gpus[from].switch_links, in = sim_world->gpus[to].switch_links;
-    use(way, SIM_NVLINK_OUT, from, one * out);
-    use(way, SIM_NVLINK_BOTH, from, both * out);
-    use(way, SIM_NVLINK_IN, to, one * in);
-    use(way, SIM_NVLINK_BOTH, to, both * in);
+    use(path, SIM_NVLINK_OUT, from, one * out);
+    use(path, SIM_NVLINK_BOTH, from, both * out);
+    use(path, SIM_NVLINK_IN, to, one * in);
+    use(path, SIM_NVLINK_BOTH, to, both * in);
 }
 
-static void use_links(route *way, const leg *data)
+static void use_links(route *path, const leg *data)
 {
     const sim_rates *local = &sim_world->machine.rates[SIM_TIER_LOCAL];
-    way->flow->rate = fmin(way->flow->rate, own_rate(data));
+    path->flow->rate = fmin(path->flow->rate, own_rate(data));
     if (data->tier == SIM_TIER_LOCAL) {
-        use(way, SIM_GPU_MEMORY, data->executor, way->flow->rate);
+        use(path, SIM_GPU_MEMORY, data->executor, path->flow->rate);
         return;
     }
     if (data->from.gpu != SIM_HOST)
-        use(way, SIM_GPU_MEMORY, data->from.gpu, local->read);
+        use(path, SIM_GPU_MEMORY, data->from.gpu, local->read);
     if (data->to.gpu != SIM_HOST)
-        use(way, SIM_GPU_MEMORY, data->to.gpu, local->write);
+        use(path, SIM_GPU_MEMORY, data->to.gpu, local->write);
     if (data->tier == SIM_TIER_NVLINK)
-        use_nvlink(way, data);
+        use_nvlink(path, data);
     else
-        use_root_complex(way, data);
+        use_root_complex(path, data);
 }
 
 static uint64_t slot(double length_ns)
@@ -203,7 +203,7 @@ static double fault_factor(const sim_fault *fault, const leg *data, bool on_link
     }
 }
 
-/* Returns the factor on the leg's rate, and marks the flow with whatever else befalls it. */
+/* Returns the factor on the leg's rate, and marks the flow with the faults' other effects. */
 static double apply_faults(sim_flow *flow, const leg *data, bool loading)
 {
     int from = data->from.gpu, to = data->to.gpu;
@@ -213,7 +213,7 @@ static double apply_faults(sim_flow *flow, const leg *data, bool loading)
         if (fault->onset_ns > sim_world->now_ns)
             continue;
         bool on_link = fault->a == from && fault->b == to && on_usual_path(data);
-        if (!flow->probing || fault->kind == SIM_BUSY)
+        if (!flow->is_latency || fault->kind == SIM_BUSY)
             factor *= fault_factor(fault, data, on_link);
         flow->hangs |= fault->kind == SIM_HANG && on_link;
         flow->poisons |= fault->kind == SIM_FATAL && on_link;
@@ -223,7 +223,7 @@ static double apply_faults(sim_flow *flow, const leg *data, bool loading)
         flow->damages_stores |=
             fault->kind == SIM_CORRUPT && on_link && !loading && !fault->reads_only;
     }
-    if (data->tier >= SIM_TIER_NVLINK && data->executor == from && !flow->probing &&
+    if (data->tier >= SIM_TIER_NVLINK && data->executor == from && !flow->is_latency &&
         sim_find_fault(SIM_WRITE_COLLAPSE, from, SIM_ANY))
         flow->collapsing_writer = from;
     return factor;
@@ -259,12 +259,16 @@ static end end_of(const sim_operand *operand, int executor)
     return (end){gpu, sim_world->gpus[gpu == SIM_HOST ? executor : gpu].socket};
 }
 
+static bool is_copy(const sim_work *work)
+{
+    return work->kind == SIM_COPY || work->kind == SIM_PEER_COPY;
+}
+
 /* An empty operand stands for the executor's own registers. */
 static leg make_leg(const sim_work *work, const sim_operand *from, const sim_operand *to)
 {
-    bool copy = work->kind == SIM_COPY || work->kind == SIM_PEER_COPY;
     leg data = {end_of(from, work->device), end_of(to, work->device), work->device,
-                copy ? COPY_ENGINE : KERNEL, SIM_TIER_LOCAL};
+                is_copy(work) ? COPY_ENGINE : KERNEL, SIM_TIER_LOCAL};
     if (work->staged)
         data.tier = SIM_TIER_STAGED;
     else if (work->to.pageable || work->from.pageable)
@@ -276,20 +280,20 @@ static leg make_leg(const sim_work *work, const sim_operand *from, const sim_ope
     return data;
 }
 
-static void add_leg(route *way, const leg *data, bool loading)
+static void add_leg(route *path, const leg *data, bool loading)
 {
     if (data->tier == SIM_TIER_LOCAL && loading) {
-        way->flow->rate = fmin(way->flow->rate, sim_world->machine.rates[SIM_TIER_LOCAL].read);
-        use(way, SIM_GPU_MEMORY, data->executor, sim_world->machine.rates[SIM_TIER_LOCAL].read);
+        path->flow->rate = fmin(path->flow->rate, sim_world->machine.rates[SIM_TIER_LOCAL].read);
+        use(path, SIM_GPU_MEMORY, data->executor, sim_world->machine.rates[SIM_TIER_LOCAL].read);
     } else {
-        use_links(way, data);
+        use_links(path, data);
     }
-    double factor = apply_faults(way->flow, data, loading);
-    way->factor = way->flow->probing ? factor : fmin(way->factor, factor * swing(data));
+    double factor = apply_faults(path->flow, data, loading);
+    path->factor = path->flow->is_latency ? factor : fmin(path->factor, factor * swing(data));
 }
 
 /* The switch copies the data, so the flow is a write to whichever receiver is slowest. */
-static leg slowest_multicast_leg(route *way, const sim_work *work)
+static leg slowest_multicast_leg(route *path, const sim_work *work)
 {
     leg slowest = make_leg(work, &work->from, &work->to);
     double lowest = INFINITY;
@@ -299,7 +303,7 @@ static leg slowest_multicast_leg(route *way, const sim_work *work)
             continue;
         leg data = make_leg(work, &work->from, &to);
         double share =
-            apply_faults(way->flow, &data, false) * sim_world->gpus[work->device].links[gpu];
+            apply_faults(path->flow, &data, false) * sim_world->gpus[work->device].links[gpu];
         slowest = share < lowest ? data : slowest;
         lowest = fmin(lowest, share);
     }
@@ -320,18 +324,18 @@ static void size_flow(const sim_work *work, const leg *data, sim_flow *flow)
 {
     const sim_rates *rates = &sim_world->machine.rates[data->tier];
     size_t bytes = P2P_MAX(work->to.span.bytes, work->from.span.bytes);
-    flow->amount = flow->probing ? work->count : (double)bytes;
+    flow->amount = flow->is_latency ? work->count : (double)bytes;
     flow->startup_ns =
         data->by == KERNEL ? KERNEL_STARTUP_NS + rates->latency : rates->copy_latency;
     if (work->kind == SIM_ATOMIC_ADD) /* as the write that would take as long */
         flow->amount *= work->count / 8.0 * rates->write / rates->atomics;
-    if (work->kind == SIM_DUPLEX)
-        flow->amount *= work->count;
+    if (work->kind == SIM_LOAD_STORE)
+        flow->amount *= P2P_MAX(work->count, 1);
     if (work->kind == SIM_PINGPONG)
         flow->rate = 1 / (latency_ns(data, 0) / 2 + FLAG_NS);
-    else if (flow->probing)
+    else if (flow->is_latency)
         flow->rate = 1 / latency_ns(data, work->from.span.bytes);
-    else if (work->kind == SIM_DUPLEX)
+    else if (work->in_flight > 0)
         flow->rate = fmin(flow->rate, (double)work->in_flight / rates->latency);
     else if (work->sms > 0)
         flow->rate = fmin(flow->rate, P2P_MIN(work->sms, sim_sm_count(work->device)) *
@@ -341,31 +345,24 @@ static void size_flow(const sim_work *work, const leg *data, sim_flow *flow)
 void sim_plan_flow(const sim_work *work, uint64_t serial, sim_flow *flow)
 {
     static const sim_operand registers;
-    sim_work_kind kind = work->kind;
-    route way;
-    way.flow = flow;
-    way.factor = INFINITY;
-    flow->rate = INFINITY;
-    flow->use_count = 0;
-    flow->collapsing_writer = SIM_ANY;
-    flow->probing = kind == SIM_CHASE || kind == SIM_ATOMIC_CHAIN || kind == SIM_PINGPONG;
-    flow->hangs = flow->poisons = flow->damages_loads = flow->damages_stores = false;
-    flow->drops_stores = false;
+    route path = {.flow = flow, .factor = INFINITY};
+    *flow = (sim_flow){
+        .rate = INFINITY, .collapsing_writer = SIM_ANY, .is_latency = sim_is_latency(work)};
 
-    bool two_ends = kind == SIM_DUPLEX || kind == SIM_PINGPONG;
-    leg data = kind == SIM_MULTICAST
-                   ? slowest_multicast_leg(&way, work)
-                   : make_leg(work, two_ends ? &registers : &work->from, &work->to);
-    add_leg(&way, &data, !work->to.span.at);
-    if (kind == SIM_DUPLEX) {
+    /* A kernel's stores and loads each go between its own registers and memory. */
+    bool two_ways = !is_copy(work) && work->to.span.at && work->from.span.at;
+    leg data = work->to.multicast ? slowest_multicast_leg(&path, work)
+                                  : make_leg(work, two_ways ? &registers : &work->from, &work->to);
+    add_leg(&path, &data, !work->to.span.at);
+    if (two_ways && !flow->is_latency) {
         leg back = make_leg(work, &work->from, &registers);
-        add_leg(&way, &back, true);
+        add_leg(&path, &back, true);
     }
     size_flow(work, &data, flow);
     for (int i = 0; i < flow->use_count; i++)
         flow->uses[i].load =
-            flow->probing ? 0 : (int)(flow->rate / way.capacities[i] * SIM_FULL_LOAD);
+            flow->is_latency ? 0 : (int)(flow->rate / path.capacities[i] * SIM_FULL_LOAD);
     double noise = jitter(serial);
-    flow->rate *= way.factor * noise;
+    flow->rate *= path.factor * noise;
     flow->startup_ns /= noise;
 }

@@ -113,7 +113,7 @@ cudaError_t sim_backend_submit(cudaStream_t stream, const sim_work *work)
     op.work.device = sim_process->visible[work->device];
     to_gpu(&op.work.to);
     to_gpu(&op.work.from);
-    if (work->kind == SIM_MULTICAST) /* the range has no one owner */
+    if (work->to.multicast) /* the range has no one owner */
         op.work.to.owner = op.work.device;
     stick_if_chosen(&op.work);
     SIM_TRY(enqueue(stream, &op, work->staged ? STAGED_COPY_NS : LAUNCH_NS, &mark));

@@ -75,7 +75,7 @@ cudaError_t sim_find_allocation(CUmemGenericAllocationHandle handle, sim_allocat
 
 void sim_drop_reference(sim_allocation *allocation)
 {
-    if (--allocation->references == 0 && !allocation->team_size)
+    if (--allocation->references == 0 && !allocation->member_count)
         sim_world->gpus[allocation->gpu].allocated_bytes -= allocation->bytes;
 }
 
@@ -189,7 +189,7 @@ static cudaError_t import_handle(CUmemGenericAllocationHandle *handle, void *sha
         return sim_break("share", cudaErrorNotSupported,
                          "a handle of node %d has no meaning on node %d", from, to);
     SIM_TRY(sim_check_handle_kinds(kind));
-    if (!allocation->team_size && sim_is_kept_from(allocation->gpu))
+    if (!allocation->member_count && sim_is_kept_from(allocation->gpu))
         return cudaErrorInvalidDevice;
     add_handle(allocation, handle);
     return cudaSuccess;
@@ -273,8 +273,8 @@ static cudaError_t map(CUdeviceptr at, size_t bytes, CUmemGenericAllocationHandl
     SIM_TRY(find_range(at, bytes, false, &range));
     if (bytes > allocation->bytes)
         return sim_break("bounds", cudaErrorInvalidValue, "the range is larger than the memory");
-    if (allocation->team_size)
-        sim_require_whole_team(allocation);
+    if (allocation->member_count)
+        sim_require_all_members(allocation);
     sim_may_block("it maps memory");
     range->mapped = allocation;
     allocation->references++;
@@ -282,7 +282,7 @@ static cudaError_t map(CUdeviceptr at, size_t bytes, CUmemGenericAllocationHandl
                                 .bytes = bytes,
                                 .owner = owner_of(allocation),
                                 .allocation = 1 + (int)(allocation - sim_world->allocations),
-                                .multicast = allocation->team_size > 0});
+                                .multicast = allocation->member_count > 0});
     sim_spend(DRIVER_NS, 1);
     return cudaSuccess;
 }
@@ -309,7 +309,7 @@ static bool is_out_of_connections(int gpu, int peer)
 static void count_mapping(int gpu, const sim_allocation *allocation, int change)
 {
     int ends[] = {gpu, allocation->gpu};
-    for (int i = 0; i < 2 && change != 0 && !allocation->team_size; i++) {
+    for (int i = 0; i < 2 && change != 0 && !allocation->member_count; i++) {
         sim_gpu *end = &sim_world->gpus[ends[i]];
         end->mappings[ends[1 - i]] += change;
         if (sim_world->ranks > 1)
@@ -319,10 +319,10 @@ static void count_mapping(int gpu, const sim_allocation *allocation, int change)
 
 static cudaError_t check_reach(int gpu, const sim_allocation *allocation)
 {
-    if (allocation->team_size)
+    if (allocation->member_count)
         return allocation->added[gpu]
                    ? cudaSuccess
-                   : sim_break("multicast", cudaErrorInvalidDevice, "the GPU is not in the team");
+                   : sim_break("multicast", cudaErrorInvalidDevice, "the GPU is not in the group");
     if (gpu == allocation->gpu)
         return cudaSuccess;
     sim_link link = sim_gpu_link(gpu, allocation->gpu);

@@ -16,7 +16,7 @@ void sim_drop_reference(sim_allocation *allocation);
 /* Whether this process may make handles of these kinds. */
 cudaError_t sim_check_handle_kinds(unsigned long long kinds);
 /* A call that blocks until a multicast object has all its GPUs is about to be made. */
-void sim_require_whole_team(const sim_allocation *object);
+void sim_require_all_members(const sim_allocation *object);
 
 extern const sim_driver_function sim_multicast_functions[];
 

@@ -1,7 +1,7 @@
 /* The modelled machine. GPUs are numbered as CUDA numbers them when it sees them all,
  * node after node.
  *
- * The hardware is one mapping, sim_world, whose parts refer to each other by index. What belongs
+ * The hardware is one mapping, sim_world, whose members refer to each other by index. What belongs
  * to the program alone, such as its view of the GPUs and its host memory, is in sim_process.
  * Both are used under sim_lock(). Times are virtual nanoseconds since the program began, and so a
  * rate in GB/s is in bytes a nanosecond. */
@@ -73,7 +73,7 @@ typedef struct sim_allocation {
     size_t bytes;
     unsigned kinds; /* of the handles that it can be exported as */
 
-    int team_size; /* 0 for memory */
+    int member_count; /* 0 for memory */
     bool added[SIM_MAX_GPUS];
     int bound[SIM_MAX_GPUS]; /* an allocation's index plus 1, or 0 */
 } sim_allocation;
@@ -109,7 +109,7 @@ typedef struct sim_use {
 typedef struct sim_flow {
     double startup_ns;
     double amount, rate;   /* bytes, or dependent accesses; and how many a nanosecond, alone */
-    bool probing;          /* it feels the load on its route but adds none */
+    bool is_latency;       /* load on its route slows it, but it adds none */
     int collapsing_writer; /* the GPU whose simultaneous writes collapse, or SIM_ANY */
     bool hangs, poisons, damages_stores, damages_loads, drops_stores;
     int use_count;
@@ -146,7 +146,7 @@ typedef enum sim_phase {
     SIM_NO_ENGINE,   /* a copy whose engine serves another queue */
     SIM_STARTING,
     SIM_GATED,
-    SIM_MEETING, /* a ping-pong whose other side has not begun */
+    SIM_AWAITING_PEER, /* a ping-pong whose other side has not begun */
     SIM_FLOWING,
     SIM_ENDING,
     SIM_HUNG
@@ -195,7 +195,7 @@ typedef struct sim_world_state {
     double due_ns[SIM_MAX_QUEUES];
     double next_due_ns;
     int gated_count, gated[SIM_MAX_QUEUES];
-    int waiting_count, probing_count;
+    int waiting_count, latency_flows;
     int collapsing_writes[SIM_MAX_GPUS];
     bool shares_stale;
     int demand[SIM_SHARED_KINDS * SIM_MAX_GPUS];
@@ -235,9 +235,9 @@ typedef struct sim_process_state {
     uint64_t random_draws;
     int nvml_users;
 
-    /* What parallel threads have spent and the clock does not yet show; see clock.c. */
+    /* Time that OpenMP threads have spent and the clock does not yet show; see clock.c. */
     bool in_parallel;
-    double serial_ns, lane_ns[SIM_MAX_DEVICES + 1];
+    double serial_ns, device_ns[SIM_MAX_DEVICES + 1];
     double pace, paced_ns;
     int signal_number;
     double signal_ns;
@@ -255,7 +255,7 @@ typedef struct sim_process_state {
     bool collecting;
     double own_ns, until_ns;
     sem_t wakings;
-    _Atomic double listened_seconds;
+    _Atomic double polled_seconds;
     /* Any rank may run the GPUs of all, so pinned memory lies where each can reach it. */
     uintptr_t pinned_at; /* the address of `pinned` in this process */
     size_t pinned_bytes;
@@ -309,7 +309,7 @@ cudaError_t sim_wait_for_all(void);
 
 /* ranks.c */
 
-/* Lets the world move on until this rank notices something, or until that time. */
+/* Lets virtual time pass until something that this rank polls for happens, or until that time. */
 void sim_idle_with_others(double until_ns, sim_activity how);
 /* The others no longer wait for this rank. */
 void sim_leave_world(void);
@@ -320,7 +320,7 @@ void sim_forget_vmm(void);
 /* Turns an address that cuMemMap gave into that of the memory behind it. */
 void sim_resolve_mapping(sim_operand *operand);
 bool sim_has_multicast(void);
-/* Where a multicast store lands on one GPU; false if that is not in the team. */
+/* Where a multicast store lands on one GPU; false if that is not in the group. */
 bool sim_multicast_receiver(const sim_work *work, int gpu, sim_operand *to);
 
 /* engine.c */
@@ -350,7 +350,7 @@ void sim_end_effects(const sim_work *work, const sim_queue *queue);
 
 sim_place sim_place_of(p2p_span span, int owner);
 /* Where the calling process finds what lies at an address of a rank's real memory. */
-void *sim_reach(sim_process_state *process, void *at);
+void *sim_local_address(sim_process_state *process, void *at);
 uint64_t sim_allocate_shareable(int gpu, size_t bytes);
 /* The block that holds an address, or NULL. */
 sim_host_block *sim_find_host_block(const void *at);

@@ -45,7 +45,7 @@ int MPI_Init_thread(int *argc, char ***argv, int required, int *provided)
     if (rank != 0)
         sim_join_world(file, rank, ranks);
     close(file);
-    sim_note_listening();
+    sim_note_message_poll();
     sim_read_cuda_variables(); /* as an MPI does that knows of CUDA, by starting it */
     if (!sim_mpi_has_threads())
         *provided = MPI_THREAD_FUNNELED;
@@ -70,11 +70,11 @@ int MPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
 int MPI_Iprobe(int source, int tag, MPI_Comm comm, int *flag, MPI_Status *status)
 {
     int error = PMPI_Iprobe(source, tag, comm, flag, status);
-    sim_note_listening();
+    sim_note_message_poll();
     return error;
 }
 
 double MPI_Wtime(void)
 {
-    return sim_listening_seconds();
+    return sim_mpi_seconds();
 }

@@ -13,45 +13,51 @@
 #define SIM_PEER_LIMIT 8
 #define SIM_GRANULARITY (2 * P2P_MIB)
 
+/* What a piece of work does to memory. Several kernels share one; see kernels.c. */
 typedef enum sim_work_kind {
     SIM_COPY,
     SIM_PEER_COPY,
     SIM_MEMSET,
-    SIM_GATE, /* this and all that follow are kernels */
-    SIM_WRITE,
-    SIM_READ,
-    SIM_DUPLEX,
-    SIM_TMA_WRITE,
-    SIM_TMA_READ,
-    SIM_MULTICAST,
-    SIM_ATOMIC_ADD,
-    SIM_CHASE,
-    SIM_ATOMIC_CHAIN,
-    SIM_PINGPONG
+    SIM_GATE,         /* waits for the p2p_gate at `from` */
+    SIM_LOAD_STORE,   /* compares `from` with its pattern, stores that of `to`, or both */
+    SIM_ATOMIC_ADD,   /* adds `count` to each word of `to` */
+    SIM_CHASE,        /* loads `count` words of `from`, one at a time */
+    SIM_ATOMIC_CHAIN, /* adds 1 to the first word of `to`, `count` times in a row */
+    SIM_PINGPONG      /* stores to `to` and polls `from`, `count` times */
 } sim_work_kind;
 
 typedef struct sim_operand {
-    p2p_span span; /* empty if the work has no such operand */
+    p2p_span span;  /* empty if the work has no such operand */
+    bool multicast; /* the kernel uses multimem instructions on it */
     int owner;
     bool pageable;
     int allocation; /* the backend's own, for memory of the virtual memory API */
 } sim_operand;
 
-/* A copy, a memset or a launch of kernels.h. A ping-pong stores `to` and polls `from`; a gate
- * is its own `from`. */
+/* A copy, a memset or a launch of kernels.h. */
 typedef struct sim_work {
     sim_work_kind kind;
     int device; /* the stream's */
     sim_operand to, from;
     bool staged;      /* a copy between two devices that has to go through the host */
     int sms;          /* 0 for all */
-    size_t in_flight; /* a duplex kernel's bytes under way */
-    unsigned count;   /* of operations, of duplex passes, or of adds to each word */
+    size_t in_flight; /* the most bytes that a kernel keeps under way; 0 for no limit */
+    unsigned count;   /* see sim_work_kind; of SIM_LOAD_STORE, its passes if there are several */
     uint64_t value;   /* a read's `added`, a memset's byte or a gate's ticket */
     int64_t timeout_ns;
-    p2p_verify_counts *tally;
+    p2p_verify_counts *counts;
     p2p_trace *trace;
+
+    /* What a kernel needs. */
+    int architecture; /* as 90 for sm_90 */
+    bool misused;     /* the arguments break a condition that only this launcher has */
 } sim_work;
+
+/* Whether it makes one access at a time, and traces them. */
+static inline bool sim_is_latency(const sim_work *work)
+{
+    return work->kind == SIM_CHASE || work->kind == SIM_ATOMIC_CHAIN || work->kind == SIM_PINGPONG;
+}
 
 typedef struct sim_link {
     bool access, native_atomics;
@@ -98,6 +104,7 @@ cudaError_t sim_backend_device_pointer(void *host, void **device);
 cudaError_t sim_backend_create_stream(int device, cudaStream_t *stream);
 cudaError_t sim_backend_destroy_stream(cudaStream_t stream);
 cudaError_t sim_backend_check_stream(cudaStream_t stream, bool block);
+/* The split backend gets copies and memsets alone, since kernels.c calls the real launchers. */
 cudaError_t sim_backend_submit(cudaStream_t stream, const sim_work *work);
 
 cudaError_t sim_backend_create_event(unsigned flags, cudaEvent_t *event);

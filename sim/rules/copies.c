@@ -67,7 +67,7 @@ static cudaError_t copy_any(void *to, const void *from, size_t bytes, enum cudaM
         return cudaSuccess;
     SIM_TRY(prepare_copy(to, from, bytes, handle, &stream, &copy));
     if (kind != cudaMemcpyDefault && kind != kind_of(&copy))
-        return sim_break("copy-ends", cudaErrorInvalidValue, "the pointers belie the copy's kind");
+        return sim_break("copy-ends", cudaErrorInvalidValue, "the copy's kind misnames its ends");
     return submit_copy(stream, &copy);
 }
 

@@ -50,7 +50,7 @@ typedef struct sim_event {
 
 typedef struct sim_device {
     bool has_context;
-    unsigned loaded_kernels; /* a bit for each sim_work_kind */
+    uint64_t loaded_kernels; /* a bit for each entry of kernels.c */
     bool accesses[SIM_MAX_DEVICES];
     sim_stream null_stream;
 } sim_device;
@@ -161,6 +161,14 @@ bool sim_region_is_mapped(const sim_region *region, int device);
 
 /* NULL is the current device's own stream. */
 cudaError_t sim_find_stream(cudaStream_t handle, sim_stream **stream);
+
+/* launches.c */
+
+/* Checks a launch of entry number `kernel` of kernels.c. If it is to run, this returns true with
+ * the backend's stream in *stream; the caller queues it and calls sim_finish_launch(). Otherwise
+ * *error is the launcher's result. */
+bool sim_admit_launch(int kernel, cudaStream_t *stream, sim_work *work, cudaError_t *error);
+cudaError_t sim_finish_launch(cudaError_t error);
 
 /* gates.c: while a gate is closed, whatever blocks the host is a deadlock */
 

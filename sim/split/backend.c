@@ -177,38 +177,11 @@ cudaError_t sim_backend_check_stream(cudaStream_t stream, bool block)
 cudaError_t sim_backend_submit(cudaStream_t stream, const sim_work *work)
 {
     p2p_span to = work->to.span, from = work->from.span;
-    switch (work->kind) {
-    case SIM_COPY:
-        return cudaMemcpyAsync(to.at, from.at, to.bytes, cudaMemcpyDefault, stream);
-    case SIM_PEER_COPY:
-        return cudaMemcpyPeerAsync(to.at, 0, from.at, 0, to.bytes, stream);
-    case SIM_MEMSET:
+    if (work->kind == SIM_MEMSET)
         return cudaMemsetAsync(to.at, (int)work->value, to.bytes, stream);
-    case SIM_GATE:
-        return p2p_launch_gate(stream, from.at, (uint32_t)work->value, work->timeout_ns);
-    case SIM_WRITE:
-        return p2p_launch_write(stream, to, work->sms);
-    case SIM_READ:
-        return p2p_launch_read(stream, from, work->value, work->sms, work->tally);
-    case SIM_DUPLEX:
-        return p2p_launch_duplex(stream, to, from, work->count, work->in_flight, work->tally);
-    case SIM_TMA_WRITE:
-        return p2p_launch_tma_write(stream, to, work->sms);
-    case SIM_TMA_READ:
-        return p2p_launch_tma_read(stream, from, work->sms, work->tally);
-    case SIM_MULTICAST: /* the rules admit none, since nothing here makes a multicast range */
-        break;
-    case SIM_ATOMIC_ADD:
-        return p2p_launch_atomic_add(stream, to, work->count);
-    case SIM_CHASE:
-        return p2p_launch_chase(stream, from, work->count, work->tally, work->trace);
-    case SIM_ATOMIC_CHAIN:
-        return p2p_launch_atomic_chain(stream, to, work->count, work->tally, work->trace);
-    case SIM_PINGPONG:
-        return p2p_launch_pingpong(stream, from, to, work->count, work->timeout_ns, work->tally,
-                                   work->trace);
-    }
-    return cudaErrorInvalidValue;
+    if (work->kind == SIM_PEER_COPY)
+        return cudaMemcpyPeerAsync(to.at, 0, from.at, 0, to.bytes, stream);
+    return cudaMemcpyAsync(to.at, from.at, to.bytes, cudaMemcpyDefault, stream);
 }
 
 cudaError_t sim_backend_create_event(unsigned flags, cudaEvent_t *event)

@@ -19,7 +19,7 @@
 #define MUST(call) must(call, #call)
 
 typedef struct results {
-    p2p_verify_counts tally;
+    p2p_verify_counts counts;
     p2p_trace trace;
 } results;
 
@@ -190,14 +190,14 @@ static void connections(void)
 
 static void show_results(const char *kernel, cudaError_t launch)
 {
-    const p2p_verify_counts *tally = &on_host->tally;
+    const p2p_verify_counts *counts = &on_host->counts;
     MUST(launch);
     MUST(cudaDeviceSynchronize());
     MUST(cudaMemcpyAsync(on_host, on_device, sizeof *on_host, cudaMemcpyDefault, streams[0]));
     MUST(cudaMemsetAsync(on_device, 0, 2 * sizeof *on_device, streams[0]));
     MUST(cudaDeviceSynchronize());
     printf("%s: checked %llu, wrong %llu, first %lld, stalled %llu, traced %u\n", kernel,
-           tally->checked, tally->wrong, (long long)~tally->first_wrong, tally->stalled,
+           counts->checked, counts->wrong, (long long)~counts->first_wrong, counts->stalled,
            on_host->trace.count);
 }
 
@@ -205,28 +205,28 @@ static void show_results(const char *kernel, cudaError_t launch)
 static void kernels(void)
 {
     cudaStream_t stream = streams[0];
-    p2p_verify_counts *tally = &on_device->tally;
+    p2p_verify_counts *counts = &on_device->counts;
     p2p_trace *trace = &on_device->trace;
     p2p_span a = half(0, BYTES - 5, 11), b = half(1, BYTES - 5, 11), words = half(1, 4096, 11);
     MUST(p2p_launch_write(stream, a, 0));
     MUST(cudaMemcpyPeerAsync(b.at, 0, a.at, 0, a.bytes, stream));
-    show_results("read", p2p_launch_read(stream, b, 0, 0, tally));
-    show_results("read of other data", p2p_launch_read(stream, half(1, 4096, 12), 0, 3, tally));
-    show_results("duplex", p2p_launch_duplex(stream, b, a, 2, P2P_MIB, tally));
-    show_results("chase", p2p_launch_chase(stream, b, 16, tally, trace));
+    show_results("read", p2p_launch_read(stream, b, 0, 0, counts));
+    show_results("read of other data", p2p_launch_read(stream, half(1, 4096, 12), 0, 3, counts));
+    show_results("duplex", p2p_launch_duplex(stream, b, a, 2, P2P_MIB, counts));
+    show_results("chase", p2p_launch_chase(stream, b, 16, counts, trace));
     MUST(p2p_launch_atomic_add(stream, words, 3));
-    show_results("read after atomics", p2p_launch_read(stream, words, 3, 0, tally));
-    show_results("atomic chain", p2p_launch_atomic_chain(stream, a, 16, tally, trace));
+    show_results("read after atomics", p2p_launch_read(stream, words, 3, 0, counts));
+    show_results("atomic chain", p2p_launch_atomic_chain(stream, a, 16, counts, trace));
     MUST(cudaMemsetAsync(memory + 1001, 0, 1, stream));
-    show_results("read of two changed words", p2p_launch_read(stream, a, 0, 0, tally));
+    show_results("read of two changed words", p2p_launch_read(stream, a, 0, 0, counts));
 
     MUST(p2p_launch_write(stream, a, 0));
     MUST(p2p_launch_write(stream, b, 0));
     MUST(cudaDeviceSynchronize());
-    MUST(p2p_launch_pingpong(streams[1], b, a, 16, 1000 * MS, &on_device[1].tally, NULL));
-    show_results("pingpong", p2p_launch_pingpong(stream, a, b, 16, 1000 * MS, tally, trace));
+    MUST(p2p_launch_pingpong(streams[1], b, a, 16, 1000 * MS, &on_device[1].counts, NULL));
+    show_results("pingpong", p2p_launch_pingpong(stream, a, b, 16, 1000 * MS, counts, trace));
     MUST(p2p_launch_write(stream, a, 0));
-    show_results("lone pingpong", p2p_launch_pingpong(stream, a, b, 16, 10 * MS, tally, trace));
+    show_results("lone pingpong", p2p_launch_pingpong(stream, a, b, 16, 10 * MS, counts, trace));
 }
 
 static void poisoning(void)

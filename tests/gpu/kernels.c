@@ -20,7 +20,7 @@ enum {
 #define CUDA(call) REQUIRE((call) == cudaSuccess)
 
 static cudaStream_t stream;
-static p2p_verify_counts *tally;
+static p2p_verify_counts *counts;
 static p2p_trace *trace;
 static _Alignas(8) unsigned char expected[ROOM], found[ROOM];
 static size_t size_under_test;
@@ -42,15 +42,15 @@ static void copy(void *to, const void *from, size_t bytes)
     CUDA(cudaDeviceSynchronize());
 }
 
-static p2p_verify_counts take_tally(void)
+static p2p_verify_counts take_counts(void)
 {
     p2p_verify_counts taken, zero = {0};
-    copy(&taken, tally, sizeof taken);
-    copy(tally, &zero, sizeof zero);
+    copy(&taken, counts, sizeof taken);
+    copy(counts, &zero, sizeof zero);
     return taken;
 }
 
-static void require_tally(p2p_verify_counts got, size_t checked, size_t wrong, size_t first_wrong)
+static void require_counts(p2p_verify_counts got, size_t checked, size_t wrong, size_t first_wrong)
 {
     REQUIRE(got.checked == checked && got.stalled == 0);
     REQUIRE(got.wrong == wrong);
@@ -80,19 +80,19 @@ static void require_written(p2p_span span)
 
 static void check_reads(p2p_span from, p2p_span to, int sms, bool bulk, size_t wrong, size_t first)
 {
-    CUDA(p2p_launch_read(stream, from, 0, sms, tally));
-    require_tally(take_tally(), from.bytes, wrong, first);
-    CUDA(p2p_launch_duplex(stream, to, from, 2, sms ? 4096 : 1 << 20, tally));
-    require_tally(take_tally(), 2 * from.bytes, 2 * wrong, first);
+    CUDA(p2p_launch_read(stream, from, 0, sms, counts));
+    require_counts(take_counts(), from.bytes, wrong, first);
+    CUDA(p2p_launch_duplex(stream, to, from, 2, sms ? 4096 : 1 << 20, counts));
+    require_counts(take_counts(), 2 * from.bytes, 2 * wrong, first);
     require_written(to);
     if (bulk) {
-        CUDA(p2p_launch_tma_read(stream, from, sms, tally));
-        require_tally(take_tally(), from.bytes, wrong, first);
+        CUDA(p2p_launch_tma_read(stream, from, sms, counts));
+        require_counts(take_counts(), from.bytes, wrong, first);
     }
     p2p_verify_counts on_host = {0};
     copy(found, from.at, from.bytes);
     p2p_host_read((p2p_span){found, from.bytes, KEY}, 0, &on_host);
-    require_tally(on_host, from.bytes, wrong, first);
+    require_counts(on_host, from.bytes, wrong, first);
 }
 
 static void check_size(char *memory, size_t bytes, int sms, bool bulk)
@@ -139,26 +139,26 @@ static void check_chase_and_atomics(char *memory, unsigned count)
     p2p_span span = {memory, 1 << 20, KEY}, word = {memory, 8, KEY};
     size_under_test = span.bytes;
     CUDA(p2p_launch_write(stream, span, 0));
-    CUDA(p2p_launch_chase(stream, span, count, tally, trace));
-    require_tally(take_tally(), 8 * (size_t)count, 0, 0);
+    CUDA(p2p_launch_chase(stream, span, count, counts, trace));
+    require_counts(take_counts(), 8 * (size_t)count, 0, 0);
     require_trace(count);
 
-    CUDA(p2p_launch_atomic_chain(stream, word, count, tally, trace));
-    CUDA(p2p_launch_read(stream, word, count, 0, tally));
-    require_tally(take_tally(), 8 * (size_t)count + 8, 0, 0);
+    CUDA(p2p_launch_atomic_chain(stream, word, count, counts, trace));
+    CUDA(p2p_launch_read(stream, word, count, 0, counts));
+    require_counts(take_counts(), 8 * (size_t)count + 8, 0, 0);
     require_trace(count);
 
-    CUDA(p2p_launch_chase(stream, span, count, tally, trace));
-    REQUIRE(take_tally().wrong == 1); /* the word that the atomics changed */
+    CUDA(p2p_launch_chase(stream, span, count, counts, trace));
+    REQUIRE(take_counts().wrong == 1); /* the word that the atomics changed */
     require_trace(count);
 
     span.bytes = 80008;
     CUDA(p2p_launch_write(stream, span, 0));
     CUDA(p2p_launch_atomic_add(stream, span, count));
-    CUDA(p2p_launch_read(stream, span, count, 0, tally));
-    require_tally(take_tally(), span.bytes, 0, 0);
-    CUDA(p2p_launch_read(stream, span, count + 1, 0, tally));
-    REQUIRE(take_tally().wrong == span.bytes / 8);
+    CUDA(p2p_launch_read(stream, span, count, 0, counts));
+    require_counts(take_counts(), span.bytes, 0, 0);
+    CUDA(p2p_launch_read(stream, span, count + 1, 0, counts));
+    REQUIRE(take_counts().wrong == span.bytes / 8);
 }
 
 /* A side whose partner never comes must give up, as must a gate that nobody opens. */
@@ -166,8 +166,8 @@ static void check_timeouts(char *memory, p2p_gate *gate)
 {
     p2p_span mine = {memory, 8, KEY}, theirs = {memory + 256, 8, ~KEY};
     CUDA(p2p_launch_write(stream, mine, 0));
-    CUDA(p2p_launch_pingpong(stream, mine, theirs, 10, 1000000, tally, trace));
-    REQUIRE(take_tally().stalled == 1);
+    CUDA(p2p_launch_pingpong(stream, mine, theirs, 10, 1000000, counts, trace));
+    REQUIRE(take_counts().stalled == 1);
 
     *gate = (p2p_gate){0};
     CUDA(p2p_launch_gate(stream, gate, 1, 1000000));
@@ -190,9 +190,9 @@ int main(void)
     CUDA(cudaStreamCreate(&stream));
     CUDA(cudaMalloc((void **)&memories[0], 2 * (size_t)ROOM));
     CUDA(cudaHostAlloc((void **)&memories[1], 2 * (size_t)ROOM, cudaHostAllocMapped));
-    CUDA(cudaMalloc((void **)&tally, sizeof *tally));
+    CUDA(cudaMalloc((void **)&counts, sizeof *counts));
     CUDA(cudaMalloc((void **)&trace, sizeof *trace));
-    CUDA(cudaMemset(tally, 0, sizeof *tally));
+    CUDA(cudaMemset(counts, 0, sizeof *counts));
     CUDA(cudaMemset(trace, 0, sizeof *trace));
 
     for (int host = 0; host < 2; host++)
@@ -207,7 +207,7 @@ int main(void)
 
     CUDA(cudaFree(memories[0]));
     CUDA(cudaFreeHost(memories[1]));
-    CUDA(cudaFree(tally));
+    CUDA(cudaFree(counts));
     CUDA(cudaFree(trace));
     CUDA(cudaStreamDestroy(stream));
     printf("%d checks hold\n", checks);

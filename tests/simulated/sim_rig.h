@@ -23,7 +23,7 @@
 #define SECOND_NS INT64_C(1000000000)
 
 typedef struct results {
-    p2p_verify_counts tally;
+    p2p_verify_counts counts;
     p2p_trace trace;
 } results;
 
@@ -133,8 +133,8 @@ static inline const results *collect(int gpu)
 
 static inline p2p_verify_counts verify(int gpu, p2p_span from, uint64_t added)
 {
-    OK(p2p_launch_read(on(gpu), from, added, 0, &rig.results[gpu]->tally));
-    return collect(gpu)->tally;
+    OK(p2p_launch_read(on(gpu), from, added, 0, &rig.results[gpu]->counts));
+    return collect(gpu)->counts;
 }
 
 static inline void start_timing(int gpu)

@@ -39,7 +39,7 @@ static double chase_ns(int gpu, p2p_span from)
 {
     from.bytes = P2P_MIB;
     start_timing(gpu);
-    OK(p2p_launch_chase(on(gpu), from, 2048, &rig.results[gpu]->tally, &rig.results[gpu]->trace));
+    OK(p2p_launch_chase(on(gpu), from, 2048, &rig.results[gpu]->counts, &rig.results[gpu]->trace));
     stop_timing(gpu);
     const p2p_trace *trace = &collect(gpu)->trace;
     return trace->cycles[trace->count - 1] * elapsed_ns(gpu) / (double)trace->span_cycles;
@@ -65,11 +65,11 @@ static void each_method_has_its_own_rate(void **state)
     BUILD(HGX);
     NEAR(push_rate(0, 1), 40, 0.01);
     enable_both(0, 1);
-    p2p_verify_counts *tally = &rig.results[0]->tally;
+    p2p_verify_counts *counts = &rig.results[0]->counts;
     NEAR(push_rate(0, 1), 397, 0.01);
     NEAR(RATE(0, p2p_launch_write(on(0), span(1, 0, 1), 0)), 374, 0.01);
-    NEAR(RATE(0, p2p_launch_read(on(0), span(1, 0, 1), 0, 0, tally)), 378, 0.01);
-    NEAR(RATE(0, p2p_launch_duplex(on(0), span(1, 1, 1), span(1, 0, 1), 1, P2P_MIB, tally)), 350,
+    NEAR(RATE(0, p2p_launch_read(on(0), span(1, 0, 1), 0, 0, counts)), 378, 0.01);
+    NEAR(RATE(0, p2p_launch_duplex(on(0), span(1, 1, 1), span(1, 0, 1), 1, P2P_MIB, counts)), 350,
          0.01);
     NEAR(RATE(0, p2p_launch_write(on(0), span(1, 0, 1), 2)), 2 * 24576 / 825.0, 0.01);
     NEAR(two_way_rate(0, 1), 775 / 2.0, 0.01);
@@ -152,14 +152,15 @@ static void pingpong_needs_both_sides(void **state)
     results *server = rig.results[0];
     fill(0, first);
     fill(1, second);
-    OK(p2p_launch_pingpong(on(0), first, second, 9, SECOND_NS, &server->tally, &server->trace));
-    assert_int_equal(collect(0)->tally.stalled, 1);
+    OK(p2p_launch_pingpong(on(0), first, second, 9, SECOND_NS, &server->counts, &server->trace));
+    assert_int_equal(collect(0)->counts.stalled, 1);
     for (int wrong = 0; wrong < 2; wrong++) { /* the second time, the flags are not reset */
-        OK(p2p_launch_pingpong(on(0), first, second, 9, SECOND_NS, &server->tally, &server->trace));
-        OK(p2p_launch_pingpong(on(1), second, first, 9, SECOND_NS, &rig.results[1]->tally, NULL));
+        OK(p2p_launch_pingpong(on(0), first, second, 9, SECOND_NS, &server->counts,
+                               &server->trace));
+        OK(p2p_launch_pingpong(on(1), second, first, 9, SECOND_NS, &rig.results[1]->counts, NULL));
         assert_int_equal(collect(0)->trace.count, 8);
-        assert_int_equal(rig.copy->tally.checked, 72);
-        assert_int_equal(rig.copy->tally.wrong > 0, wrong);
+        assert_int_equal(rig.copy->counts.checked, 72);
+        assert_int_equal(rig.copy->counts.wrong > 0, wrong);
     }
 }
 
@@ -210,10 +211,10 @@ static void verification_finds_one_wrong_byte_and_counts_atomics(void **state)
     p2p_span odd = {rig.memory[0], SPAN_BYTES + 3, 5};
     fill(0, odd);
     assert_int_equal(verify(0, odd, 0).checked, odd.bytes);
-    assert_int_equal(rig.copy->tally.wrong, 0);
+    assert_int_equal(rig.copy->counts.wrong, 0);
     OK(cudaMemsetAsync(rig.memory[0] + 1000003, 0, 1, on(0)));
     assert_int_equal(verify(0, odd, 0).wrong, 1);
-    assert_int_equal(~rig.copy->tally.first_wrong, 1000003);
+    assert_int_equal(~rig.copy->counts.first_wrong, 1000003);
     fill(0, span(0, 0, 5));
     OK(p2p_launch_atomic_add(on(0), span(0, 0, 5), 3));
     assert_int_equal(verify(0, span(0, 0, 5), 3).wrong, 0);

@@ -171,7 +171,7 @@ static void kernels_need_pinned_memory_and_their_own_tally(void **state)
     BREAKS("mapping");
     BUILD(HGX);
     enable(0, 1);
-    OK(p2p_launch_read(on(0), span(0, 0, 1), 0, 0, &rig.results[1]->tally));
+    OK(p2p_launch_read(on(0), span(0, 0, 1), 0, 0, &rig.results[1]->counts));
     BREAKS("arguments");
 }
 

@@ -99,7 +99,7 @@ static void handles_are_of_the_kind_that_was_asked_for(void **state)
     assert_int_equal(refused.error, cudaErrorNotPermitted);
 }
 
-static p2p_vmm team_of_two(int added)
+static p2p_vmm group_of_two(int added)
 {
     if (CUDART_VERSION < 12010)
         skip();
@@ -111,10 +111,10 @@ static p2p_vmm team_of_two(int added)
     return object;
 }
 
-static void only_multimem_stores_reach_a_team(void **state)
+static void only_multimem_stores_reach_a_group(void **state)
 {
     (void)state;
-    p2p_vmm object = team_of_two(2), members[2];
+    p2p_vmm object = group_of_two(2), members[2];
     for (int gpu = 0; gpu < 2; gpu++) {
         members[gpu] = memory_on(gpu, P2P_HANDLE_POSIX);
         WORKS(p2p_multicast_bind(&object, &members[gpu]));
@@ -133,10 +133,10 @@ static void only_multimem_stores_reach_a_team(void **state)
     BREAKS("multicast");
 }
 
-static void a_team_binds_shareable_memory_of_its_members(void **state)
+static void a_group_binds_shareable_memory_of_its_members(void **state)
 {
     (void)state;
-    p2p_vmm object = team_of_two(2);
+    p2p_vmm object = group_of_two(2);
     p2p_vmm private = memory_on(0, 0), foreign = memory_on(2, P2P_HANDLE_POSIX);
     FAILS(p2p_multicast_bind(&object, &private));
     BREAKS("multicast");
@@ -149,7 +149,7 @@ static void a_team_binds_shareable_memory_of_its_members(void **state)
 static void binding_before_all_are_added_would_block(void **state)
 {
     (void)state;
-    p2p_vmm object = team_of_two(1), memory = memory_on(0, P2P_HANDLE_POSIX);
+    p2p_vmm object = group_of_two(1), memory = memory_on(0, P2P_HANDLE_POSIX);
     int status;
     if (fork() == 0)
         _exit(p2p_multicast_bind(&object, &memory));
@@ -165,8 +165,8 @@ int main(void)
         cmocka_unit_test(access_follows_the_links_and_the_peer_limit),
         cmocka_unit_test(sizes_follow_the_granularity),
         cmocka_unit_test(handles_are_of_the_kind_that_was_asked_for),
-        cmocka_unit_test(only_multimem_stores_reach_a_team),
-        cmocka_unit_test(a_team_binds_shareable_memory_of_its_members),
+        cmocka_unit_test(only_multimem_stores_reach_a_group),
+        cmocka_unit_test(a_group_binds_shareable_memory_of_its_members),
         cmocka_unit_test(binding_before_all_are_added_would_block),
     };
     return cmocka_run_group_tests(tests, NULL, forget_machine);

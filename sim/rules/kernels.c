@@ -1,0 +1,79 @@
+/* The simulator's table of kernels. An entry defines one launcher of kernels.h: its name, its
+ * parameters and arguments after the stream, and its sim_work. The rules, the timing and the effect
+ * on memory all follow from that. A launcher without an entry is a link error. */
+#include "sim/rules/rules.h"
+
+#define EXPAND(...) __VA_ARGS__
+
+/* The split GPU runs the real kernel, which the linker calls __real_NAME. */
+#ifdef SIM_SPLIT
+#define QUEUE(real, arguments) real(stream, EXPAND arguments)
+#else
+#define QUEUE(real, arguments) sim_backend_submit(stream, &work)
+#endif
+
+#define KERNEL(name, parameters, arguments, ...)                                 \
+    __typeof__(name) __real_##name;                                              \
+    cudaError_t name(cudaStream_t stream, EXPAND parameters)                     \
+    {                                                                            \
+        sim_work work = {__VA_ARGS__};                                           \
+        cudaError_t error;                                                       \
+        return SIM_CALL(SIM_NEEDS_CONTEXT,                                       \
+                        sim_admit_launch(__COUNTER__, &stream, &work, &error)    \
+                            ? sim_finish_launch(QUEUE(__real_##name, arguments)) \
+                            : error);                                            \
+    }
+
+// clang-format off
+KERNEL(p2p_launch_gate, (p2p_gate *gate, uint32_t ticket, int64_t timeout_ns),
+       (gate, ticket, timeout_ns),
+       .kind = SIM_GATE, .from.span = {.at = gate, .bytes = sizeof *gate}, .value = ticket,
+       .timeout_ns = timeout_ns, .misused = timeout_ns <= 0)
+
+KERNEL(p2p_launch_write, (p2p_span to, int sms), (to, sms),
+       .kind = SIM_LOAD_STORE, .to.span = to, .sms = sms)
+
+KERNEL(p2p_launch_read, (p2p_span from, uint64_t added, int sms, p2p_verify_counts *counts),
+       (from, added, sms, counts),
+       .kind = SIM_LOAD_STORE, .from.span = from, .value = added, .sms = sms, .counts = counts)
+
+KERNEL(p2p_launch_duplex,
+       (p2p_span to, p2p_span from, unsigned passes, size_t in_flight, p2p_verify_counts *counts),
+       (to, from, passes, in_flight, counts),
+       .kind = SIM_LOAD_STORE, .to.span = to, .from.span = from, .count = passes,
+       .in_flight = in_flight, .counts = counts,
+       .misused = to.bytes != from.bytes || passes == 0 || in_flight == 0)
+
+KERNEL(p2p_launch_tma_write, (p2p_span to, int sms), (to, sms),
+       .kind = SIM_LOAD_STORE, .to.span = to, .sms = sms, .architecture = 90)
+
+KERNEL(p2p_launch_tma_read, (p2p_span from, int sms, p2p_verify_counts *counts),
+       (from, sms, counts),
+       .kind = SIM_LOAD_STORE, .from.span = from, .sms = sms, .counts = counts, .architecture = 90)
+
+KERNEL(p2p_launch_multicast, (p2p_span to), (to),
+       .kind = SIM_LOAD_STORE, .to = {to, .multicast = true}, .architecture = 90,
+       .misused = to.bytes % 16)
+
+KERNEL(p2p_launch_atomic_add, (p2p_span to, unsigned times), (to, times),
+       .kind = SIM_ATOMIC_ADD, .to.span = to, .count = times, .misused = to.bytes % 8)
+
+KERNEL(p2p_launch_chase,
+       (p2p_span from, unsigned count, p2p_verify_counts *counts, p2p_trace *trace),
+       (from, count, counts, trace),
+       .kind = SIM_CHASE, .from.span = from, .count = count, .counts = counts, .trace = trace)
+
+KERNEL(p2p_launch_atomic_chain,
+       (p2p_span to, unsigned count, p2p_verify_counts *counts, p2p_trace *trace),
+       (to, count, counts, trace),
+       .kind = SIM_ATOMIC_CHAIN, .to.span = to, .count = count, .counts = counts, .trace = trace)
+
+KERNEL(p2p_launch_pingpong,
+       (p2p_span mine, p2p_span theirs, unsigned count, int64_t timeout_ns,
+        p2p_verify_counts *counts, p2p_trace *trace),
+       (mine, theirs, count, timeout_ns, counts, trace),
+       .kind = SIM_PINGPONG, .to.span = theirs, .from.span = mine, .count = count,
+       .timeout_ns = timeout_ns, .counts = counts, .trace = trace, .misused = timeout_ns <= 0)
+// clang-format on
+
+_Static_assert(__COUNTER__ <= 64, "sim_device.loaded_kernels has a bit for each kernel");
