@@ -1,8 +1,8 @@
-# The parts that need no GPU.
-file(GLOB_RECURSE data_sources CONFIGURE_DEPENDS model/*.c plan/*.c store/*.c import/*.c
+# The parts that need no GPU. The operations refer to kernels, so link a runtime after it.
+file(GLOB_RECURSE data_sources CONFIGURE_DEPENDS model/*.c ops/*.c plan/*.c store/*.c import/*.c
      verdict/*.c compare/*.c fleet/*.c report/*.c)
 add_library(p2p_data STATIC ${data_sources})
-target_link_libraries(p2p_data PUBLIC p2p_options p2p_jansson)
+target_link_libraries(p2p_data PUBLIC p2p_options p2p_jansson p2p_cuda_headers)
 
 # The parts that call CUDA. A program links them to the real runtime or to a simulated one.
 file(GLOB gpu_sources CONFIGURE_DEPENDS probe/*.c dist/*.c run/*.c)

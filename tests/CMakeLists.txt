@@ -43,8 +43,8 @@ function(p2p_add_tests folder)
   endforeach()
 endfunction()
 
-p2p_add_tests(unit p2p_data)
-p2p_add_tests(simulated p2p_gpu p2p_sim)
+p2p_add_tests(unit p2p_data p2p_sim)
+p2p_add_tests(simulated p2p_gpu p2p_data p2p_sim)
 
 # Each of these brings its own stand-in for the part of probe/os.h that it needs to control.
 p2p_add_tests(probe p2p_gpu p2p_os)
