@@ -8,23 +8,23 @@
 typedef struct bench_mpi_job {
     p2p_group group;
     /* The rank that saves and prints: 0 or, once that one is lost, the lowest that is left. */
-    int speaker;
+    int writer;
     /* Some process is lost, so nothing collective is possible any more. */
     bool broken;
 
-    /* The command sets this. While a merge waits it gets signs of life, and says if the job is
+    /* The command sets this. While a merge waits it gets heartbeats, and says if the job is
      * being ended. */
     const p2p_observer *observer;
 
-    /* Collective, and the crew's last call: returns the speaker's exit code. In a broken crew it
+    /* Collective, and the job's last call: returns the writer's exit code. In a broken job it
      * ends the job with that code instead. */
-    int (*finish)(struct bench_mpi_job *crew, int code);
+    int (*finish)(struct bench_mpi_job *job, int code);
 } bench_mpi_job;
 
 /* Takes out of the environment what would hinder measuring. CUDA must not have started yet. */
 void bench_clear_hindering_settings(void);
 
-/* bench_run() in each process of a crew, which it finishes. With NULL it runs alone. */
-int bench_run_with(const bench_options *options, bench_mpi_job *crew);
+/* bench_run() in each process of a job, which it finishes. With NULL it runs alone. */
+int bench_run_with(const bench_options *options, bench_mpi_job *job);
 
 #endif

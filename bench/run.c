@@ -4,6 +4,7 @@
 #include "watch.h"
 
 #include "compare/compare.h"
+#include "dist/join.h"
 #include "probe/device.h"
 #include "probe/os.h"
 #include "report/comparison.h"
@@ -19,7 +20,7 @@
 
 typedef struct session {
     const bench_options *options;
-    bench_mpi_job *crew; /* these two are NULL without MPI */
+    bench_mpi_job *job; /* these two are NULL without MPI */
     p2p_group *group;
     p2p_run run;
     p2p_baseline baseline;
@@ -30,14 +31,14 @@ typedef struct session {
 } session;
 
 /* Of several ranks, one judges, saves and prints. */
-static bool speaks(const session *s)
+static bool is_writer(const session *s)
 {
-    return !s->crew || s->crew->speaker == s->crew->group.rank;
+    return !s->job || s->job->writer == s->job->group.rank;
 }
 
 static bool has_lost_a_rank(const session *s)
 {
-    return s->crew && s->crew->broken;
+    return s->job && s->job->broken;
 }
 
 /* Job environments often carry these, for debugging or for a training framework. Either would
@@ -89,7 +90,7 @@ static p2p_status prepare(session *s)
     P2P_TRY(record_start(s, host));
     if (s->group)
         P2P_TRY(p2p_run_set_fact(&s->run, "ranks", "%d", s->group->size));
-    if (!speaks(s))
+    if (!is_writer(s))
         return P2P_OK;
     if (options->limits)
         P2P_TRY(p2p_limits_load(options->limits, &s->run));
@@ -134,7 +135,7 @@ static p2p_status start_gpus(session *s)
 /* A node on which nothing can be measured still gets a run and a verdict. */
 static p2p_status record_failed_start(session *s, p2p_status failure)
 {
-    if (speaks(s))
+    if (is_writer(s))
         bench_say("%s", p2p_last_error());
     P2P_TRY(p2p_run_set_fact(&s->run, P2P_FACT_STOPPED, "%s", p2p_last_error()));
     P2P_TRY(p2p_run_set_fact(&s->run, P2P_FACT_COMPLETE, "no"));
@@ -148,7 +149,7 @@ static p2p_status judge(session *s)
 {
     const bench_options *options = s->options;
     bool compares = options->baseline && p2p_group_rank(s->group) == 0;
-    if (!speaks(s))
+    if (!is_writer(s))
         return P2P_OK;
     if (compares)
         P2P_TRY(p2p_baseline_apply(&s->baseline, &s->run, options->tolerance, options->strict));
@@ -158,7 +159,7 @@ static p2p_status judge(session *s)
     return P2P_OK;
 }
 
-/* `judged` is how the speaker's judging ended. */
+/* `judged` is how the writer's judging ended. */
 static p2p_status share_suspects(session *s, p2p_status judged)
 {
     p2p_run *run = &s->run;
@@ -185,7 +186,7 @@ static bool has_suspects(const p2p_run *run)
 
 /* The runner gives up on a transfer by itself; this is for driver calls that never return. It
  * outlasts the largest transfer that the CPU takes part in, and so may wait for. */
-static int patience_seconds(const p2p_run *run)
+static int timeout_seconds(const p2p_run *run)
 {
     int64_t largest = 0;
     for (const p2p_row *row = run->rows; row < run->rows + run->row_count; row++)
@@ -196,25 +197,25 @@ static int patience_seconds(const p2p_run *run)
 
 static p2p_status measure(session *s)
 {
-    s->watch.dir = speaks(s) ? s->dir : NULL;
+    s->watch.dir = is_writer(s) ? s->dir : NULL;
     P2P_TRY(p2p_group_agree(s->group, bench_watch_checkpoint(&s->watch)));
     s->watch.next_save = 0; /* the first figures are saved at once */
-    bench_watch_allow(&s->watch, patience_seconds(&s->run));
-    p2p_status outcome = p2p_runner_measure(s->runner);
-    if (outcome == P2P_OK && s->options->settings.soak_seconds > 0)
-        outcome = p2p_runner_soak(s->runner);
+    bench_watch_heartbeat(&s->watch, timeout_seconds(&s->run));
+    p2p_status measured = p2p_runner_measure(s->runner);
+    if (measured == P2P_OK && s->options->settings.soak_seconds > 0)
+        measured = p2p_runner_soak(s->runner);
     if (has_lost_a_rank(s)) /* the launcher may be about to kill this one too */
-        return outcome;
-    p2p_status status = p2p_runner_settle(s->runner, outcome);
+        return measured;
+    p2p_status status = p2p_runner_finish(s->runner, measured);
     P2P_TRY(share_suspects(s, status == P2P_OK ? judge(s) : status));
-    if (outcome != P2P_OK || !has_suspects(&s->run))
+    if (measured != P2P_OK || !has_suspects(&s->run))
         return P2P_OK;
-    P2P_TRY(p2p_runner_settle(s->runner, p2p_runner_recheck(s->runner)));
+    P2P_TRY(p2p_runner_finish(s->runner, p2p_runner_recheck(s->runner)));
     return judge(s);
 }
 
 /* The figures are printed even if they cannot be saved, but then they do not pass. */
-static int report(session *s)
+static int save_and_print(session *s)
 {
     p2p_run *run = &s->run;
     p2p_status saved = p2p_run_set_fact(run, P2P_FACT_FINISHED, "%lld", (long long)time(NULL));
@@ -233,7 +234,7 @@ static int report(session *s)
         }
     }
     /* Other formats go to a file, and a launcher that has lost a rank may cut the output short. */
-    bool unseen = s->options->format != P2P_FORMAT_TABLE || (s->crew && s->crew->broken);
+    bool unseen = s->options->format != P2P_FORMAT_TABLE || (s->job && s->job->broken);
     if (unseen && run->verdict != P2P_VERDICT_PASS)
         bench_say("%s", run->summary);
     p2p_status printed = p2p_write_run(stdout, run, s->options->format);
@@ -246,27 +247,27 @@ static int report(session *s)
 
 static int conclude(session *s, p2p_status status)
 {
-    if (!speaks(s))
-        return BENCH_EXIT_INCOMPLETE; /* the speaker's code takes its place */
-    return bench_flush(status == P2P_OK ? report(s) : bench_fail(status));
+    if (!is_writer(s))
+        return BENCH_EXIT_INCOMPLETE; /* the writer's code takes its place */
+    return bench_flush(status == P2P_OK ? save_and_print(s) : bench_fail(status));
 }
 
 /* CUDA's exit handlers would wait for a transfer that never ends. */
 static _Noreturn void leave_at_once(const session *s, int code)
 {
     (void)fflush(stdout);
-    _exit(s->crew ? s->crew->finish(s->crew, code) : code);
+    _exit(s->job ? s->job->finish(s->job, code) : code);
 }
 
 /* The others learn of it when this rank finishes, and name it. */
-static void leave_crew(session *s)
+static void leave_job(session *s)
 {
     const char *stopped = p2p_run_fact(&s->run, P2P_FACT_STOPPED);
     p2p_set_error("rank %d on %s is stuck: %s", s->group->rank, p2p_run_fact(&s->run, "host"),
                   stopped ? stopped : p2p_last_error());
     bench_say("%s", p2p_last_error());
     (void)p2p_run_set_fact(&s->run, P2P_FACT_STOPPED, "%s", p2p_last_error());
-    s->crew->broken = true;
+    s->job->broken = true;
 }
 
 static void on_stuck(void *context)
@@ -277,8 +278,8 @@ static void on_stuck(void *context)
         p2p_runner_abandon(s->runner);
     else
         status = record_failed_start(s, p2p_fail(P2P_ERR_TIMEOUT, "CUDA did not start"));
-    if (s->crew)
-        leave_crew(s);
+    if (s->job)
+        leave_job(s);
     if (status == P2P_OK)
         status = judge(s);
     leave_at_once(s, conclude(s, status));
@@ -289,7 +290,7 @@ static p2p_status keep_figures(session *s, p2p_status status)
 {
     if (status == P2P_OK || !has_lost_a_rank(s))
         return status;
-    if (speaks(s))
+    if (is_writer(s))
         bench_say("%s", p2p_last_error());
     P2P_TRY(p2p_runner_stop(s->runner));
     return judge(s);
@@ -300,9 +301,9 @@ static p2p_status run_session(session *s)
     P2P_TRY(p2p_group_agree(s->group, prepare(s)));
     P2P_TRY(share_folder(s));
     P2P_TRY(p2p_group_agree(s->group, bench_watch_start(&s->watch)));
-    if (s->crew)
-        s->crew->observer = &s->watch.observer;
-    if (!speaks(s))
+    if (s->job)
+        s->job->observer = &s->watch.observer;
+    if (!is_writer(s))
         s->watch.next_draw = INFINITY;
     p2p_status status = start_gpus(s);
     if (status == P2P_OK)
@@ -313,9 +314,9 @@ static p2p_status run_session(session *s)
     return judge(s);
 }
 
-int bench_run_with(const bench_options *options, bench_mpi_job *crew)
+int bench_run_with(const bench_options *options, bench_mpi_job *job)
 {
-    session s = {options, crew, crew ? &crew->group : NULL,
+    session s = {options, job, job ? &job->group : NULL,
                  .watch = {&s.run, .stuck = on_stuck, .context = &s}};
     p2p_run_init(&s.run, p2p_os_source());
     p2p_status status = run_session(&s);
@@ -325,8 +326,8 @@ int bench_run_with(const bench_options *options, bench_mpi_job *crew)
         p2p_folder_release(s.dir);
     if (s.runner && p2p_runner_is_wedged(s.runner))
         leave_at_once(&s, code);
-    if (crew)
-        code = crew->finish(crew, code);
+    if (job)
+        code = job->finish(job, code);
     bench_watch_exit(code);
     p2p_runner_close(s.runner);
     p2p_set_close(s.set);

@@ -13,9 +13,9 @@
 
 enum {
     /* Eight GPUs without persistence mode can take a minute to start. */
-    STARTUP_PATIENCE_SECONDS = 180,
-    INTERRUPTED_PATIENCE_SECONDS = 3,
-    EXIT_PATIENCE_SECONDS = 20
+    STARTUP_TIMEOUT_SECONDS = 180,
+    INTERRUPTED_TIMEOUT_SECONDS = 3,
+    EXIT_TIMEOUT_SECONDS = 20
 };
 
 static atomic_int stop_requested, exit_code;
@@ -25,7 +25,7 @@ static void request_stop(int number)
     stop_requested = number;
 }
 
-/* People and disks live by the real clock, whichever one the GPUs live by. */
+/* The progress bar and checkpoints follow the wall clock, even where GPU time is simulated. */
 static double real_seconds(void)
 {
     struct timespec now;
@@ -65,31 +65,31 @@ p2p_status bench_watch_checkpoint(bench_watch *watch)
     return status;
 }
 
-void bench_watch_allow(bench_watch *watch, int seconds)
+void bench_watch_heartbeat(bench_watch *watch, int seconds)
 {
     pthread_mutex_lock(&watch->lock);
     watch->silent_seconds = 0;
-    watch->patience_seconds = seconds;
+    watch->timeout_seconds = seconds;
     pthread_mutex_unlock(&watch->lock);
 }
 
 static p2p_status on_progress(void *context, const char *doing, double share)
 {
     bench_watch *watch = context;
-    int patience = watch->patience_seconds;
+    int timeout = watch->timeout_seconds;
     if (doing && real_seconds() >= watch->next_save) {
-        bench_watch_allow(watch, STARTUP_PATIENCE_SECONDS); /* a slow disk is no stuck driver */
+        bench_watch_heartbeat(watch, STARTUP_TIMEOUT_SECONDS); /* a slow disk is no stuck driver */
         (void)bench_watch_checkpoint(watch); /* the last save says so if the disk is still full */
     }
     if (doing && real_seconds() >= watch->next_draw)
         draw_bar(watch, doing, share);
-    bench_watch_allow(watch, patience);
+    bench_watch_heartbeat(watch, timeout);
     return P2P_OK;
 }
 
-/* It counts its own wakings and not the clock, so a suspended job is not taken for a stuck one.
+/* It counts its own wake-ups and not the clock, so a suspended job is not taken for a stuck one.
  * It keeps the lock while it ends the process, which holds back a thread that returns too late. */
-static void *keep_watch(void *context)
+static void *run_watchdog(void *context)
 {
     bench_watch *watch = context;
     pthread_mutex_lock(&watch->lock);
@@ -99,11 +99,11 @@ static void *keep_watch(void *context)
         until.tv_sec++;
         if (pthread_cond_timedwait(&watch->wake, &watch->lock, &until) == 0)
             continue;
-        if (++watch->silent_seconds > watch->patience_seconds) {
+        if (++watch->silent_seconds > watch->timeout_seconds) {
             clear_bar(watch);
             watch->stuck(watch->context);
         }
-        if (stop_requested && watch->silent_seconds > INTERRUPTED_PATIENCE_SECONDS) {
+        if (stop_requested && watch->silent_seconds > INTERRUPTED_TIMEOUT_SECONDS) {
             clear_bar(watch);
             bench_say("interrupted inside a long call; the run stays as it was last saved");
             _exit(BENCH_EXIT_INCOMPLETE);
@@ -122,11 +122,11 @@ p2p_status bench_watch_start(bench_watch *watch)
 
     watch->observer = (p2p_observer){on_progress, watch, &stop_requested, p2p_os_now_ns()};
     watch->next_draw = isatty(STDERR_FILENO) ? 0 : INFINITY;
-    watch->patience_seconds = STARTUP_PATIENCE_SECONDS;
+    watch->timeout_seconds = STARTUP_TIMEOUT_SECONDS;
     watch->watching = true;
     pthread_mutex_init(&watch->lock, NULL);
     pthread_cond_init(&watch->wake, NULL);
-    int error = pthread_create(&watch->watchdog, NULL, keep_watch, watch);
+    int error = pthread_create(&watch->watchdog, NULL, run_watchdog, watch);
     if (error == 0)
         return P2P_OK;
     watch->watching = false;
@@ -158,5 +158,5 @@ void bench_watch_exit(int code)
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
     sigaction(SIGALRM, &action, NULL);
-    alarm(EXIT_PATIENCE_SECONDS);
+    alarm(EXIT_TIMEOUT_SECONDS);
 }

@@ -9,7 +9,7 @@
 typedef struct bench_watch {
     p2p_run *run;
     const char *dir; /* where checkpoints go; NULL for none */
-    /* Called from another thread once the measuring one has given no sign of life for too long.
+    /* Called from another thread once the measuring one has given no heartbeat for too long.
      * It must end the process. */
     void (*stuck)(void *context);
     void *context;
@@ -20,15 +20,15 @@ typedef struct bench_watch {
     pthread_t watchdog;
     pthread_mutex_t lock;
     pthread_cond_t wake;
-    int silent_seconds, patience_seconds;
+    int silent_seconds, timeout_seconds;
     bool watching, bar_shown;
     double next_save, next_draw;
 } bench_watch;
 
 /* The caller has set the first four members. */
 p2p_status bench_watch_start(bench_watch *watch);
-/* A sign of life, after which the next may take this long. */
-void bench_watch_allow(bench_watch *watch, int seconds);
+/* Tells the watchdog that all is well, and how long it may be until the next call. */
+void bench_watch_heartbeat(bench_watch *watch, int seconds);
 /* Saves the run as one that has not finished. */
 p2p_status bench_watch_checkpoint(bench_watch *watch);
 /* Also clears the progress bar. It does nothing if the watch has not been started. */

@@ -9,44 +9,44 @@
 
 #define ANSWERING_PERIOD_NS 50000000
 
-typedef struct member {
+typedef struct rank_state {
     int answers_owed;
     bool stuck;
-} member;
+} rank_state;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct {
     int rank, size;
-    member *members;
-    bool open, breaking_up;
+    rank_state *ranks;
+    bool open, job_ending;
     int exit_code;
     pthread_t answerer;
-} roll;
+} state;
 
-void roll_lock_mpi(void)
+void liveness_lock_mpi(void)
 {
     pthread_mutex_lock(&lock);
 }
 
-void roll_unlock_mpi(void)
+void liveness_unlock_mpi(void)
 {
     pthread_mutex_unlock(&lock);
 }
 
-static void post(int rank, int notice)
+static void post(int rank, int message)
 {
     MPI_Request request;
-    if (MPI_Isend(NULL, 0, MPI_BYTE, rank, notice, MPI_COMM_WORLD, &request) == MPI_SUCCESS)
+    if (MPI_Isend(NULL, 0, MPI_BYTE, rank, message, MPI_COMM_WORLD, &request) == MPI_SUCCESS)
         MPI_Request_free(&request);
 }
 
-void roll_announce(int notice)
+void liveness_notify(int message)
 {
-    for (int rank = 0; rank < roll.size; rank++)
-        if (rank != roll.rank) {
-            roll.members[rank].answers_owed += notice == ROLL_CALL;
-            post(rank, notice);
+    for (int rank = 0; rank < state.size; rank++)
+        if (rank != state.rank) {
+            state.ranks[rank].answers_owed += message == LIVENESS_PING;
+            post(rank, message);
         }
 }
 
@@ -60,18 +60,18 @@ static bool receive(MPI_Status *envelope)
                     MPI_STATUS_IGNORE) == MPI_SUCCESS;
 }
 
-void roll_read(void)
+void liveness_read(void)
 {
     for (MPI_Status envelope; receive(&envelope);) {
-        int notice = envelope.MPI_TAG;
-        member *sender = &roll.members[envelope.MPI_SOURCE];
-        if (notice == ROLL_CALL)
-            post(envelope.MPI_SOURCE, ROLL_ANSWER);
-        if (notice >= ROLL_EXIT_CODE)
-            roll.exit_code = notice - ROLL_EXIT_CODE;
-        sender->answers_owed -= notice == ROLL_ANSWER;
-        sender->stuck |= notice == ROLL_STUCK;
-        roll.breaking_up |= notice == ROLL_GAVE_UP || notice == ROLL_STUCK;
+        int message = envelope.MPI_TAG;
+        rank_state *sender = &state.ranks[envelope.MPI_SOURCE];
+        if (message == LIVENESS_PING)
+            post(envelope.MPI_SOURCE, LIVENESS_ANSWER);
+        if (message >= LIVENESS_EXIT_CODE)
+            state.exit_code = message - LIVENESS_EXIT_CODE;
+        sender->answers_owed -= message == LIVENESS_ANSWER;
+        sender->stuck |= message == LIVENESS_STUCK;
+        state.job_ending |= message == LIVENESS_GAVE_UP || message == LIVENESS_STUCK;
     }
 }
 
@@ -79,67 +79,67 @@ static void *keep_answering(void *unused)
 {
     for (bool open = true; open;) {
         nanosleep(&(struct timespec){.tv_nsec = ANSWERING_PERIOD_NS}, NULL);
-        roll_lock_mpi();
-        open = roll.open;
+        liveness_lock_mpi();
+        open = state.open;
         if (open)
-            roll_read();
-        roll_unlock_mpi();
+            liveness_read();
+        liveness_unlock_mpi();
     }
     return unused;
 }
 
-bool roll_open(int rank, int size)
+bool liveness_open(int rank, int size)
 {
-    roll.rank = rank;
-    roll.size = size;
-    roll.exit_code = P2P_UNKNOWN;
-    roll.members = calloc((size_t)size, sizeof *roll.members);
-    roll.open = roll.members && pthread_create(&roll.answerer, NULL, keep_answering, NULL) == 0;
-    return roll.open;
+    state.rank = rank;
+    state.size = size;
+    state.exit_code = P2P_UNKNOWN;
+    state.ranks = calloc((size_t)size, sizeof *state.ranks);
+    state.open = state.ranks && pthread_create(&state.answerer, NULL, keep_answering, NULL) == 0;
+    return state.open;
 }
 
-/* A rank enters the barrier when its own calls are answered, and answers until all have. */
-void roll_close(void)
+/* A rank enters the barrier when its own pings are answered, and answers until all have. */
+void liveness_close(void)
 {
-    for (; !roll_all_have_answered(); roll_read())
+    for (; !liveness_all_have_answered(); liveness_read())
         sched_yield();
     MPI_Request barrier;
     int error = MPI_Ibarrier(MPI_COMM_WORLD, &barrier);
-    for (int done = 0; error == MPI_SUCCESS && !done; roll_read()) {
+    for (int done = 0; error == MPI_SUCCESS && !done; liveness_read()) {
         sched_yield();
         error = MPI_Test(&barrier, &done, MPI_STATUS_IGNORE);
     }
-    roll.open = false;
-    roll_unlock_mpi();
-    pthread_join(roll.answerer, NULL);
-    roll_lock_mpi();
-    free(roll.members);
+    state.open = false;
+    liveness_unlock_mpi();
+    pthread_join(state.answerer, NULL);
+    liveness_lock_mpi();
+    free(state.ranks);
 }
 
-bool roll_has_answered(int rank)
+bool liveness_has_answered(int rank)
 {
-    return roll.members[rank].answers_owed == 0;
+    return state.ranks[rank].answers_owed == 0;
 }
 
-bool roll_all_have_answered(void)
+bool liveness_all_have_answered(void)
 {
-    for (int rank = 0; rank < roll.size; rank++)
-        if (!roll_has_answered(rank))
+    for (int rank = 0; rank < state.size; rank++)
+        if (!liveness_has_answered(rank))
             return false;
     return true;
 }
 
-bool roll_is_stuck(int rank)
+bool liveness_is_stuck(int rank)
 {
-    return roll.members[rank].stuck;
+    return state.ranks[rank].stuck;
 }
 
-bool roll_is_breaking_up(void)
+bool liveness_job_is_ending(void)
 {
-    return roll.breaking_up;
+    return state.job_ending;
 }
 
-int roll_exit_code(void)
+int liveness_exit_code(void)
 {
-    return roll.exit_code;
+    return state.exit_code;
 }

@@ -8,33 +8,33 @@
 static bool others_wait;
 
 /* Parsing exits by itself, after --help or on bad usage. */
-static void dismiss_others(int code, void *argument)
+static void release_other_ranks(int code, void *argument)
 {
-    bench_mpi_job *crew = argument;
+    bench_mpi_job *job = argument;
     bool running = false;
     if (!others_wait)
         return;
-    (void)p2p_group_merge(&crew->group, &running, sizeof running);
-    (void)crew->finish(crew, code);
+    (void)p2p_group_merge(&job->group, &running, sizeof running);
+    (void)job->finish(job, code);
 }
 
 int main(int argc, char **argv)
 {
     bench_clear_hindering_settings(); /* an MPI that knows of CUDA starts it */
-    bench_mpi_job *crew = mpi_crew_start(&argc, &argv);
+    bench_mpi_job *job = bench_mpi_start(&argc, &argv);
     bench_options options;
-    bool running = false, first = crew->group.rank == 0;
+    bool running = false, first = job->group.rank == 0;
     if (first) {
-        others_wait = on_exit(dismiss_others, crew) == 0;
+        others_wait = on_exit(release_other_ranks, job) == 0;
         bench_parse_options(argc, argv, &options);
         others_wait = false;
         running = options.command == bench_run;
     }
-    if (p2p_group_merge(&crew->group, &running, sizeof running) != P2P_OK)
-        return crew->finish(crew, bench_fail(P2P_ERR_INTERRUPTED));
+    if (p2p_group_merge(&job->group, &running, sizeof running) != P2P_OK)
+        return job->finish(job, bench_fail(P2P_ERR_INTERRUPTED));
     if (!running)
-        return crew->finish(crew, first ? bench_flush(options.command(&options)) : 0);
+        return job->finish(job, first ? bench_flush(options.command(&options)) : 0);
     if (!first)
         bench_parse_options(argc, argv, &options);
-    return bench_run_with(&options, crew);
+    return bench_run_with(&options, job);
 }

@@ -1,6 +1,6 @@
 /* All that measuring asks of MPI is one reduction.
  *
- * A rank waits in it for as long as the others answer the roll: whether one of them is stuck is
+ * A rank waits in it for as long as the others answer its pings: whether one of them is stuck is
  * for its own watchdog to say. Every rank holds all figures, so the lowest that is left saves. */
 #include "world.h"
 
@@ -18,7 +18,7 @@
 
 /* Gates open as a merge ends, so a short wait must not sleep. */
 #define SPIN_SECONDS 0.05
-/* The time from one roll call to the next, by which all must have answered. When a rank dies,
+/* The time from one ping to the next, by which all must have answered. When a rank dies,
  * mpirun leaves the others one second between SIGTERM and SIGKILL. */
 #define ANSWER_SECONDS 7.5
 #define SIGNALLED_ANSWER_SECONDS 0.25
@@ -30,7 +30,7 @@ enum {
 };
 
 static struct {
-    bench_mpi_job crew;
+    bench_mpi_job job;
     char (*hosts)[HOST_NAME_BYTES]; /* by rank */
     void *buffer;                   /* MPI keeps that of a merge that is given up */
     size_t buffer_bytes;
@@ -48,18 +48,18 @@ static stopwatch start_stopwatch(void)
     return (stopwatch){0, MPI_Wtime()};
 }
 
-/* The watchdog may hold its own lock and want MPI's, so signs of life are given without that. */
-static void doze(void)
+/* The watchdog may hold its own lock and want MPI's, so heartbeats are given without that. */
+static void sleep_briefly(void)
 {
-    const p2p_observer *observer = world.crew.observer;
-    roll_unlock_mpi();
+    const p2p_observer *observer = world.job.observer;
+    liveness_unlock_mpi();
     nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
     if (observer)
         (void)observer->progress(observer->context, NULL, 0);
-    roll_lock_mpi();
-    roll_read();
-    if (roll_exit_code() != P2P_UNKNOWN)
-        _exit(roll_exit_code());
+    liveness_lock_mpi();
+    liveness_read();
+    if (liveness_exit_code() != P2P_UNKNOWN)
+        _exit(liveness_exit_code());
 }
 
 static void idle(stopwatch *waited)
@@ -67,7 +67,7 @@ static void idle(stopwatch *waited)
     if (waited->seconds < SPIN_SECONDS)
         sched_yield();
     else
-        doze();
+        sleep_briefly();
     double now = MPI_Wtime();
     waited->seconds += P2P_MIN(now - waited->last, 0.1);
     waited->last = now;
@@ -75,54 +75,54 @@ static void idle(stopwatch *waited)
 
 static bool is_signalled(void)
 {
-    return world.crew.observer && *world.crew.observer->stop;
+    return world.job.observer && *world.job.observer->stop;
 }
 
 /* One wait for a reduction. */
-typedef struct vigil {
+typedef struct reduction_wait {
     stopwatch waited;
-    double called_seconds; /* when it last called the roll, or 0 */
-    bool called_since_signal;
+    double pinged_seconds; /* when it last pinged the others, or 0 */
+    bool pinged_since_signal;
     int error; /* MPI's */
-} vigil;
+} reduction_wait;
 
-/* When it is, the last roll call has had its time, and shows who is left. */
-static bool is_hopeless(vigil *wait)
+/* When this is true, the last ping has had its time, so the answers show which ranks are left. */
+static bool should_give_up(reduction_wait *wait)
 {
     double seconds = wait->waited.seconds;
     if (seconds < SPIN_SECONDS)
         return false;
-    bool signalled = is_signalled(), called = wait->called_seconds > 0;
+    bool signalled = is_signalled(), pinged = wait->pinged_seconds > 0;
     bool ending =
-        wait->error != MPI_SUCCESS || roll_is_breaking_up() || seconds > LONGEST_WAIT_SECONDS;
+        wait->error != MPI_SUCCESS || liveness_job_is_ending() || seconds > LONGEST_WAIT_SECONDS;
     bool due =
-        seconds - wait->called_seconds > (signalled ? SIGNALLED_ANSWER_SECONDS : ANSWER_SECONDS);
-    if (called && !roll_all_have_answered())
+        seconds - wait->pinged_seconds > (signalled ? SIGNALLED_ANSWER_SECONDS : ANSWER_SECONDS);
+    if (pinged && !liveness_all_have_answered())
         return due;
-    world.outlived_signal |= wait->called_since_signal;
-    if (called && ending)
+    world.outlived_signal |= wait->pinged_since_signal;
+    if (pinged && ending)
         return true;
     if (due || ending) {
-        roll_announce(ROLL_CALL);
-        wait->called_seconds = seconds;
-        wait->called_since_signal = signalled;
+        liveness_notify(LIVENESS_PING);
+        wait->pinged_seconds = seconds;
+        wait->pinged_since_signal = signalled;
     }
     return false;
 }
 
 static bool is_lost(int rank)
 {
-    return roll_is_stuck(rank) || !roll_has_answered(rank);
+    return liveness_is_stuck(rank) || !liveness_has_answered(rank);
 }
 
-static void name_the_lost(int first)
+static void name_lost_ranks(int first)
 {
     int others = 0;
-    for (int rank = first + 1; rank < world.crew.group.size; rank++)
+    for (int rank = first + 1; rank < world.job.group.size; rank++)
         others += is_lost(rank);
     P2P_TEXT(world.loss, "rank %d on %s %s", first,
              world.hosts[first][0] ? world.hosts[first] : "an unknown host",
-             roll_is_stuck(first) ? "is stuck in a call to CUDA" : "died or stopped answering");
+             liveness_is_stuck(first) ? "is stuck in a call to CUDA" : "died or stopped answering");
     if (others > 0)
         P2P_TEXT_ADD(world.loss, ", ", "and %d more are lost", others);
 }
@@ -130,41 +130,41 @@ static void name_the_lost(int first)
 static void describe_loss(int error)
 {
     int first = 0, length;
-    while (first < world.crew.group.size && !is_lost(first))
+    while (first < world.job.group.size && !is_lost(first))
         first++;
     char reason[MPI_MAX_ERROR_STRING];
     if (world.outlived_signal)
         P2P_TEXT(world.loss, "interrupted");
-    else if (first < world.crew.group.size)
-        name_the_lost(first);
+    else if (first < world.job.group.size)
+        name_lost_ranks(first);
     else if (error != MPI_SUCCESS && MPI_Error_string(error, reason, &length) == MPI_SUCCESS)
         P2P_TEXT(world.loss, "MPI: %s", reason);
     else
         P2P_TEXT(world.loss, "the ranks lost step");
 }
 
-static void break_up(int error)
+static void mark_broken(int error)
 {
-    world.crew.broken = true;
-    roll_announce(ROLL_GAVE_UP);
+    world.job.broken = true;
+    liveness_notify(LIVENESS_GAVE_UP);
     describe_loss(error);
-    while (is_lost(world.crew.speaker))
-        world.crew.speaker++;
+    while (is_lost(world.job.writer))
+        world.job.writer++;
 }
 
 static bool reduce(int bytes)
 {
     MPI_Request request;
-    vigil wait = {.waited = start_stopwatch()};
+    reduction_wait wait = {.waited = start_stopwatch()};
     wait.error = MPI_Iallreduce(MPI_IN_PLACE, world.buffer, bytes, MPI_BYTE, MPI_BOR,
                                 MPI_COMM_WORLD, &request);
-    for (int done = 0; !is_hopeless(&wait); idle(&wait.waited)) {
+    for (int done = 0; !should_give_up(&wait); idle(&wait.waited)) {
         if (wait.error == MPI_SUCCESS)
             wait.error = MPI_Test(&request, &done, MPI_STATUS_IGNORE);
         if (wait.error == MPI_SUCCESS && done)
             return true;
     }
-    break_up(wait.error);
+    mark_broken(wait.error);
     return false;
 }
 
@@ -180,7 +180,7 @@ static void require(bool met, const char *otherwise)
 {
     if (met)
         return;
-    bench_say("rank %d: %s", world.crew.group.rank, otherwise);
+    bench_say("rank %d: %s", world.job.group.rank, otherwise);
     abort_job(BENCH_EXIT_INCOMPLETE);
 }
 
@@ -204,61 +204,61 @@ static p2p_status merge(p2p_group *group, void *data, size_t bytes)
     (void)group;
     if (bytes > INT_MAX)
         return p2p_fail(P2P_ERR_USAGE, "the ranks have too much to tell each other; start fewer");
-    roll_lock_mpi();
-    bool merged = !world.crew.broken && merge_by_copy(data, bytes);
-    roll_unlock_mpi();
+    liveness_lock_mpi();
+    bool merged = !world.job.broken && merge_by_copy(data, bytes);
+    liveness_unlock_mpi();
     return merged ? P2P_OK : p2p_fail(P2P_ERR_INTERRUPTED, "%s", world.loss);
 }
 
-static void linger(double seconds)
+static void wait_for_exit_code(double seconds)
 {
     for (stopwatch waited = start_stopwatch(); waited.seconds < seconds;)
         idle(&waited);
 }
 
-/* No rank may end before the speaker has saved, or the launcher would kill that too. Its exit
+/* No rank may end before the writer has saved, or the launcher would kill that too. Its exit
  * code has to reach the others before they miss it, or the next of them would save again. Only
  * MPI_Abort() ends a rank that hangs. */
-static _Noreturn void disband(int code)
+static _Noreturn void end_broken_job(int code)
 {
-    if (world.crew.group.rank == world.crew.speaker) {
-        roll_announce(ROLL_EXIT_CODE + code);
-        linger(SIGNALLED_ANSWER_SECONDS);
+    if (world.job.group.rank == world.job.writer) {
+        liveness_notify(LIVENESS_EXIT_CODE + code);
+        wait_for_exit_code(SIGNALLED_ANSWER_SECONDS);
         abort_job(code);
     }
-    if (!world.loss[0]) /* so it was the watchdog that broke the crew */
-        roll_announce(ROLL_STUCK);
-    linger(LONGEST_WAIT_SECONDS);
+    if (!world.loss[0]) /* so it was the watchdog that broke the job */
+        liveness_notify(LIVENESS_STUCK);
+    wait_for_exit_code(LONGEST_WAIT_SECONDS);
     abort_job(BENCH_EXIT_INCOMPLETE);
 }
 
-/* The watchdog's thread may call this too, but only in a broken crew, and so never finalizes. */
-static int finish(bench_mpi_job *crew, int code)
+/* The watchdog's thread may call this too, but only in a broken job, and so never finalizes. */
+static int finish(bench_mpi_job *job, int code)
 {
-    int speakers_code = code;
-    roll_lock_mpi();
-    crew->observer = NULL;
-    roll_unlock_mpi();
+    int writers_code = code;
+    liveness_lock_mpi();
+    job->observer = NULL;
+    liveness_unlock_mpi();
     (void)fflush(stdout);
-    p2p_status status = p2p_group_broadcast(&crew->group, 0, &speakers_code, sizeof code);
-    roll_lock_mpi();
+    p2p_status status = p2p_group_broadcast(&job->group, 0, &writers_code, sizeof code);
+    liveness_lock_mpi();
     if (status != P2P_OK)
-        disband(code);
-    roll_close();
+        end_broken_job(code);
+    liveness_close();
     MPI_Finalize();
-    roll_unlock_mpi();
+    liveness_unlock_mpi();
     free(world.hosts);
     free(world.buffer);
-    return speakers_code;
+    return writers_code;
 }
 
-bench_mpi_job *mpi_crew_start(int *argc, char ***argv)
+bench_mpi_job *bench_mpi_start(int *argc, char ***argv)
 {
-    bench_mpi_job *crew = &world.crew;
-    p2p_group *group = &crew->group;
-    *crew = (bench_mpi_job){.group.merge = merge, .finish = finish};
+    bench_mpi_job *job = &world.job;
+    p2p_group *group = &job->group;
+    *job = (bench_mpi_job){.group.merge = merge, .finish = finish};
     int provided;
-    roll_lock_mpi();
+    liveness_lock_mpi();
     MPI_Init_thread(argc, argv, MPI_THREAD_SERIALIZED, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &group->rank);
     MPI_Comm_size(MPI_COMM_WORLD, &group->size);
@@ -267,11 +267,11 @@ bench_mpi_job *mpi_crew_start(int *argc, char ***argv)
             "this MPI library lacks MPI_THREAD_SERIALIZED; build with one that supports threads");
     size_t size = (size_t)group->size;
     world.hosts = calloc(size, sizeof *world.hosts);
-    require(world.hosts && roll_open(group->rank, group->size), "out of host memory");
-    roll_unlock_mpi();
+    require(world.hosts && liveness_open(group->rank, group->size), "out of host memory");
+    liveness_unlock_mpi();
 
     p2p_os_host_name(world.hosts[group->rank], sizeof *world.hosts);
     /* If this fails, so does the next merge. */
     (void)p2p_group_merge(group, world.hosts, size * sizeof *world.hosts);
-    return crew;
+    return job;
 }

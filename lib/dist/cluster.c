@@ -9,14 +9,14 @@
 
 /* One host, with each GPU once, however its ranks number them. */
 typedef struct node {
-    const p2p_survey *surveys;
+    const p2p_rank_probe *probes;
     int rank_count;
     p2p_machine machine;
 } node;
 
 static bool is_on(const node *host, int rank)
 {
-    return strcmp(host->surveys[rank].machine.hosts->name, host->machine.hosts->name) == 0;
+    return strcmp(host->probes[rank].machine.hosts->name, host->machine.hosts->name) == 0;
 }
 
 /* Of a lost GPU only the address may be known, or nothing. */
@@ -33,11 +33,11 @@ static int find_gpu(const p2p_machine *machine, const p2p_gpu *wanted)
 /* The CUDA ordinal of a node's GPU in one rank, or P2P_UNKNOWN if that rank cannot use it. */
 static int ordinal_in(const node *host, int rank, int slot)
 {
-    const p2p_survey *survey = &host->surveys[rank];
-    if (survey->status != P2P_OK || !is_on(host, rank))
+    const p2p_rank_probe *probe = &host->probes[rank];
+    if (probe->status != P2P_OK || !is_on(host, rank))
         return P2P_UNKNOWN;
-    int found = find_gpu(&survey->machine, &host->machine.gpus[slot]);
-    return found == P2P_UNKNOWN ? P2P_UNKNOWN : survey->machine.gpus[found].ordinal;
+    int found = find_gpu(&probe->machine, &host->machine.gpus[slot]);
+    return found == P2P_UNKNOWN ? P2P_UNKNOWN : probe->machine.gpus[found].ordinal;
 }
 
 static p2p_status note_gpu(node *host, int rank, const p2p_gpu *seen, bool listed_by_cuda)
@@ -70,7 +70,7 @@ static p2p_status note_failure(node *host, int rank)
         return P2P_ERR_MEMORY;
     gpu->rank = rank;
     gpu->state = P2P_GPU_UNAVAILABLE;
-    P2P_TEXT(gpu->reason, "rank %d: %s", rank, host->surveys[rank].message);
+    P2P_TEXT(gpu->reason, "rank %d: %s", rank, host->probes[rank].message);
     return P2P_OK;
 }
 
@@ -79,10 +79,10 @@ static p2p_status list_gpus(node *host)
 {
     for (int listed = 1; listed >= 0; listed--)
         for (int rank = 0; rank < host->rank_count; rank++) {
-            const p2p_survey *survey = &host->surveys[rank];
-            for (size_t i = 0; is_on(host, rank) && i < survey->machine.gpu_count; i++) {
-                const p2p_gpu *seen = &survey->machine.gpus[i];
-                if ((survey->status == P2P_OK && seen->ordinal != P2P_UNKNOWN) == listed)
+            const p2p_rank_probe *probe = &host->probes[rank];
+            for (size_t i = 0; is_on(host, rank) && i < probe->machine.gpu_count; i++) {
+                const p2p_gpu *seen = &probe->machine.gpus[i];
+                if ((probe->status == P2P_OK && seen->ordinal != P2P_UNKNOWN) == listed)
                     P2P_TRY(note_gpu(host, rank, seen, listed));
             }
         }
@@ -96,13 +96,13 @@ static void join_by_switch(const p2p_gpu *a, const p2p_gpu *b, p2p_link *link)
     link->nvlinks = links > 0 ? links : P2P_UNKNOWN;
 }
 
-/* CUDA's word, from a rank that has both GPUs; or else what NVML has traced. */
+/* CUDA's answer, from a rank that has both GPUs; or else what NVML has traced. */
 static void read_link(node *host, int accessor, int peer)
 {
     const p2p_gpu *a = &host->machine.gpus[accessor], *b = &host->machine.gpus[peer];
     p2p_link *link = p2p_machine_link(&host->machine, accessor, peer);
     for (int rank = 0; rank < host->rank_count && link->access == P2P_UNKNOWN; rank++) {
-        const p2p_machine *seen = &host->surveys[rank].machine;
+        const p2p_machine *seen = &host->probes[rank].machine;
         int from = is_on(host, rank) ? find_gpu(seen, a) : P2P_UNKNOWN;
         int to = from == P2P_UNKNOWN ? P2P_UNKNOWN : find_gpu(seen, b);
         const p2p_link *known = to == P2P_UNKNOWN ? NULL : p2p_machine_link(seen, from, to);
@@ -124,13 +124,13 @@ static p2p_status describe_node(node *host, int first_rank, const p2p_selection 
     p2p_machine *machine = &host->machine;
     if (!p2p_machine_add_host(machine, ""))
         return P2P_ERR_MEMORY;
-    *machine->hosts = *host->surveys[first_rank].machine.hosts;
+    *machine->hosts = *host->probes[first_rank].machine.hosts;
     P2P_TRY(list_gpus(host));
     bool started = false;
     for (int rank = first_rank; rank < host->rank_count; rank++) {
-        if (is_on(host, rank) && host->surveys[rank].status != P2P_OK)
+        if (is_on(host, rank) && host->probes[rank].status != P2P_OK)
             P2P_TRY(note_failure(host, rank));
-        started |= is_on(host, rank) && host->surveys[rank].status == P2P_OK;
+        started |= is_on(host, rank) && host->probes[rank].status == P2P_OK;
     }
     P2P_TRY(p2p_machine_add_links(machine));
     for (int a = 0; a < (int)machine->gpu_count; a++)
@@ -149,16 +149,16 @@ static bool can_take(const node *host, int rank, int slot)
  * that see them too. Returns how many it took. */
 static int take_share(const node *host, int rank, int *owners)
 {
-    int count = (int)host->machine.gpu_count, free_count = 0, rivals = 0, first = NOBODY;
+    int count = (int)host->machine.gpu_count, free_count = 0, candidates = 0, first = NOBODY;
     for (int slot = count - 1; slot >= 0; slot--)
         if (owners[slot] == NOBODY && can_take(host, rank, slot)) {
             first = slot;
             free_count++;
         }
     for (int other = rank; other < host->rank_count && first != NOBODY; other++)
-        rivals += can_take(host, other, first);
+        candidates += can_take(host, other, first);
     int taken = 0;
-    for (int slot = 0; slot < count && taken * rivals < free_count; slot++)
+    for (int slot = 0; slot < count && taken * candidates < free_count; slot++)
         if (owners[slot] == NOBODY && can_take(host, rank, slot)) {
             owners[slot] = rank;
             taken++;
@@ -270,7 +270,7 @@ static p2p_status link_gpus(p2p_machine *machine, const node *nodes)
     return P2P_OK;
 }
 
-p2p_status p2p_cluster_assemble(const p2p_survey *surveys, int rank_count,
+p2p_status p2p_cluster_assemble(const p2p_rank_probe *probes, int rank_count,
                                 const p2p_selection *selection, p2p_machine *machine)
 {
     node *nodes = calloc((size_t)rank_count, sizeof *nodes);
@@ -283,7 +283,7 @@ p2p_status p2p_cluster_assemble(const p2p_survey *surveys, int rank_count,
         if (known)
             continue;
         node *host = &nodes[count++];
-        *host = (node){.surveys = surveys, .rank_count = rank_count};
+        *host = (node){.probes = probes, .rank_count = rank_count};
         status = describe_node(host, rank, selection);
         if (status == P2P_OK)
             status = add_node(machine, host);

@@ -11,6 +11,11 @@ int p2p_group_rank(const p2p_group *group)
     return group ? group->rank : 0;
 }
 
+bool p2p_group_uses(const p2p_group *group, const p2p_gpu *gpu)
+{
+    return gpu->state == P2P_GPU_USED && gpu->rank == p2p_group_rank(group);
+}
+
 p2p_status p2p_group_merge(p2p_group *group, void *data, size_t bytes)
 {
     return group && bytes > 0 ? group->merge(group, data, bytes) : P2P_OK;
@@ -23,7 +28,8 @@ p2p_status p2p_group_broadcast(p2p_group *group, int from_rank, void *data, size
     return p2p_group_merge(group, data, bytes);
 }
 
-p2p_status p2p_group_share_failure(p2p_group *group, p2p_status status)
+/* Called once merging has shown that some process has failed. */
+static p2p_status share_failure(p2p_group *group, p2p_status status)
 {
     if (!group || group->size == 1)
         return status;
@@ -47,19 +53,25 @@ p2p_status p2p_group_agree(p2p_group *group, p2p_status status)
 {
     bool failed = status != P2P_OK;
     P2P_TRY(p2p_group_merge(group, &failed, sizeof failed));
-    return failed ? p2p_group_share_failure(group, status) : status;
+    return failed ? share_failure(group, status) : status;
 }
 
-static bool has_owner(const p2p_gpu *gpu)
+p2p_status p2p_group_sync(p2p_group *group, p2p_status status, void *data, size_t bytes,
+                          int64_t *now_ns)
 {
-    return gpu->ordinal != P2P_UNKNOWN;
+    p2p_sync_trailer trailer = {p2p_group_rank(group) == 0 ? *now_ns : 0, status != P2P_OK};
+    memcpy((char *)data + bytes, &trailer, sizeof trailer);
+    P2P_TRY(p2p_group_merge(group, data, bytes + sizeof trailer));
+    memcpy(&trailer, (char *)data + bytes, sizeof trailer);
+    *now_ns = trailer.now_ns;
+    return trailer.failed ? share_failure(group, status) : P2P_OK;
 }
 
 /* Takes over what the set has read of our GPUs, keeping their place in the machine. */
 static void update_own_gpus(int rank, p2p_set *set, p2p_machine *machine)
 {
     for (p2p_gpu *gpu = machine->gpus; gpu < machine->gpus + machine->gpu_count; gpu++) {
-        if (gpu->rank != rank || !has_owner(gpu))
+        if (gpu->rank != rank || gpu->ordinal == P2P_UNKNOWN)
             continue;
         p2p_gpu latest = p2p_set_machine(set)->gpus[gpu->ordinal];
         latest.host = gpu->host;

@@ -1,5 +1,5 @@
 /* Several processes that measure one machine together. Each plans the whole machine, runs the
- * flows of its own GPUs, and learns all outcomes, so that all make the same decisions.
+ * flows of its own GPUs, and learns all results, so that all make the same decisions.
  *
  * A collective call must be made by every process, in the same order and with the same sizes.
  * A NULL group is one process alone. */
@@ -15,7 +15,15 @@ typedef struct p2p_group {
     p2p_status (*merge)(struct p2p_group *group, void *data, size_t bytes);
 } p2p_group;
 
+/* Room for what p2p_group_sync() adds to the caller's data. */
+typedef struct p2p_sync_trailer {
+    int64_t now_ns;
+    bool failed;
+} p2p_sync_trailer;
+
 int p2p_group_rank(const p2p_group *group);
+/* Whether this process measures with that GPU. */
+bool p2p_group_uses(const p2p_group *group, const p2p_gpu *gpu);
 
 /* These are all collective. */
 
@@ -25,17 +33,13 @@ p2p_status p2p_group_broadcast(p2p_group *group, int from_rank, void *data, size
 /* P2P_OK if `status` is that everywhere. Otherwise all fail alike, with the name and the message
  * of the lowest process that has failed. */
 p2p_status p2p_group_agree(p2p_group *group, p2p_status status);
-/* The same, where merging has already shown that some process has failed. */
-p2p_status p2p_group_share_failure(p2p_group *group, p2p_status status);
+/* The same, a merge and a broadcast of rank 0's time, all in one round trip. `data` must be
+ * followed by room for a p2p_sync_trailer. */
+p2p_status p2p_group_sync(p2p_group *group, p2p_status status, void *data, size_t bytes,
+                          int64_t *now_ns);
 
 /* Brings each GPU of the machine up to date with what its owner's set has read. The set may be
  * NULL in a process that owns none. */
 p2p_status p2p_group_share_gpus(p2p_group *group, p2p_set *set, p2p_machine *machine);
-
-/* For a group what p2p_set_probe() and p2p_set_start() are for one process: describes all hosts
- * as one machine, shares out their GPUs, starts this process's, and tries which of the others'
- * memory they can map. The caller closes *set, and frees the machine, even after a failure. */
-p2p_status p2p_group_start(p2p_group *group, const p2p_selection *selection, p2p_set **set,
-                           p2p_machine *machine);
 
 #endif

@@ -9,141 +9,142 @@
 #include <stdlib.h>
 
 typedef struct refusal {
-    int16_t error;   /* CUDA's; 0 for none */
-    bool unreceived; /* the process did not even get the memory, whichever GPU was to use it */
+    int16_t error;      /* CUDA's; 0 for none */
+    bool import_failed; /* the process did not even get the memory, whichever GPU was to use it */
 } refusal;
 
-typedef struct trial {
+typedef struct map_probe {
     p2p_group *group;
     p2p_machine *machine;
     p2p_exchange exchange;
     int count;
     refusal *refusals; /* by accessor and peer; a GPU's own entry is for making a handle */
-} trial;
+} map_probe;
 
-static refusal *refusal_of(const trial *t, int accessor, int peer)
+static refusal *refusal_of(const map_probe *probe, int accessor, int peer)
 {
-    return &t->refusals[accessor * t->count + peer];
+    return &probe->refusals[accessor * probe->count + peer];
 }
 
-static void note_refusal(trial *t, int accessor, int peer, const p2p_vmm *memory)
+static void note_refusal(map_probe *probe, int accessor, int peer, const p2p_vmm *memory)
 {
-    refusal *noted = refusal_of(t, accessor, peer);
+    refusal *noted = refusal_of(probe, accessor, peer);
     noted->error = (int16_t)(memory->error ? memory->error : cudaErrorNotSupported);
-    noted->unreceived = !memory->held;
+    noted->import_failed = !memory->held;
 }
 
-static bool is_ours(const trial *t, int slot)
+static bool is_ours(const map_probe *probe, int slot)
 {
-    const p2p_gpu *gpu = &t->machine->gpus[slot];
-    return gpu->rank == t->group->rank && gpu->state == P2P_GPU_USED;
+    return p2p_group_uses(probe->group, &probe->machine->gpus[slot]);
 }
 
-static bool is_on_trial(const trial *t, int accessor, int peer)
+static bool needs_mapping(const map_probe *probe, int accessor, int peer)
 {
-    const p2p_gpu *a = &t->machine->gpus[accessor], *b = &t->machine->gpus[peer];
+    const p2p_gpu *a = &probe->machine->gpus[accessor], *b = &probe->machine->gpus[peer];
     return a->state == P2P_GPU_USED && b->state == P2P_GPU_USED && a->rank != b->rank &&
-           p2p_machine_link(t->machine, accessor, peer)->access == 1;
+           p2p_machine_link(probe->machine, accessor, peer)->access == 1;
 }
 
-static bool crosses_hosts(const trial *t, int accessor, int peer)
+static bool crosses_hosts(const map_probe *probe, int accessor, int peer)
 {
-    return t->machine->gpus[accessor].host != t->machine->gpus[peer].host;
+    return probe->machine->gpus[accessor].host != probe->machine->gpus[peer].host;
 }
 
-static void find_takers(const trial *t, int slot, p2p_takers *takers)
+static void find_importers(const map_probe *probe, int slot, p2p_importers *importers)
 {
-    *takers = (p2p_takers){0};
-    for (int accessor = 0; accessor < t->count; accessor++)
-        if (is_on_trial(t, accessor, slot))
-            p2p_takers_add(takers, &t->machine->gpus[accessor], &t->machine->gpus[slot]);
+    *importers = (p2p_importers){0};
+    for (int accessor = 0; accessor < probe->count; accessor++)
+        if (needs_mapping(probe, accessor, slot))
+            p2p_importers_add(importers, &probe->machine->gpus[accessor],
+                              &probe->machine->gpus[slot]);
 }
 
-static p2p_status merge_refusals(trial *t)
+static p2p_status merge_refusals(map_probe *probe)
 {
-    return p2p_group_merge(t->group, t->refusals,
-                           (size_t)(t->count * t->count) * sizeof *t->refusals);
+    return p2p_group_merge(probe->group, probe->refusals,
+                           (size_t)(probe->count * probe->count) * sizeof *probe->refusals);
 }
 
-static void try_fabric_handle(trial *t, int slot)
+static void try_fabric_handle(map_probe *probe, int slot)
 {
-    p2p_takers takers;
-    find_takers(t, slot, &takers);
-    if (!(takers.all_kinds & P2P_HANDLE_FABRIC))
+    p2p_importers importers;
+    find_importers(probe, slot, &importers);
+    if (!(importers.all_kinds & P2P_HANDLE_FABRIC))
         return;
     p2p_vmm memory = {0};
     p2p_fabric_handle handle;
-    if (p2p_vmm_create(&memory, t->machine->gpus[slot].ordinal, 1, P2P_HANDLE_FABRIC) != P2P_OK ||
+    if (p2p_vmm_create(&memory, probe->machine->gpus[slot].ordinal, 1, P2P_HANDLE_FABRIC) !=
+            P2P_OK ||
         p2p_vmm_export(&memory, P2P_HANDLE_FABRIC, &handle) != P2P_OK)
-        note_refusal(t, slot, slot, &memory);
+        note_refusal(probe, slot, slot, &memory);
     p2p_vmm_release(&memory);
 }
 
 /* A GPU that cannot make a fabric handle keeps its links within its host. */
-static p2p_status try_fabric(trial *t)
+static p2p_status try_fabric(map_probe *probe)
 {
-    for (int slot = 0; slot < t->count; slot++)
-        if (is_ours(t, slot))
-            try_fabric_handle(t, slot);
-    P2P_TRY(merge_refusals(t));
-    for (int slot = 0; slot < t->count; slot++) {
-        const char *host = t->machine->hosts[t->machine->gpus[slot].host].name;
-        int error = refusal_of(t, slot, slot)->error;
+    for (int slot = 0; slot < probe->count; slot++)
+        if (is_ours(probe, slot))
+            try_fabric_handle(probe, slot);
+    P2P_TRY(merge_refusals(probe));
+    for (int slot = 0; slot < probe->count; slot++) {
+        const char *host = probe->machine->hosts[probe->machine->gpus[slot].host].name;
+        int error = refusal_of(probe, slot, slot)->error;
         p2p_label reason;
         if (error == cudaErrorNotPermitted)
             P2P_TEXT(reason.text, "no IMEX channel on %s", host);
         else
             P2P_TEXT(reason.text, "no fabric handles (CUDA error %d) on %s", error, host);
-        for (int peer = 0; peer < t->count && error; peer++)
-            if (is_on_trial(t, slot, peer) && crosses_hosts(t, slot, peer))
-                p2p_cluster_cut(t->machine, slot, peer, reason.text);
+        for (int peer = 0; peer < probe->count && error; peer++)
+            if (needs_mapping(probe, slot, peer) && crosses_hosts(probe, slot, peer))
+                p2p_cluster_cut(probe->machine, slot, peer, reason.text);
     }
     return P2P_OK;
 }
 
 /* Without NVSwitch a GPU has few peers at a time, over all processes. Returns the accessor at
  * which the next turn begins. */
-static int end_of_turn(const trial *t, int accessor, int slot)
+static int end_of_turn(const map_probe *probe, int accessor, int slot)
 {
-    for (int peers = 0; accessor < t->count; accessor++) {
-        peers += is_on_trial(t, accessor, slot) &&
-                 p2p_machine_link(t->machine, accessor, slot)->path != P2P_PATH_NVSWITCH;
+    for (int peers = 0; accessor < probe->count; accessor++) {
+        peers += needs_mapping(probe, accessor, slot) &&
+                 p2p_machine_link(probe->machine, accessor, slot)->path != P2P_PATH_NVSWITCH;
         if (peers > P2P_MAX_PEERS)
             break;
     }
     return accessor;
 }
 
-static void try_mapping(trial *t, int accessor, int slot, p2p_vmm *memory)
+static void try_mapping(map_probe *probe, int accessor, int slot, p2p_vmm *memory)
 {
-    if (!is_ours(t, accessor) || !is_on_trial(t, accessor, slot))
+    if (!is_ours(probe, accessor) || !needs_mapping(probe, accessor, slot))
         return;
-    if (!memory->held || p2p_vmm_map(memory, &t->machine->gpus[accessor].ordinal, 1) != P2P_OK)
-        note_refusal(t, accessor, slot, memory);
+    if (!memory->held || p2p_vmm_map(memory, &probe->machine->gpus[accessor].ordinal, 1) != P2P_OK)
+        note_refusal(probe, accessor, slot, memory);
     p2p_vmm_unmap(memory);
 }
 
 /* CUDA's refusals are noted; any other failure ends the run. */
-static p2p_status try_memory_of(trial *t, int slot)
+static p2p_status try_memory_of(map_probe *probe, int slot)
 {
-    const p2p_gpu *owner = &t->machine->gpus[slot];
-    p2p_takers takers;
-    find_takers(t, slot, &takers);
-    if (!takers.all_kinds)
+    const p2p_gpu *owner = &probe->machine->gpus[slot];
+    p2p_importers importers;
+    find_importers(probe, slot, &importers);
+    if (!importers.all_kinds)
         return P2P_OK;
     p2p_vmm memory = {0};
-    if (is_ours(t, slot)) /* a failure reaches the takers with the offer */
-        (void)p2p_vmm_create(&memory, owner->ordinal, 1, takers.all_kinds);
-    p2p_status status = p2p_exchange_pass(&t->exchange, owner->rank, &takers, &memory);
+    if (is_ours(probe, slot)) /* a failure reaches the importers with the export */
+        (void)p2p_vmm_create(&memory, owner->ordinal, 1, importers.all_kinds);
+    p2p_status status = p2p_exchange_pass(&probe->exchange, owner->rank, &importers, &memory);
     if (memory.error)
         status = P2P_OK;
     int accessor = 0;
     do {
-        for (int end = end_of_turn(t, accessor, slot); accessor < end; accessor++)
-            try_mapping(t, accessor, slot, &memory);
+        for (int end = end_of_turn(probe, accessor, slot); accessor < end; accessor++)
+            try_mapping(probe, accessor, slot, &memory);
         /* After the last turn too: a fabric handle is good only while its owner has the memory. */
-        status = p2p_group_agree(t->group, status);
-    } while (status == P2P_OK && accessor < t->count);
+        status = p2p_group_agree(probe->group, status);
+    } while (status == P2P_OK && accessor < probe->count);
     p2p_vmm_release(&memory);
     return status;
 }
@@ -151,60 +152,60 @@ static p2p_status try_memory_of(trial *t, int slot)
 /* Within a host, a GPU may lack access to a PCIe peer. What keeps any others apart, or a handle
  * from being imported, is the way that the job was launched. That is no fault of the links, and no
  * reason to pass without measuring them. */
-static p2p_status judge_link(trial *t, int accessor, int peer)
+static p2p_status apply_refusal(map_probe *probe, int accessor, int peer)
 {
-    const refusal *refused = refusal_of(t, accessor, peer);
+    const refusal *refused = refusal_of(probe, accessor, peer);
     int error = refused->error;
-    if (!error || !is_on_trial(t, accessor, peer))
+    if (!error || !needs_mapping(probe, accessor, peer))
         return P2P_OK;
-    p2p_path path = p2p_machine_link(t->machine, accessor, peer)->path;
-    const p2p_gpu *gpus = t->machine->gpus;
+    p2p_path path = p2p_machine_link(probe->machine, accessor, peer)->path;
+    const p2p_gpu *gpus = probe->machine->gpus;
     bool may_lack_access = path == P2P_PATH_PCIE || path == P2P_PATH_UNKNOWN;
-    if (!crosses_hosts(t, accessor, peer) && (refused->unreceived || !may_lack_access))
+    if (!crosses_hosts(probe, accessor, peer) && (refused->import_failed || !may_lack_access))
         return p2p_fail(P2P_ERR_UNSUPPORTED,
                         "rank %d cannot map the memory of %s, which rank %d owns (CUDA error %d): "
                         "let each rank see all GPUs of its node, or start one rank on each node",
-                        gpus[accessor].rank, p2p_gpu_label(t->machine, peer).text, gpus[peer].rank,
-                        error);
+                        gpus[accessor].rank, p2p_gpu_label(probe->machine, peer).text,
+                        gpus[peer].rank, error);
     p2p_label reason;
-    if (error == cudaErrorNotPermitted && crosses_hosts(t, accessor, peer))
+    if (error == cudaErrorNotPermitted && crosses_hosts(probe, accessor, peer))
         P2P_TEXT(reason.text, "their hosts have no IMEX channel in common");
     else
         P2P_TEXT(reason.text, "the other rank's memory cannot be mapped (CUDA error %d)", error);
-    p2p_cluster_cut(t->machine, accessor, peer, reason.text);
+    p2p_cluster_cut(probe->machine, accessor, peer, reason.text);
     return P2P_OK;
 }
 
-static p2p_status try_all(trial *t)
+static p2p_status try_all(map_probe *probe)
 {
-    P2P_TRY(p2p_exchange_open(&t->exchange, t->group));
-    P2P_TRY(try_fabric(t));
-    for (int slot = 0; slot < t->count; slot++)
-        P2P_TRY(try_memory_of(t, slot));
-    P2P_TRY(merge_refusals(t));
-    for (int pair = 0; pair < t->count * t->count; pair++)
-        P2P_TRY(judge_link(t, pair / t->count, pair % t->count));
+    P2P_TRY(p2p_exchange_open(&probe->exchange, probe->group));
+    P2P_TRY(try_fabric(probe));
+    for (int slot = 0; slot < probe->count; slot++)
+        P2P_TRY(try_memory_of(probe, slot));
+    P2P_TRY(merge_refusals(probe));
+    for (int pair = 0; pair < probe->count * probe->count; pair++)
+        P2P_TRY(apply_refusal(probe, pair / probe->count, pair % probe->count));
     return P2P_OK;
 }
 
 p2p_status p2p_group_try_links(p2p_group *group, p2p_machine *machine)
 {
-    trial t = {group, machine, .count = (int)machine->gpu_count};
-    t.refusals = calloc(machine->gpu_count * machine->gpu_count, sizeof *t.refusals);
-    p2p_status status = t.refusals ? P2P_OK : p2p_out_of_memory();
+    map_probe probe = {group, machine, .count = (int)machine->gpu_count};
+    probe.refusals = calloc(machine->gpu_count * machine->gpu_count, sizeof *probe.refusals);
+    p2p_status status = probe.refusals ? P2P_OK : p2p_out_of_memory();
     p2p_context saved;
     bool entered = false;
-    for (int slot = 0; slot < t.count && status == P2P_OK && !entered; slot++)
-        if (is_ours(&t, slot)) {
+    for (int slot = 0; slot < probe.count && status == P2P_OK && !entered; slot++)
+        if (is_ours(&probe, slot)) {
             status = p2p_context_enter(machine->gpus[slot].ordinal, &saved);
             entered = status == P2P_OK;
         }
     status = p2p_group_agree(group, status);
-    if (t.refusals && status == P2P_OK)
-        status = try_all(&t);
+    if (probe.refusals && status == P2P_OK)
+        status = try_all(&probe);
     if (entered)
         p2p_context_restore(&saved);
-    p2p_exchange_close(&t.exchange);
-    free(t.refusals);
+    p2p_exchange_close(&probe.exchange);
+    free(probe.refusals);
     return status;
 }

@@ -1,10 +1,13 @@
 /* The data of a sample. Before it, each source is filled and each destination poisoned; after it,
  * each destination is compared with the pattern. Always by the memory's owner, so that a fault on
  * the link cannot cancel out. */
-#include "run/state.h"
+#include "run/data.h"
 
 #include "kernels/pattern.h"
 #include "model/stats.h"
+#include "run/operations.h"
+#include "run/resources.h"
+#include "run/sizing.h"
 
 #include <string.h>
 
@@ -33,8 +36,7 @@ static p2p_span span_of(const p2p_runner *runner, p2p_region region, size_t byte
 {
     p2p_span span = {NULL, bytes, key};
     if (region.buffer != P2P_NONE) {
-        const p2p_memory *memory = &runner->memory[region.buffer];
-        char *base = memory->device ? memory->device : memory->host;
+        char *base = p2p_buffer_address(runner, region.buffer);
         span.at = base ? base + region.offset : NULL;
     }
     return span;
@@ -49,12 +51,12 @@ static p2p_span host_view(const p2p_runner *runner, const p2p_work *work)
     return span;
 }
 
-static void lay_out_flow(p2p_runner *runner, p2p_work *work, bool contact)
+static void lay_out_flow(p2p_runner *runner, p2p_work *work, bool smoke_test)
 {
     const p2p_flow *flow = work->flow;
     const p2p_buffer *src = buffer_of(runner, flow->src), *dst = buffer_of(runner, flow->dst);
     size_t bytes =
-        contact ? (size_t)P2P_MIN(flow->bytes, CONTACT_BYTES) : p2p_sample_bytes(runner, work);
+        smoke_test ? (size_t)P2P_MIN(flow->bytes, CONTACT_BYTES) : p2p_sample_bytes(runner, work);
     ptrdiff_t sender =
         flow->role == P2P_ROLE_RECEIVER ? work->job->first_flow : flow - runner->plan.flows;
     uint64_t key = p2p_pattern_word(runner->key, (uint64_t)runner->ticket << 32 | (uint64_t)sender);
@@ -65,7 +67,7 @@ static void lay_out_flow(p2p_runner *runner, p2p_work *work, bool contact)
 
     int visits = p2p_state_of(runner, work->job)->visits;
     work->verifies = dst && (!p2p_buffer_is_host(dst) || bytes <= P2P_MIB ||
-                             (!contact && visits % HOST_CHECK_PERIOD == 0));
+                             (!smoke_test && visits % HOST_CHECK_PERIOD == 0));
 
     p2p_gpu_context *executor = &runner->gpus[flow->executor];
     p2p_gpu_context *src_owner = owner_of(runner, flow->src),
@@ -73,41 +75,40 @@ static void lay_out_flow(p2p_runner *runner, p2p_work *work, bool contact)
     if (p2p_is_ours(runner, flow->executor)) {
         executor->involved = executor->executes = true;
         executor->traces |= p2p_operation_of(flow)->traced && flow->role == P2P_ROLE_MAIN;
-        work->seen_tally = executor->tallies_used++;
+        work->executor_index = executor->counts_used++;
     }
     if (src_owner)
         src_owner->involved = true;
     if (dst_owner) {
         dst_owner->involved = true;
-        work->kept_tally = dst_owner->tallies_used++;
+        work->owner_index = dst_owner->counts_used++;
     }
 }
 
-void p2p_lay_out(p2p_runner *runner, const int *jobs, int count, bool contact)
+void p2p_lay_out(p2p_runner *runner, const int *jobs, int count, bool smoke_test)
 {
     runner->ticket++;
     runner->work_count = 0;
     for (size_t slot = 0; slot < runner->run->machine.gpu_count; slot++) {
         p2p_gpu_context *station = &runner->gpus[slot];
         station->involved = station->executes = station->traces = false;
-        station->tallies_used = 0;
+        station->counts_used = 0;
     }
     for (int j = 0; j < count; j++) {
         const p2p_job *job = &runner->plan.jobs[jobs[j]];
         p2p_work *first = &runner->work[runner->work_count];
         for (int i = 0; i < job->flow_count; i++) {
-            p2p_flow_result *outcome = &runner->outcomes[runner->work_count++];
-            *outcome = (p2p_flow_result){0};
-            first[i] =
-                (p2p_work){&runner->plan.flows[job->first_flow + i], job, .outcome = outcome};
+            p2p_flow_result *result = &runner->results[runner->work_count++];
+            *result = (p2p_flow_result){0};
+            first[i] = (p2p_work){&runner->plan.flows[job->first_flow + i], job, .result = result};
             first[i].partner = first[i].flow->role == P2P_ROLE_RECEIVER ? first : NULL;
-            lay_out_flow(runner, &first[i], contact);
+            lay_out_flow(runner, &first[i], smoke_test);
         }
         if (job->flow_count == 2 && !job->overlap) {
             first[0].partner = &first[1];
             first[1].partner = &first[0];
         }
-        if (!contact)
+        if (!smoke_test)
             p2p_size_job(runner, first);
     }
 }
@@ -115,7 +116,7 @@ void p2p_lay_out(p2p_runner *runner, const int *jobs, int count, bool contact)
 static cudaError_t fill(const p2p_gpu_context *owner, p2p_span span)
 {
     cudaError_t error = cudaSetDevice(owner->device);
-    return error ? error : p2p_launch_write(owner->lanes[0].stream, span, 0);
+    return error ? error : p2p_launch_write(owner->streams[0].stream, span, 0);
 }
 
 static cudaError_t prepare_flow(const p2p_runner *runner, const p2p_work *work)
@@ -133,33 +134,33 @@ static cudaError_t prepare_flow(const p2p_runner *runner, const p2p_work *work)
 
 static size_t tally_bytes(const p2p_gpu_context *station)
 {
-    return (size_t)station->tallies_used * sizeof(p2p_verify_counts);
+    return (size_t)station->counts_used * sizeof(p2p_verify_counts);
 }
 
 static cudaError_t clear_reports(const p2p_gpu_context *station)
 {
-    cudaStream_t stream = station->lanes[0].stream;
+    cudaStream_t stream = station->streams[0].stream;
     cudaError_t error = cudaSetDevice(station->device);
-    if (!error && station->tallies_used)
-        error = cudaMemsetAsync(station->reports->tallies, 0, tally_bytes(station), stream);
+    if (!error && station->counts_used)
+        error = cudaMemsetAsync(station->output->counts, 0, tally_bytes(station), stream);
     if (!error && station->traces)
-        error = cudaMemsetAsync(&station->reports->trace, 0, sizeof(p2p_trace), stream);
+        error = cudaMemsetAsync(&station->output->trace, 0, sizeof(p2p_trace), stream);
     return error;
 }
 
 static cudaError_t fetch_reports(const p2p_gpu_context *station)
 {
-    cudaStream_t stream = station->lanes[0].stream;
-    p2p_reports *copy = &station->pinned->reports;
+    cudaStream_t stream = station->streams[0].stream;
+    p2p_kernel_output *copy = &station->pinned->output;
     /* If the copy were lost, the last sample's tallies must not stand in for this one's. */
-    memset(copy->tallies, 0, tally_bytes(station));
+    memset(copy->counts, 0, tally_bytes(station));
     copy->trace.count = 0;
     cudaError_t error = cudaSetDevice(station->device);
-    if (!error && station->tallies_used)
-        error = cudaMemcpyAsync(copy->tallies, station->reports->tallies, tally_bytes(station),
+    if (!error && station->counts_used)
+        error = cudaMemcpyAsync(copy->counts, station->output->counts, tally_bytes(station),
                                 cudaMemcpyDefault, stream);
     if (!error && station->traces)
-        error = cudaMemcpyAsync(&copy->trace, &station->reports->trace, sizeof(p2p_trace),
+        error = cudaMemcpyAsync(&copy->trace, &station->output->trace, sizeof(p2p_trace),
                                 cudaMemcpyDefault, stream);
     return error;
 }
@@ -195,17 +196,17 @@ static bool owner_compares(const p2p_work *work)
 static cudaError_t verify_flow(const p2p_runner *runner, const p2p_work *work)
 {
     const p2p_gpu_context *owner = owner_of(runner, work->flow->dst);
-    uint64_t added = work->outcome->added;
+    uint64_t added = work->result->added;
     if (!owner) {
         p2p_span span = host_view(runner, work);
         if (span.at)
-            p2p_host_read(span, added, &work->outcome->kept);
+            p2p_host_read(span, added, &work->result->owner_counts);
         return cudaSuccess;
     }
     cudaError_t error = cudaSetDevice(owner->device);
     return error ? error
-                 : p2p_launch_read(owner->lanes[0].stream, work->dst, added, 0,
-                                   &owner->reports->tallies[work->kept_tally]);
+                 : p2p_launch_read(owner->streams[0].stream, work->dst, added, 0,
+                                   &owner->output->counts[work->owner_index]);
 }
 
 p2p_status p2p_verify_data(p2p_runner *runner)
@@ -213,7 +214,7 @@ p2p_status p2p_verify_data(p2p_runner *runner)
     for (const p2p_work *work = runner->work; work < runner->work + runner->work_count; work++) {
         if (!owner_compares(work))
             continue;
-        work->outcome->to_keep = work->dst.bytes;
+        work->result->owner_bytes = work->dst.bytes;
         cudaError_t error = verify_flow(runner, work);
         if (error)
             return p2p_cuda(error, "verifying %s", p2p_flow_label(runner, work->flow).text);
@@ -224,11 +225,11 @@ p2p_status p2p_verify_data(p2p_runner *runner)
 /* The events give the kernel's time and the trace its cycles, and so the length of a cycle. */
 static void read_trace(const p2p_trace *trace, const p2p_work *work)
 {
-    p2p_flow_result *outcome = work->outcome;
+    p2p_flow_result *result = work->result;
     size_t count = P2P_MIN(trace->count, (unsigned)P2P_TRACE_MAX);
     if (count == 0 || trace->span_cycles == 0)
         return;
-    double cycle_ns = (double)(outcome->after_ns[P2P_TIMED] - outcome->after_ns[P2P_LEAD]) /
+    double cycle_ns = (double)(result->after_ns[P2P_TIMED] - result->after_ns[P2P_LEAD]) /
                       (double)trace->span_cycles;
     double scale = work->flow->op == P2P_OP_PINGPONG ? cycle_ns / 2 : cycle_ns;
     double times[P2P_TRACE_MAX], sum = 0;
@@ -236,23 +237,23 @@ static void read_trace(const p2p_trace *trace, const p2p_work *work)
         times[i] = trace->cycles[i] * scale;
         sum += times[i];
     }
-    outcome->traced_ns = sum / (double)count;
+    result->traced_ns = sum / (double)count;
     p2p_sort(times, count);
     for (int i = 0; i < P2P_PERCENTILE_COUNT; i++)
-        outcome->percentile_ns[i] = p2p_quantile(times, count, p2p_percentiles[i] / 100);
+        result->percentile_ns[i] = p2p_quantile(times, count, p2p_percentiles[i] / 100);
 }
 
-void p2p_collect_reports(p2p_runner *runner)
+void p2p_collect_output(p2p_runner *runner)
 {
     for (const p2p_work *work = runner->work; work < runner->work + runner->work_count; work++) {
         const p2p_gpu_context *owner = owner_of(runner, work->flow->dst);
         if (owner)
-            work->outcome->kept = owner->pinned->reports.tallies[work->kept_tally];
+            work->result->owner_counts = owner->pinned->output.counts[work->owner_index];
         if (!p2p_is_ours(runner, work->flow->executor))
             continue;
-        const p2p_reports *reports = &runner->gpus[work->flow->executor].pinned->reports;
-        work->outcome->seen = reports->tallies[work->seen_tally];
+        const p2p_kernel_output *output = &runner->gpus[work->flow->executor].pinned->output;
+        work->result->executor_counts = output->counts[work->executor_index];
         if (p2p_operation_of(work->flow)->traced && work->flow->role == P2P_ROLE_MAIN)
-            read_trace(&reports->trace, work);
+            read_trace(&output->trace, work);
     }
 }

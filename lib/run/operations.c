@@ -1,5 +1,5 @@
 /* What each operation queues. Which end executes it, and what it needs, is in model/test.c. */
-#include "run/state.h"
+#include "run/operations.h"
 
 #define PINGPONG_PATIENCE (100 * P2P_MS)
 
@@ -10,7 +10,7 @@ static p2p_gpu_context *station_of(const p2p_runner *runner, const p2p_work *wor
 
 static cudaStream_t stream_of(const p2p_runner *runner, const p2p_work *work)
 {
-    return station_of(runner, work)->lanes[work->flow->stream_slot].stream;
+    return station_of(runner, work)->streams[work->flow->stream_slot].stream;
 }
 
 static p2p_span first_bytes(p2p_span span, size_t bytes)
@@ -22,13 +22,13 @@ static p2p_span first_bytes(p2p_span span, size_t bytes)
 /* The tally for a kernel that is about to load and compare so many bytes. */
 static p2p_verify_counts *expect(const p2p_runner *runner, p2p_work *work, size_t bytes)
 {
-    work->outcome->to_see += bytes;
-    return &station_of(runner, work)->reports->tallies[work->seen_tally];
+    work->result->executor_bytes += bytes;
+    return &station_of(runner, work)->output->counts[work->executor_index];
 }
 
 static p2p_trace *trace_of(const p2p_runner *runner, const p2p_work *work)
 {
-    return &station_of(runner, work)->reports->trace;
+    return &station_of(runner, work)->output->trace;
 }
 
 static cudaError_t copy(const p2p_runner *runner, p2p_work *work, p2p_amount amount)
@@ -89,19 +89,19 @@ static cudaError_t duplex(const p2p_runner *runner, p2p_work *work, p2p_amount a
 static cudaError_t store_to_team(const p2p_runner *runner, p2p_work *work, p2p_amount amount)
 {
     p2p_span all = first_bytes(work->dst, amount.bytes);
-    all.at = runner->memory[runner->plan.buffers[work->flow->dst.buffer].team].multicast.at;
+    all.at = runner->shared.multicast[runner->plan.buffers[work->flow->dst.buffer].team].at;
     return p2p_launch_multicast(stream_of(runner, work), all);
 }
 
 static cudaError_t add_everywhere(const p2p_runner *runner, p2p_work *work, p2p_amount amount)
 {
-    work->outcome->added += amount.count;
+    work->result->added += amount.count;
     return p2p_launch_atomic_add(stream_of(runner, work), work->dst, amount.count);
 }
 
 static cudaError_t add_in_turn(const p2p_runner *runner, p2p_work *work, p2p_amount amount)
 {
-    work->outcome->added += amount.count;
+    work->result->added += amount.count;
     return p2p_launch_atomic_chain(stream_of(runner, work), work->dst, amount.count,
                                    expect(runner, work, amount.count * sizeof(uint64_t)),
                                    trace_of(runner, work));

@@ -1,8 +1,7 @@
-/* Peer access, switched once for each stage, since every switch maps or unmaps a GPU's memory.
- * Memory that other processes own is mapped for the same stages, by shared.c. */
-#include "run/state.h"
+#include "run/peers.h"
 
 #include "probe/device.h"
+#include "run/rows.h"
 
 /* Bits of runner->access. */
 enum {
@@ -11,7 +10,7 @@ enum {
     WAS_ON = 4,
     WANTED = 8,
     FORBIDDEN = 16,
-    BORROWED = 32 /* wanted, but the peer is another process's */
+    IMPORTED = 32 /* wanted, but the peer is another process's */
 };
 
 static unsigned char *access_of(const p2p_runner *runner, int accessor, int peer)
@@ -45,7 +44,7 @@ static void mark(p2p_runner *runner, const p2p_flow *flow)
         !p2p_is_ours(runner, flow->executor))
         return;
     if (!p2p_is_ours(runner, flow->peer)) {
-        *access_of(runner, flow->executor, flow->peer) |= BORROWED;
+        *access_of(runner, flow->executor, flow->peer) |= IMPORTED;
         return;
     }
     int ends[] = {flow->executor, flow->peer};
@@ -75,7 +74,7 @@ static p2p_status switch_or_give_up(p2p_runner *runner, const p2p_job *stage_of,
     const p2p_plan *plan = &runner->plan;
     for (const p2p_job *job = plan->jobs; job < plan->jobs + plan->job_count; job++)
         if (is_in_stage(job, stage_of) && needs_pair(plan, job, accessor, peer))
-            p2p_end_job(runner, job, P2P_ROW_INVALID, p2p_last_error());
+            p2p_end_job(runner, job, (p2p_row_end){P2P_ROW_INVALID, .reason = p2p_last_error()});
     return P2P_OK;
 }
 
@@ -87,15 +86,23 @@ static p2p_status switch_marked(p2p_runner *runner, const p2p_job *stage_of, boo
         bool on = (access & WANTED) && !(access & FORBIDDEN);
         if (enabling ? on : !on && (access & (ON | FORBIDDEN))) {
             P2P_TRY(switch_or_give_up(runner, stage_of, pair / count, pair % count, on));
-            P2P_TRY(p2p_report_progress(runner, NULL, 0));
+            P2P_TRY(p2p_notify_progress(runner, NULL, 0));
         }
     }
     return P2P_OK;
 }
 
-static bool is_borrowed(const p2p_runner *runner, int accessor, int peer)
+static p2p_status map_imported(p2p_runner *runner)
 {
-    return *access_of(runner, accessor, peer) & BORROWED;
+    for (size_t i = 0; i < runner->plan.buffer_count; i++) {
+        int devices[P2P_MAX_GPUS], count = 0;
+        for (int slot = 0; slot < (int)runner->run->machine.gpu_count; slot++)
+            if (*access_of(runner, slot, runner->plan.buffers[i].gpu) & IMPORTED)
+                devices[count++] = runner->gpus[slot].device;
+        P2P_TRY(p2p_shared_map(&runner->shared, i, devices, count));
+        P2P_TRY(p2p_notify_progress(runner, NULL, 0));
+    }
+    return P2P_OK;
 }
 
 p2p_status p2p_peers_enter(p2p_runner *runner, const p2p_job *stage_of)
@@ -103,15 +110,15 @@ p2p_status p2p_peers_enter(p2p_runner *runner, const p2p_job *stage_of)
     const p2p_plan *plan = &runner->plan;
     size_t count = runner->run->machine.gpu_count;
     for (size_t pair = 0; pair < count * count; pair++)
-        runner->access[pair] &= (unsigned char)~(WANTED | FORBIDDEN | BORROWED);
+        runner->access[pair] &= (unsigned char)~(WANTED | FORBIDDEN | IMPORTED);
     for (const p2p_job *job = plan->jobs; job < plan->jobs + plan->job_count; job++)
         for (int i = 0; i < job->flow_count && is_in_stage(job, stage_of); i++)
             mark(runner, &plan->flows[job->first_flow + i]);
     /* The limit on peers holds across processes, so all give up access before any takes more. */
-    p2p_status status = p2p_shared_unmap(runner);
+    p2p_status status = p2p_shared_unmap(&runner->shared);
     P2P_TRY(p2p_agree(runner, status == P2P_OK ? switch_marked(runner, stage_of, false) : status));
     status = switch_marked(runner, stage_of, true);
-    return p2p_agree(runner, status == P2P_OK ? p2p_shared_map(runner, is_borrowed) : status);
+    return p2p_agree(runner, status == P2P_OK ? map_imported(runner) : status);
 }
 
 void p2p_peers_restore(p2p_runner *runner)

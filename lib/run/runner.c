@@ -1,76 +1,27 @@
-/* Opening, settling and closing a runner. */
-#include "run/state.h"
+/* Opening, finishing and closing a runner. */
+#include "run/runner.h"
 
 #include "model/stats.h"
 #include "probe/os.h"
+#include "run/figures.h"
+#include "run/resources.h"
+#include "run/schedule.h"
+#include "run/soak.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct pulse {
-    int64_t now_ns; /* the first process's */
-    bool failed;
-} pulse;
-
-/* Merges the pulse together with the `bytes` before it, since each merge costs a round trip. */
-static p2p_status agree(p2p_runner *runner, p2p_status status, void *data, size_t bytes)
-{
-    if (status == P2P_OK && runner->observer.stop && *runner->observer.stop)
-        status = p2p_fail(P2P_ERR_INTERRUPTED, "interrupted");
-    runner->agreed_ns = p2p_os_now_ns();
-    runner->now_ns = runner->agreed_ns - runner->started_ns;
-    if (!runner->group)
-        return status;
-    pulse beat = {runner->group->rank == 0 ? runner->now_ns : 0, status != P2P_OK};
-    memcpy((char *)data + bytes, &beat, sizeof beat);
-    P2P_TRY(p2p_group_merge(runner->group, data, bytes + sizeof beat));
-    memcpy(&beat, (char *)data + bytes, sizeof beat);
-    runner->agreed_ns = p2p_os_now_ns();
-    runner->now_ns = beat.now_ns;
-    return beat.failed ? p2p_group_share_failure(runner->group, status) : P2P_OK;
-}
-
-p2p_status p2p_agree(p2p_runner *runner, p2p_status status)
-{
-    pulse room;
-    return agree(runner, status, &room, 0);
-}
-
-p2p_status p2p_agree_on_outcomes(p2p_runner *runner, p2p_status status)
-{
-    return agree(runner, status, runner->outcomes, runner->work_count * sizeof(p2p_flow_result));
-}
-
-int p2p_any_device(const p2p_runner *runner)
-{
-    for (int slot = 0; slot < (int)runner->run->machine.gpu_count; slot++)
-        if (p2p_is_ours(runner, slot))
-            return runner->gpus[slot].device;
-    return P2P_NONE;
-}
-
-p2p_status p2p_report_progress(p2p_runner *runner, const char *doing, double share)
-{
-    const p2p_observer *observer = &runner->observer;
-    return observer->progress ? observer->progress(observer->context, doing, fmin(share, 1))
-                              : P2P_OK;
-}
-
-p2p_status p2p_in_own_context(p2p_runner *runner, p2p_status (*step)(p2p_runner *))
+/* Takes a step, and then gives the calling thread its CUDA context back. */
+static p2p_status in_own_context(p2p_runner *runner, p2p_status (*step)(p2p_runner *))
 {
     p2p_context saved;
-    bool has_gpu = p2p_any_device(runner) != P2P_NONE;
+    bool has_gpu = runner->shared.any_device != P2P_NONE;
     P2P_TRY(p2p_agree(runner, has_gpu ? p2p_context_save(&saved) : P2P_OK));
     p2p_status status = step(runner);
     if (has_gpu)
         p2p_context_restore(&saved);
     return status;
-}
-
-p2p_phrase p2p_flow_label(const p2p_runner *runner, const p2p_flow *flow)
-{
-    return p2p_row_name(&runner->run->machine, &runner->run->rows[flow->row]);
 }
 
 static p2p_status allocate_state(p2p_runner *runner)
@@ -84,7 +35,7 @@ static p2p_status allocate_state(p2p_runner *runner)
             flows += (size_t)plan->jobs[round->first_job + i].flow_count;
         widest = P2P_MAX(widest, flows);
     }
-    /* One more than needed, since any of these counts may be 0, and for the pulse. */
+    /* One more than needed, since any of these counts may be 0, and for a p2p_sync_trailer. */
     runner->gpus = calloc(machine->gpu_count + 1, sizeof *runner->gpus);
     runner->access = calloc(machine->gpu_count * machine->gpu_count + 1, 1);
     runner->memory = calloc(plan->buffer_count + 1, sizeof *runner->memory);
@@ -92,16 +43,13 @@ static p2p_status allocate_state(p2p_runner *runner)
     runner->jobs = calloc(plan->job_count + 1, sizeof *runner->jobs);
     runner->rows = calloc(runner->run->row_count + 1, sizeof *runner->rows);
     runner->work = calloc(widest + 1, sizeof *runner->work);
-    runner->outcomes = calloc(widest + 1, sizeof *runner->outcomes);
+    runner->results = calloc(widest + 1, sizeof *runner->results);
     if (!runner->gpus || !runner->access || !runner->memory || !runner->op_ns || !runner->jobs ||
-        !runner->rows || !runner->work || !runner->outcomes)
+        !runner->rows || !runner->work || !runner->results)
         return p2p_out_of_memory();
-    for (size_t slot = 0; slot < machine->gpu_count; slot++) {
-        const p2p_gpu *gpu = &machine->gpus[slot];
-        bool ours = gpu->state == P2P_GPU_USED && gpu->rank == p2p_group_rank(runner->group);
-        runner->gpus[slot] =
-            (p2p_gpu_context){.device = ours ? gpu->ordinal : P2P_NONE, .lane_count = 1};
-    }
+    P2P_TRY(p2p_shared_init(&runner->shared, runner->group, machine, plan));
+    for (size_t slot = 0; slot < machine->gpu_count; slot++)
+        runner->gpus[slot] = (p2p_gpu_context){runner->shared.devices[slot], .stream_count = 1};
     return P2P_OK;
 }
 
@@ -123,7 +71,7 @@ static int64_t deadline_for(const p2p_runner *runner)
 
 static p2p_status open_runner(p2p_runner *runner)
 {
-    /* What all processes must plan with is the first one's to say. */
+    /* All processes plan with the first one's values. */
     uint64_t shared[] = {p2p_os_random(), (uint64_t)deadline_for(runner),
                          (uint64_t)p2p_os_free_host_bytes()};
     P2P_TRY(p2p_group_broadcast(runner->group, 0, shared, sizeof shared));
@@ -135,8 +83,8 @@ static p2p_status open_runner(p2p_runner *runner)
     P2P_TRY(p2p_agree(runner, status == P2P_OK ? allocate_state(runner) : status));
     runner->has_resources = true;
     P2P_TRY(p2p_agree(runner, p2p_resources_open(runner)));
-    P2P_TRY(p2p_in_own_context(runner, p2p_shared_open));
-    return p2p_resources_vet(runner);
+    P2P_TRY(in_own_context(runner, p2p_resources_share));
+    return p2p_resources_check(runner);
 }
 
 p2p_status p2p_runner_open(p2p_set *set, p2p_group *group, const p2p_settings *settings,
@@ -156,7 +104,22 @@ p2p_status p2p_runner_open(p2p_set *set, p2p_group *group, const p2p_settings *s
     return status;
 }
 
-static p2p_status report_budget(p2p_runner *runner)
+p2p_status p2p_runner_measure(p2p_runner *runner)
+{
+    return in_own_context(runner, p2p_measure_all);
+}
+
+p2p_status p2p_runner_recheck(p2p_runner *runner)
+{
+    return in_own_context(runner, p2p_recheck_suspects);
+}
+
+p2p_status p2p_runner_soak(p2p_runner *runner)
+{
+    return in_own_context(runner, p2p_soak);
+}
+
+static p2p_status describe_budget(p2p_runner *runner)
 {
     p2p_run *run = runner->run;
     double *precisions = malloc((run->row_count + 1) * sizeof *precisions);
@@ -174,36 +137,36 @@ static p2p_status report_budget(p2p_runner *runner)
     }
     double typical = p2p_median(precisions, known), worst = p2p_quantile(precisions, known, 1);
     free(precisions);
-    char outcome[160];
+    char achieved[160];
     if (missed > 0)
-        P2P_TEXT(outcome, "was too short: %zu of %zu figures were not measured", missed, wanted);
+        P2P_TEXT(achieved, "was too short: %zu of %zu figures were not measured", missed, wanted);
     else if (single > 0 || known == 0)
-        P2P_TEXT(outcome,
+        P2P_TEXT(achieved,
                  "bought one sample of %zu of the %zu figures, too few to state a precision",
                  single, wanted);
     else
-        P2P_TEXT(outcome,
+        P2P_TEXT(achieved,
                  "bought a precision of %.2f%% for the typical figure and %.2f%% for the worst%s",
                  typical, worst, runner->out_of_time ? ", with fewer samples than usual" : "");
     return p2p_run_set_fact(run, P2P_FACT_BUDGET, "Starting CUDA took %.1f s. The budget %s.",
-                            (double)startup_ns(runner) / P2P_SECOND, outcome);
+                            (double)startup_ns(runner) / P2P_SECOND, achieved);
 }
 
 /* `stopped` is why measuring ended early, or NULL. */
-static p2p_status settle_rows(p2p_runner *runner, const char *stopped)
+static p2p_status finish_rows(p2p_runner *runner, const char *stopped)
 {
     p2p_run *run = runner->run;
     for (p2p_row *row = run->rows; row < run->rows + run->row_count; row++) {
         P2P_TRY(p2p_summarise_row(row));
         if (row->pending && !stopped)
             stopped = "the budget was too short";
-        /* One hiccup spoils a sample, and must not fail a node. */
+        /* One sample can be spoilt by chance, and must not fail a node. */
         if (row->suspect && row->samples_kept == 1 && runner->settings->budget_seconds > 0 &&
             !stopped)
             stopped = "the budget was too short to measure the suspects again";
     }
     if (runner->settings->budget_seconds > 0)
-        P2P_TRY(report_budget(runner));
+        P2P_TRY(describe_budget(runner));
     if (stopped)
         P2P_TRY(p2p_run_set_fact(run, P2P_FACT_STOPPED, "%s", stopped));
     P2P_TRY(p2p_run_set_fact(run, P2P_FACT_MEASURE_SECONDS, "%.3f",
@@ -215,19 +178,19 @@ p2p_status p2p_runner_stop(p2p_runner *runner)
 {
     char stopped[P2P_ERROR_MAX];
     P2P_TEXT(stopped, "%s", p2p_last_error());
-    return settle_rows(runner, stopped);
+    return finish_rows(runner, stopped);
 }
 
-p2p_status p2p_runner_settle(p2p_runner *runner, p2p_status outcome)
+p2p_status p2p_runner_finish(p2p_runner *runner, p2p_status result)
 {
     char stopped[P2P_ERROR_MAX];
     P2P_TEXT(stopped, "%s", p2p_last_error());
-    if (p2p_any_device(runner) != P2P_NONE)
+    if (runner->shared.any_device != P2P_NONE)
         p2p_set_read_after(runner->set);
     if (p2p_group_share_gpus(runner->group, runner->set, &runner->run->machine) != P2P_OK &&
-        outcome == P2P_OK)
+        result == P2P_OK)
         return p2p_runner_stop(runner);
-    return settle_rows(runner, outcome == P2P_OK ? NULL : stopped);
+    return finish_rows(runner, result == P2P_OK ? NULL : stopped);
 }
 
 void p2p_runner_abandon(p2p_runner *runner)
@@ -235,13 +198,13 @@ void p2p_runner_abandon(p2p_runner *runner)
     char stopped[P2P_ERROR_MAX] = "a call into the CUDA driver did not return";
     for (p2p_work *work = runner->work; work < runner->work + runner->work_count; work++)
         if (work->under_way) {
-            work->outcome->hung = true;
+            work->result->hung = true;
             P2P_TEXT(stopped, "the CUDA driver did not return from %s",
                      p2p_flow_label(runner, work->flow).text);
         }
     runner->wedged = true;
-    p2p_record_breakdown(runner);
-    (void)settle_rows(runner, stopped);
+    p2p_record_gpu_failure(runner);
+    (void)finish_rows(runner, stopped);
 }
 
 bool p2p_runner_is_wedged(const p2p_runner *runner)
@@ -259,6 +222,7 @@ void p2p_runner_close(p2p_runner *runner)
         p2p_resources_close(runner);
         p2p_set_error("%s", message);
     }
+    p2p_shared_free(&runner->shared);
     p2p_plan_free(&runner->plan);
     free(runner->gpus);
     free(runner->access);
@@ -267,6 +231,6 @@ void p2p_runner_close(p2p_runner *runner)
     free(runner->jobs);
     free(runner->rows);
     free(runner->work);
-    free(runner->outcomes);
+    free(runner->results);
     free(runner);
 }

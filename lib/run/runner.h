@@ -4,25 +4,13 @@
 
 #include "dist/group.h"
 #include "plan/settings.h"
-#include "probe/set.h"
-
-#include <stdatomic.h>
+#include "run/observer.h"
 
 typedef struct p2p_runner p2p_runner;
 
-typedef struct p2p_observer {
-    /* Called between samples, when the run is fit to be saved. `share` is how much of the
-     * current step is done, and a failure ends the measurement. With `doing` NULL it is a mere
-     * sign of life, which may come at any time and must return at once. */
-    p2p_status (*progress)(void *context, const char *doing, double share);
-    void *context;
-    const atomic_int *stop; /* ends the measurement once it is not 0 */
-    int64_t launched_ns;    /* when the program began, for the budget; 0 if it is now */
-} p2p_observer;
-
 /* Plans for run->machine, adds the rows and allocates; nothing is measured yet. The set must have
  * been started, and `group` and `observer` may be NULL. All arguments must outlive the runner.
- * In a group, opening, measuring and settling are collective. */
+ * In a group, opening, measuring and finishing are collective. */
 p2p_status p2p_runner_open(p2p_set *set, p2p_group *group, const p2p_settings *settings,
                            const p2p_observer *observer, p2p_run *run, p2p_runner **opened);
 
@@ -34,18 +22,19 @@ p2p_status p2p_runner_recheck(p2p_runner *runner);
 /* Loads the links for the settings' soak time. */
 p2p_status p2p_runner_soak(p2p_runner *runner);
 
-/* Brings the run's statistics, health readings and facts up to date, ready for judging. `outcome`
+/* Brings the run's statistics, health readings and facts up to date, ready for judging. `result`
  * is how the last step ended; p2p_last_error() must still say why it failed. */
-p2p_status p2p_runner_settle(p2p_runner *runner, p2p_status outcome);
+p2p_status p2p_runner_finish(p2p_runner *runner, p2p_status result);
 
-/* Settles the rows alone, for the reason in p2p_last_error(), when the group has lost a process. */
+/* The same for the rows only, for the reason in p2p_last_error(), when the group has lost a
+ * process. */
 p2p_status p2p_runner_stop(p2p_runner *runner);
 
 /* For a watchdog, while the measuring thread is stuck inside the driver: marks the transfers
  * that were under way as timed out, and the run as stopped. It calls nothing in CUDA. */
 void p2p_runner_abandon(p2p_runner *runner);
 
-/* True once a transfer has hung or poisoned the process. CUDA calls may then never return, so
+/* True once a transfer has hung or raised a sticky error. CUDA calls may then never return, so
  * closing releases only host memory, and the process should end without closing the set. */
 bool p2p_runner_is_wedged(const p2p_runner *runner);
 /* Frees everything and puts peer access back as it was. */

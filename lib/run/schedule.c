@@ -1,11 +1,12 @@
-/* When each job is sampled.
- *
- * Noise comes in swings of 100 ms or more, so samples taken back to back look precise and are
+/* Noise comes in swings of 100 ms or more, so samples taken back to back look precise and are
  * not. Jobs are therefore visited in passes, one sample at a time, spread over a window. Each
  * gets a minimum; what time is left goes to those that are still in doubt. */
-#include "run/state.h"
+#include "run/schedule.h"
 
 #include "probe/os.h"
+#include "run/figures.h"
+#include "run/peers.h"
+#include "run/sample.h"
 
 #include <stdlib.h>
 
@@ -34,10 +35,10 @@ typedef struct passes {
     int64_t share_end_ns;  /* and none but a job's first after this */
     const char *doing;
     double done, due; /* samples towards the minimum, over all stages */
-    int64_t dearest_first_ns;
+    int64_t longest_first_ns;
 } passes;
 
-/* Recording fails only for want of memory, in one process. The others agree before they go on. */
+/* Recording fails only if one process is out of memory. The others agree before they go on. */
 static p2p_status record_sample(p2p_runner *runner)
 {
     p2p_status status = p2p_record_sample(runner);
@@ -92,7 +93,7 @@ static int64_t next_due(p2p_runner *runner, const passes *p, int index)
     int64_t now_ns = runner->now_ns;
     if (state->ended || state->samples >= p->policy.max_samples)
         return NEVER;
-    int64_t cost_ns = state->visits > 0 ? state->cost_ns : p->dearest_first_ns;
+    int64_t cost_ns = state->visits > 0 ? state->cost_ns : p->longest_first_ns;
     if (now_ns + 2 * cost_ns > runner->deadline_ns ||
         (state->samples > 0 && now_ns > p->share_end_ns)) {
         runner->out_of_time |= state->samples < p->policy.min_samples;
@@ -125,11 +126,11 @@ static p2p_status visit_round(p2p_runner *runner, passes *p, const p2p_round *ro
     bool first = runner->jobs[jobs[0]].visits == 0;
     P2P_TRY(p2p_visit(runner, jobs, count));
     if (first)
-        p->dearest_first_ns = P2P_MAX(p->dearest_first_ns, runner->jobs[jobs[0]].cost_ns);
+        p->longest_first_ns = P2P_MAX(p->longest_first_ns, runner->jobs[jobs[0]].cost_ns);
     for (int i = 0; i < count; i++)
         p->done += P2P_MIN(runner->jobs[jobs[i]].samples, p->policy.min_samples);
     p->done -= had;
-    return p2p_agree(runner, p2p_report_progress(runner, p->doing, p->done / p->due));
+    return p2p_agree(runner, p2p_notify_progress(runner, p->doing, p->done / p->due));
 }
 
 static p2p_status run_passes(p2p_runner *runner, passes *p)
@@ -159,11 +160,11 @@ static p2p_status run_passes(p2p_runner *runner, passes *p)
 static p2p_status run_stages(p2p_runner *runner, const p2p_round *rounds, size_t count,
                              policy whole, const char *doing)
 {
-    passes p = {.doing = doing, .dearest_first_ns = 10 * P2P_MS};
+    passes p = {.doing = doing, .longest_first_ns = 10 * P2P_MS};
     for (size_t i = 0; i < count; i++)
         p.due += rounds[i].job_count * whole.min_samples;
     for (size_t first = 0; first < count; first += p.round_count) {
-        if (runner->now_ns + 2 * p.dearest_first_ns > runner->deadline_ns) {
+        if (runner->now_ns + 2 * p.longest_first_ns > runner->deadline_ns) {
             runner->out_of_time = true;
             break;
         }
@@ -193,7 +194,7 @@ size_t p2p_rounds_before_soak(const p2p_plan *plan)
     return count;
 }
 
-static p2p_status measure(p2p_runner *runner)
+p2p_status p2p_measure_all(p2p_runner *runner)
 {
     const p2p_settings *settings = runner->settings;
     policy chosen = profile_policies[settings->profile];
@@ -205,11 +206,6 @@ static p2p_status measure(p2p_runner *runner)
         chosen.min_samples = chosen.max_samples = settings->samples;
     return run_stages(runner, runner->plan.rounds, p2p_rounds_before_soak(&runner->plan), chosen,
                       "measuring");
-}
-
-p2p_status p2p_runner_measure(p2p_runner *runner)
-{
-    return p2p_in_own_context(runner, measure);
 }
 
 static bool has_suspect(const p2p_runner *runner, const p2p_job *job)
@@ -225,7 +221,7 @@ static bool has_suspect(const p2p_runner *runner, const p2p_job *job)
 
 /* A few suspects get enough samples, over long enough, to tell a slow link from a passing
  * disturbance. When hundreds of rows are slow there is little doubt, and little time for each. */
-static p2p_status recheck(p2p_runner *runner)
+p2p_status p2p_recheck_suspects(p2p_runner *runner)
 {
     enum {
         FEWEST = 3,
@@ -264,9 +260,4 @@ static p2p_status recheck(p2p_runner *runner)
     runner->out_of_time = out_of_time;
     free(alone);
     return status;
-}
-
-p2p_status p2p_runner_recheck(p2p_runner *runner)
-{
-    return p2p_in_own_context(runner, recheck);
 }

@@ -1,6 +1,6 @@
-/* How much work a sample gets. Each flow is sized by time, from how long one of its operations
- * took in the sample before. */
-#include "run/state.h"
+#include "run/sizing.h"
+
+#include "run/operations.h"
 
 #include <math.h>
 
@@ -35,7 +35,7 @@ size_t p2p_sample_bytes(const p2p_runner *runner, const p2p_work *work)
 {
     const p2p_flow *flow = work->flow;
     bool piece = flow->divisible && runner->op_ns[flow - runner->plan.flows] > VERY_SLOW_NS &&
-                 !p2p_state_of(runner, work->job)->in_step;
+                 !p2p_state_of(runner, work->job)->lockstep;
     return (size_t)(piece ? P2P_MIN(flow->bytes, PIECE_BYTES) : flow->bytes);
 }
 
@@ -45,7 +45,7 @@ static bool share_a_link(const p2p_flow *a, const p2p_flow *b)
                                   (a->executor == b->peer && a->peer == b->executor));
 }
 
-void p2p_learn_pace(p2p_runner *runner, const p2p_flow *flow, double op_ns)
+void p2p_note_op_time(p2p_runner *runner, const p2p_flow *flow, double op_ns)
 {
     const p2p_plan *plan = &runner->plan;
     runner->op_ns[flow - plan->flows] = op_ns;
@@ -71,7 +71,7 @@ static unsigned clamp(double count, unsigned least, unsigned most)
 static unsigned timed_count(const p2p_runner *runner, const p2p_work *work, double target_ns)
 {
     const p2p_operation *operation = p2p_operation_of(work->flow);
-    bool latency = p2p_ops[work->flow->op].unit == P2P_UNIT_NS;
+    bool latency = work->flow->op->unit == P2P_UNIT_NS;
     double op_ns = op_ns_of(runner, work);
     if (op_ns == 0)
         return latency || operation->one_launch ? FIRST_COUNT : 1;
@@ -111,7 +111,7 @@ static double time_to_stop(const p2p_runner *runner, const p2p_work *work)
     return (leads + work->amounts[P2P_TIMED].count) * op_ns_of(runner, work);
 }
 
-/* Makes every flow's timed part about as long as the others', and its tail outlast them all. */
+/* Makes every flow's timed phase about as long as the others', and its tail outlast them all. */
 static void size_overlapping(const p2p_runner *runner, p2p_work *work, double target_ns)
 {
     p2p_work *end = work + work->job->flow_count;
@@ -139,9 +139,9 @@ static void size_overlapping(const p2p_runner *runner, p2p_work *work, double ta
     }
 }
 
-/* Flows that are kept in step get equal work, since their common window cannot tell their rates
+/* Flows in lockstep get equal work, since their common window cannot tell their rates
  * apart. */
-static void level_flows(const p2p_runner *runner, const p2p_work *work)
+static void equalize_flows(const p2p_runner *runner, const p2p_work *work)
 {
     double *op_ns = &runner->op_ns[work->job->first_flow];
     double slowest_ns = 0;
@@ -155,8 +155,8 @@ void p2p_size_job(const p2p_runner *runner, p2p_work *work)
 {
     double target_ns = work->job->soak ? SOAK_SAMPLE_NS : SAMPLE_NS;
     if (work->job->overlap) {
-        if (p2p_state_of(runner, work->job)->in_step)
-            level_flows(runner, work);
+        if (p2p_state_of(runner, work->job)->lockstep)
+            equalize_flows(runner, work);
         size_overlapping(runner, work, target_ns);
         return;
     }
@@ -170,13 +170,13 @@ bool p2p_job_overlapped(const p2p_work *work)
 {
     const p2p_work *end = work + work->job->flow_count;
     for (const p2p_work *timed = work; timed < end; timed++) {
-        int64_t start = timed->outcome->after_ns[P2P_LEAD],
-                stop = timed->outcome->after_ns[P2P_TIMED];
+        int64_t start = timed->result->after_ns[P2P_LEAD],
+                stop = timed->result->after_ns[P2P_TIMED];
         /* Two GPUs' clocks are aligned only by their gates. */
         int64_t slack = 5 * P2P_US + (stop - start) / 50;
         for (const p2p_work *other = work; other < end && p2p_flow_has_figure(timed->flow); other++)
-            if (other->outcome->after_ns[P2P_PROBE] > start + slack ||
-                other->outcome->after_ns[P2P_TAIL] < stop - slack)
+            if (other->result->after_ns[P2P_PROBE] > start + slack ||
+                other->result->after_ns[P2P_TAIL] < stop - slack)
                 return false;
     }
     return true;

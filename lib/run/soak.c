@@ -1,5 +1,8 @@
-/* The soak: long samples back to back, kept as the mean of each interval. */
-#include "run/state.h"
+#include "run/soak.h"
+
+#include "run/peers.h"
+#include "run/rows.h"
+#include "run/schedule.h"
 
 /* Intervals grow with the soak, so that its memory and its files do not. */
 #define MAX_POINTS 100000
@@ -74,7 +77,7 @@ static p2p_status run_pass(p2p_runner *runner, const p2p_round *rounds, size_t c
     return P2P_OK;
 }
 
-static p2p_status soak(p2p_runner *runner)
+p2p_status p2p_soak(p2p_runner *runner)
 {
     const p2p_plan *plan = &runner->plan;
     size_t begin = p2p_rounds_before_soak(plan);
@@ -96,15 +99,10 @@ static p2p_status soak(p2p_runner *runner)
                 P2P_TRY(share_interval(runner));
                 interval_end_ns = runner->now_ns + interval_ns;
             }
-            p2p_status status = p2p_report_progress(
+            p2p_status status = p2p_notify_progress(
                 runner, "soaking", (double)(runner->now_ns - began_ns) / (double)duration_ns);
             P2P_TRY(p2p_agree(runner, status));
         }
     }
     return P2P_OK;
-}
-
-p2p_status p2p_runner_soak(p2p_runner *runner)
-{
-    return p2p_in_own_context(runner, soak);
 }

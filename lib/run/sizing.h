@@ -1,0 +1,15 @@
+/* How much work a sample gets. Each flow is sized by time, from how long one of its operations
+ * took in the sample before. */
+#ifndef P2P_RUN_SIZING_H
+#define P2P_RUN_SIZING_H
+
+#include "run/core.h"
+
+size_t p2p_sample_bytes(const p2p_runner *runner, const p2p_work *work);
+/* Notes how long one whole operation took, for the samples to come. */
+void p2p_note_op_time(p2p_runner *runner, const p2p_flow *flow, double op_ns);
+/* These take the first flow of a job. */
+void p2p_size_job(const p2p_runner *runner, p2p_work *work);
+bool p2p_job_overlapped(const p2p_work *work);
+
+#endif
