@@ -29,22 +29,44 @@ typedef enum p2p_judged {
     P2P_JUDGED_AS_LATENCY
 } p2p_judged;
 
+struct p2p_launch; /* ops/launch.h */
+
 typedef struct p2p_op {
     p2p_unit unit;
     p2p_side executor;
 
     /* What it needs. */
-    bool kernel;  /* SMs move the data, so peer access is needed; else a copy engine does */
-    bool atomics; /* native atomics towards the other end */
-    bool staged;  /* peer access off */
-    bool pageable;
+    bool kernel;       /* SMs move the data, so peer access is needed; else a copy engine does */
+    bool atomics;      /* native atomics towards the other end */
+    bool staged;       /* peer access off */
+    bool multicast;    /* a multicast object, and no peer mapping */
+    bool needs_answer; /* the same kernel at the other end; the two compare every message */
     int min_compute_capability;
+
+    /* Its buffers. The source holds the pattern; the destination must hold it afterwards. */
+    bool in_registers;   /* the executor's end of the data is in registers, and has no buffer */
+    bool pageable;       /* host memory is not pinned */
+    bool updates;        /* the destination starts as the pattern, not as poison */
+    int64_t fixed_bytes; /* their length, if neither the path nor --size is to choose it */
+    int64_t local_bytes; /* the same in the GPU's own memory, if it must exceed L2 there */
+    unsigned
+        host_passes; /* on a PCIe host link, it goes this often over so much smaller a buffer */
+
+    /* How it is queued and counted. */
+    int (*enqueue)(struct p2p_launch *launch); /* returns a cudaError_t */
+    bool one_launch;                           /* one kernel makes any number of operations */
+    bool traced;                               /* that kernel times each of them */
+    bool halved;                               /* the result is half of the traced time */
+    int operand_bytes; /* of one operation, if that is not the whole buffer */
 
     /* How it is judged. */
     p2p_judged judged;
     bool required;     /* a pair that has peer access and skips it makes the run incomplete */
     bool beats_staged; /* with peer access it must not be much slower than a staged copy */
 } p2p_op;
+
+/* The planner's own: the default of --transfers, and the load beside a latency test. */
+extern const p2p_op p2p_op_copy, p2p_op_copy_pull;
 
 /* Its result is what the link itself can do, so a limit that names no test applies to it. */
 static inline bool p2p_op_measures_link(const p2p_op *op)

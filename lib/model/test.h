@@ -12,6 +12,13 @@ typedef enum p2p_hub {
     P2P_HUB_DST
 } p2p_hub;
 
+/* Whom each GPU sends to, when all send at once. */
+typedef enum p2p_partners {
+    P2P_PARTNERS_ALL,
+    P2P_PARTNERS_NEXT,
+    P2P_PARTNERS_OPPOSITE /* its counterpart in the other half of the GPUs */
+} p2p_partners;
+
 /* Which transfers run at the same time. */
 struct p2p_pattern {
     /* One link at a time. */
@@ -22,37 +29,26 @@ struct p2p_pattern {
     bool one_executor; /* of both directions; each GPU of a pair takes a turn */
 
     /* Many links at once. */
-    bool concurrent;   /* the transfers compete for links; each has a row, and there are totals */
-    p2p_hub hub;       /* each GPU in turn */
-    bool with_host;    /* every GPU with its nearest host memory; a total for each NUMA node */
-    bool user_defined; /* the transfers of --transfers */
-    bool multicast;    /* one row for each GPU, between it and `all` */
+    bool concurrent; /* the transfers compete for links; each has a row, and there are totals */
+    p2p_hub hub;     /* each GPU in turn */
+    p2p_partners partners; /* if there is no hub */
+    bool with_host;        /* every GPU with its nearest host memory; a total for each NUMA node */
+    bool user_defined;     /* the transfers of --transfers */
+    bool multicast;        /* one row for each GPU, between it and `all` */
 };
 
 /* The old names, until their last user has moved. */
 typedef p2p_op p2p_op_traits;
 typedef const struct p2p_pattern *p2p_pattern;
-extern const p2p_op p2p_old_ops[];
+extern const p2p_op p2p_op_copy_push, p2p_op_duplex, p2p_op_pingpong, p2p_op_multicast;
 extern const struct p2p_pattern p2p_old_patterns[];
 #define p2p_ops 0
-#define P2P_OP_COPY_PUSH (&p2p_old_ops[0])
-#define P2P_OP_COPY_PULL (&p2p_old_ops[1])
-#define P2P_OP_COPY (&p2p_old_ops[2])
-#define P2P_OP_COPY_STAGED (&p2p_old_ops[3])
-#define P2P_OP_COPY_PAGEABLE (&p2p_old_ops[4])
-#define P2P_OP_COPY_LATENCY (&p2p_old_ops[5])
-#define P2P_OP_WRITE (&p2p_old_ops[6])
-#define P2P_OP_READ (&p2p_old_ops[7])
-#define P2P_OP_KERNEL (&p2p_old_ops[8])
-#define P2P_OP_TMA_WRITE (&p2p_old_ops[9])
-#define P2P_OP_TMA_READ (&p2p_old_ops[10])
-#define P2P_OP_DUPLEX (&p2p_old_ops[11])
-#define P2P_OP_ATOMIC_RATE (&p2p_old_ops[12])
-#define P2P_OP_ATOMIC_LATENCY (&p2p_old_ops[13])
-#define P2P_OP_READ_LATENCY (&p2p_old_ops[14])
-#define P2P_OP_PINGPONG (&p2p_old_ops[15])
-#define P2P_OP_MULTICAST (&p2p_old_ops[16])
-#define P2P_OP_COUNT (&p2p_old_ops[17])
+#define P2P_OP_COPY (&p2p_op_copy)
+#define P2P_OP_COPY_PUSH (&p2p_op_copy_push)
+#define P2P_OP_DUPLEX (&p2p_op_duplex)
+#define P2P_OP_PINGPONG (&p2p_op_pingpong)
+#define P2P_OP_MULTICAST (&p2p_op_multicast)
+#define P2P_OP_COUNT ((const p2p_op *)UINTPTR_MAX)
 #define P2P_PATTERN_PAIRS (&p2p_old_patterns[0])
 #define P2P_PATTERN_SM_SWEEP (&p2p_old_patterns[1])
 #define P2P_PATTERN_LOADED (&p2p_old_patterns[2])
@@ -75,7 +71,6 @@ enum {
 };
 extern const char *const p2p_scope_names[]; /* by bit number */
 
-/* Each profile holds the tests of those before it. */
 typedef enum p2p_profile {
     P2P_PROFILE_QUICK,
     P2P_PROFILE_DEFAULT,
@@ -89,8 +84,9 @@ typedef struct p2p_test {
     const p2p_op *op;
     const struct p2p_pattern *pattern;
     unsigned scopes;
-    p2p_profile profile; /* the first that includes it */
+    p2p_profile profile; /* the shortest that includes it */
     const char *help;
+    unsigned soak_scopes; /* where a soak runs it, unless the user names the tests */
 } p2p_test;
 
 extern const p2p_test p2p_tests[];
@@ -98,6 +94,8 @@ extern const size_t p2p_test_count;
 
 /* By name, in any letter case; NULL if there is none. */
 const p2p_test *p2p_test_find(const char *name);
+/* The default profile includes the quick one, and the full profile both. */
+bool p2p_profile_includes(p2p_profile profile, const p2p_test *test);
 p2p_unit p2p_test_unit(const p2p_test *test);
 /* Its figure is a time, so lower is better. */
 bool p2p_test_is_latency(const p2p_test *test);

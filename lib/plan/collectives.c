@@ -37,7 +37,7 @@ static p2p_status add_pair(wave *w, int from, int to)
     const p2p_builder *builder = w->builder;
     p2p_end src = p2p_end_of_gpu(builder->members[from]),
             dst = p2p_end_of_gpu(builder->members[to]);
-    p2p_request copy = {.op = P2P_OP_COPY, .src = src, .dst = dst};
+    p2p_request copy = {.op = &p2p_op_copy, .src = src, .dst = dst};
     if (from == to || p2p_request_path(builder, &copy) == P2P_PATH_STAGED)
         return P2P_OK;
     return add_transfer(w, builder->batch.test->op, src, dst, 0);
@@ -76,7 +76,7 @@ static p2p_status emit(wave *w, bool between_peers)
     p2p_builder *builder = w->builder;
     size_t first_flow = builder->plan->flow_count;
     /* A user's transfers may include staged copies, which take peer access from their stage. */
-    bool own_stage = builder->peer_limit || builder->batch.test->pattern == P2P_PATTERN_CUSTOM;
+    bool own_stage = builder->peer_limit || builder->batch.test->pattern->user_defined;
     int stage = between_peers && own_stage ? ++builder->last_stage : 0;
     p2p_status status = p2p_add_job(builder, w->flows, (int)w->count, stage, 0);
     describe_totals(builder, first_flow);
@@ -119,13 +119,13 @@ static p2p_status plan_fans(wave *w, bool inward)
     return P2P_OK;
 }
 
-/* Every member sends to those `first` to `last` places after it. */
-static p2p_status plan_shifts(wave *w, int first, int last)
+/* Every member sends to those 1 to `last` places after it. */
+static p2p_status plan_shifts(wave *w, int last)
 {
     int members = w->builder->member_count;
     /* Each shift gives a GPU one peer to send to and another to receive from. */
     int width = w->builder->peer_limit ? P2P_MAX_PEERS / 2 : MAX_OUTGOING;
-    for (int start = first; start <= last; start += width) {
+    for (int start = 1; start <= last; start += width) {
         int end = P2P_MIN(start + width - 1, last);
         for (int from = 0; from < members; from++)
             for (int shift = start; shift <= end; shift++)
@@ -217,7 +217,7 @@ static p2p_status check_access(const wave *w, int slot)
             if (!joins(flow, slot, *peer))
                 continue;
             p2p_path path = p2p_request_path(builder, flow);
-            staged |= path == P2P_PATH_STAGED && !p2p_ops[flow->op].kernel;
+            staged |= path == P2P_PATH_STAGED && !flow->op->kernel;
             direct |= path != P2P_PATH_STAGED;
             limited |= path != P2P_PATH_STAGED && path != P2P_PATH_NVSWITCH;
         }
@@ -254,19 +254,17 @@ static p2p_status plan_custom(wave *w)
 
 static p2p_status plan_waves(wave *w)
 {
-    p2p_pattern pattern = w->builder->batch.test->pattern;
+    const struct p2p_pattern *pattern = w->builder->batch.test->pattern;
     int others = w->builder->member_count - 1;
-    if (pattern->hub)
-        return plan_fans(w, pattern == P2P_PATTERN_FAN_IN);
-    if (pattern == P2P_PATTERN_ALL_TO_ALL)
-        return plan_shifts(w, 1, others);
-    if (pattern == P2P_PATTERN_RING)
-        return plan_shifts(w, 1, P2P_MIN(others, 1));
-    if (pattern == P2P_PATTERN_BISECTION)
-        return plan_bisection(w);
-    if (pattern == P2P_PATTERN_ALL_HOST)
+    if (pattern->hub != P2P_HUB_NONE)
+        return plan_fans(w, pattern->hub == P2P_HUB_DST);
+    if (pattern->with_host)
         return plan_all_host(w);
-    return plan_custom(w);
+    if (pattern->user_defined)
+        return plan_custom(w);
+    if (pattern->partners == P2P_PARTNERS_OPPOSITE)
+        return plan_bisection(w);
+    return plan_shifts(w, pattern->partners == P2P_PARTNERS_NEXT ? P2P_MIN(others, 1) : others);
 }
 
 /* A pattern that has no transfer at all says why. */
@@ -291,8 +289,8 @@ static p2p_status plan_members(p2p_builder *builder, int first_host)
 /* Hosts that NVLink does not join each run a pattern of their own, with its own total. */
 p2p_status p2p_plan_collective(p2p_builder *builder)
 {
-    p2p_pattern pattern = builder->batch.test->pattern;
-    if (pattern == P2P_PATTERN_ALL_HOST || pattern == P2P_PATTERN_CUSTOM)
+    const struct p2p_pattern *pattern = builder->batch.test->pattern;
+    if (pattern->with_host || pattern->user_defined)
         return plan_members(builder, 0);
     int islands[P2P_MAX_GPUS], all[P2P_MAX_GPUS], count = builder->member_count;
     p2p_machine_islands(builder->machine, islands);

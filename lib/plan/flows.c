@@ -3,11 +3,7 @@
 
 #include <string.h>
 
-enum {
-    REGION_ALIGNMENT = 4096,
-    WORD_BYTES = 8,
-    TINY_COPY_BYTES = 16,
-};
+#define REGION_ALIGNMENT 4096
 
 static bool is_host(p2p_end end)
 {
@@ -39,7 +35,7 @@ int p2p_near_node(const p2p_machine *machine, int slot)
 /* A duplex kernel's loads are a rider, which its destination executes. */
 static bool source_executes(const p2p_request *request)
 {
-    p2p_side side = p2p_ops[request->op].executor;
+    p2p_side side = request->op->executor;
     if (request->role == P2P_ROLE_RIDER)
         return false;
     return side == P2P_SIDE_GPU ? !is_host(request->src) : side == P2P_SIDE_SRC;
@@ -63,7 +59,7 @@ static const p2p_link *link_of(const p2p_builder *builder, const p2p_request *re
 p2p_path p2p_request_path(const p2p_builder *builder, const p2p_request *request)
 {
     const p2p_machine *machine = builder->machine;
-    const p2p_op_traits *op = &p2p_ops[request->op];
+    const p2p_op *op = request->op;
     int src = request->src.gpu, dst = request->dst.gpu;
     if (is_host(request->src) || is_host(request->dst))
         return machine->gpus[src].c2c == 1 ? P2P_PATH_C2C : P2P_PATH_PCIE;
@@ -87,17 +83,16 @@ static bool crosses_processes(const p2p_builder *builder, const p2p_request *req
 /* Processes that share a GPU get it in turns. */
 static bool needs_both_sharers(const p2p_builder *builder, const p2p_request *request)
 {
-    p2p_pattern pattern = builder->batch.test->pattern;
+    const struct p2p_pattern *pattern = builder->batch.test->pattern;
     return crosses_processes(builder, request) &&
            link_of(builder, request)->path == P2P_PATH_LOCAL &&
-           (request->op == P2P_OP_PINGPONG ||
-            (pattern != P2P_PATTERN_PAIRS && pattern != P2P_PATTERN_SM_SWEEP));
+           (request->op->needs_answer || !(pattern->alone || pattern->sweeps_sms));
 }
 
 /* Says why the hardware does not offer a request, if it does not. */
 static bool refuse(const p2p_builder *builder, const p2p_request *request, char *why, size_t size)
 {
-    const p2p_op_traits *op = &p2p_ops[request->op];
+    const p2p_op *op = request->op;
     const p2p_gpu *executor = &builder->machine->gpus[executing_end(request).gpu];
     const p2p_link *link = link_of(builder, request);
     bool staged = p2p_request_path(builder, request) == P2P_PATH_STAGED;
@@ -154,14 +149,14 @@ int64_t p2p_size_cap(const p2p_builder *builder, const p2p_request *request)
     const p2p_size_caps *caps = builder->caps;
     int64_t cap = P2P_MIN(caps->gpus[p2p_machine_original(builder->machine, request->src.gpu)],
                           caps->gpus[p2p_machine_original(builder->machine, request->dst.gpu)]);
-    for (int i = 0; i < builder->member_count && p2p_test_is_collective(builder->batch.test); i++)
+    for (int i = 0; i < builder->member_count && builder->batch.test->pattern->concurrent; i++)
         cap = P2P_MIN(cap, caps->gpus[builder->members[i]]);
     return is_host(request->src) || is_host(request->dst) ? P2P_MIN(cap, caps->host) : cap;
 }
 
 static bool moves_bulk(const p2p_op *op)
 {
-    return p2p_ops[op].unit == P2P_UNIT_GBS;
+    return op->unit == P2P_UNIT_GBS;
 }
 
 static int64_t chosen_size(const p2p_builder *builder, const p2p_request *request)
@@ -171,28 +166,20 @@ static int64_t chosen_size(const p2p_builder *builder, const p2p_request *reques
     return request->bytes ? request->bytes : builder->batch.size;
 }
 
-/* Loads and stores at once are more than a busy host's memory keeps up with. To time the link and
- * not that, a duplex kernel goes round a working set that stays in the CPU's cache, as
- * nvbandwidth's does. */
 static unsigned passes_for(const p2p_builder *builder, const p2p_request *request)
 {
     bool on_host_pcie = !is_peer(request) && p2p_request_path(builder, request) == P2P_PATH_PCIE;
-    return request->op == P2P_OP_DUPLEX && on_host_pcie && !chosen_size(builder, request) ? 32 : 1;
+    return on_host_pcie && !chosen_size(builder, request) ? P2P_MAX(request->op->host_passes, 1)
+                                                          : 1;
 }
 
 static int64_t region_bytes(const p2p_builder *builder, const p2p_request *request)
 {
+    const p2p_op *op = request->op;
     bool local = !is_peer(request) && !is_host(request->src);
-    if (request->op == P2P_OP_COPY_LATENCY)
-        return TINY_COPY_BYTES;
-    if (request->op == P2P_OP_ATOMIC_LATENCY || request->op == P2P_OP_PINGPONG)
-        return WORD_BYTES;
-    if (request->op == P2P_OP_ATOMIC_RATE)
-        return P2P_MIB;
-    if (request->op == P2P_OP_READ_LATENCY)
-        /* Across a link, nvbandwidth's 2 MiB: the link and the owner's cache. Locally, so much
-         * that filling it pushes the words to be chased out of L2. */
-        return P2P_MIN(local ? 512 * P2P_MIB : 2 * P2P_MIB, p2p_size_cap(builder, request));
+    int64_t fixed = local && op->local_bytes ? op->local_bytes : op->fixed_bytes;
+    if (fixed)
+        return P2P_MIN(fixed, p2p_size_cap(builder, request));
     if (chosen_size(builder, request))
         return chosen_size(builder, request);
     int64_t bytes = p2p_default_size(builder, request) / passes_for(builder, request);
@@ -206,7 +193,7 @@ static bool fits_in_cache(const p2p_builder *builder, const p2p_request *request
 {
     bool local = p2p_request_path(builder, request) == P2P_PATH_LOCAL;
     bool matters = moves_bulk(request->op) ? local || chosen_size(builder, request)
-                                           : local && request->op == P2P_OP_READ_LATENCY;
+                                           : local && request->op->local_bytes;
     return matters && region_bytes(builder, request) <=
                           builder->machine->gpus[executing_end(request).gpu].info.l2_bytes;
 }
@@ -224,9 +211,8 @@ static p2p_status add_row(p2p_builder *builder, const p2p_request *request, p2p_
     row->series = builder->batch.series;
     row->sms = builder->batch.sms ? builder->batch.sms : P2P_UNKNOWN;
     row->working_set = region_bytes(builder, request);
-    row->bytes = moves_bulk(request->op) || request->op == P2P_OP_COPY_LATENCY
-                     ? row->working_set * passes_for(builder, request)
-                     : WORD_BYTES;
+    row->bytes = request->op->operand_bytes ? request->op->operand_bytes
+                                            : row->working_set * passes_for(builder, request);
     row->status = P2P_ROW_SKIPPED;
     row->pending = true;
     P2P_TEXT(row->reason, P2P_NOT_REACHED);
@@ -244,7 +230,7 @@ static p2p_buffer buffer_for(const p2p_builder *builder, const p2p_request *requ
                             .numa_node = P2P_NONE};
     }
     p2p_buffer buffer = {source ? P2P_BUFFER_HOST_SOURCE : P2P_BUFFER_HOST_SINK, end.gpu,
-                         end.numa_node, .pageable = p2p_ops[request->op].pageable};
+                         end.numa_node, .pageable = request->op->pageable};
     /* The GPUs of a process that are far from a node take turns with one buffer there. */
     if (end.numa_node != p2p_near_node(machine, end.gpu))
         for (int i = builder->member_count - 1; i >= 0; i--) {
@@ -311,12 +297,10 @@ static p2p_status add_flow(p2p_builder *builder, const p2p_request *request, int
         .src = {P2P_NONE, 0},
         .dst = {P2P_NONE, 0},
     };
-    bool kernel = p2p_ops[request->op].kernel, stores = source_executes(request);
-    if (flow->op == P2P_OP_KERNEL)
-        flow->op = stores ? P2P_OP_WRITE : P2P_OP_READ;
-    if (!kernel || !stores)
+    bool both = !request->op->in_registers, stores = source_executes(request);
+    if (both || !stores)
         P2P_TRY(take_region(builder, buffer_for(builder, request, true), flow->bytes, &flow->src));
-    if (!kernel || stores)
+    if (both || stores)
         P2P_TRY(take_region(builder, buffer_for(builder, request, false), flow->bytes, &flow->dst));
     return P2P_OK;
 }
@@ -333,7 +317,7 @@ static p2p_status share_executors(const p2p_builder *builder, const p2p_job *job
         if (flows[i].role == P2P_ROLE_RIDER)
             continue;
         flows[i].stream_slot = lanes[flows[i].executor]++;
-        kernels[flows[i].executor] += p2p_ops[flows[i].op].kernel && moves_bulk(flows[i].op);
+        kernels[flows[i].executor] += flows[i].op->kernel && moves_bulk(flows[i].op);
     }
     for (int i = 0; i < job->flow_count; i++) {
         const p2p_gpu *gpu = &builder->machine->gpus[flows[i].executor];
@@ -358,7 +342,7 @@ static p2p_status finish_job(p2p_builder *builder, p2p_job job)
          flow++) {
         independent += flow->role == P2P_ROLE_MAIN || flow->role == P2P_ROLE_LOAD;
         staged += flow->path == P2P_PATH_STAGED;
-        job.ungated |= flow->path == P2P_PATH_STAGED || p2p_ops[flow->op].pageable;
+        job.ungated |= flow->path == P2P_PATH_STAGED || flow->op->pageable;
     }
     job.overlap = independent > 1;
     if (staged == job.flow_count)
@@ -379,7 +363,7 @@ p2p_status p2p_add_job(p2p_builder *builder, const p2p_request *requests, int co
                    .soak = builder->batch.series == P2P_SERIES_SOAK,
                    .batch = builder->batch_number,
                    .order = order};
-    bool each_for_itself = p2p_test_is_collective(builder->batch.test), refused = false;
+    bool each_for_itself = builder->batch.test->pattern->concurrent, refused = false;
     char why[sizeof run->rows->reason];
     for (int i = 0; i < count && !each_for_itself && !refused; i++)
         refused = refuse(builder, &requests[i], why, sizeof why);

@@ -2,9 +2,11 @@
 #include "plan/builder.h"
 
 /* Why a GPU can be in no team, or NULL. */
-static const char *why_unable(const p2p_gpu *gpu)
+static const char *why_unable(const p2p_builder *builder, int slot)
 {
-    if (gpu->info.compute_capability < p2p_ops[P2P_OP_MULTICAST].min_compute_capability)
+    const p2p_gpu *gpu = &builder->machine->gpus[slot];
+    const p2p_op *op = builder->batch.test->op;
+    if (gpu->info.compute_capability < op->min_compute_capability)
         return "needs sm_90 or later";
     return gpu->multicast == 1 ? NULL : "the GPU or its driver does not support multicast";
 }
@@ -26,7 +28,7 @@ static int gather_team(const p2p_builder *builder, int first, bool *placed, int 
     int size = 0;
     for (int i = first; i < builder->member_count && size < P2P_MAX_FAN; i++) {
         int slot = builder->members[i];
-        if (placed[i] || why_unable(&builder->machine->gpus[slot]) ||
+        if (placed[i] || why_unable(builder, slot) ||
             !reaches_team(builder->machine, slot, team, size))
             continue;
         placed[i] = true;
@@ -38,8 +40,9 @@ static int gather_team(const p2p_builder *builder, int first, bool *placed, int 
 /* The kernel stores 16 bytes at a time. */
 static int64_t store_bytes(const p2p_builder *builder, const int *team)
 {
-    p2p_request write = {
-        .op = P2P_OP_WRITE, .src = p2p_end_of_gpu(team[0]), .dst = p2p_end_of_gpu(team[1])};
+    p2p_request write = {.op = builder->batch.test->op,
+                         .src = p2p_end_of_gpu(team[0]),
+                         .dst = p2p_end_of_gpu(team[1])};
     int64_t usual = p2p_default_size(builder, &write);
     for (int i = 0; i < builder->member_count; i++)
         usual = P2P_MIN(usual, builder->caps->gpus[builder->members[i]]);
@@ -94,7 +97,7 @@ static p2p_status add_source(p2p_builder *builder, const int *team, int size, in
         p2p_flow *flow = P2P_APPEND(plan->flows, plan->flow_count);
         if (!flow)
             return P2P_ERR_MEMORY;
-        *flow = (p2p_flow){.op = P2P_OP_MULTICAST,
+        *flow = (p2p_flow){.op = builder->batch.test->op,
                            .role = i == 0 ? P2P_ROLE_MAIN : P2P_ROLE_RECEIVER,
                            .path = row->path,
                            .row = (int)builder->run->row_count - 1,
@@ -115,7 +118,7 @@ p2p_status p2p_plan_multicast(p2p_builder *builder)
     for (int i = 0; i < builder->member_count; i++) {
         if (placed[i])
             continue;
-        const char *refusal = why_unable(&builder->machine->gpus[builder->members[i]]);
+        const char *refusal = why_unable(builder, builder->members[i]);
         int team[P2P_MAX_FAN], size = refusal ? 0 : gather_team(builder, i, placed, team), first;
         if (size < 2) {
             if (!add_row(builder, builder->members[i],

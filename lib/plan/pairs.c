@@ -65,7 +65,7 @@ static bool is_wanted(walk *w, const p2p_request *request)
 static p2p_status add_link(walk *w, p2p_end src, p2p_end dst, int stage, int order)
 {
     const p2p_test *test = w->builder->batch.test;
-    p2p_side executor = p2p_ops[test->op].executor;
+    p2p_side executor = test->op->executor;
     bool from_host = src.numa_node != P2P_NONE, to_host = dst.numa_node != P2P_NONE;
     if ((from_host && executor == P2P_SIDE_SRC) || (to_host && executor == P2P_SIDE_DST))
         return P2P_OK;
@@ -73,16 +73,16 @@ static p2p_status add_link(walk *w, p2p_end src, p2p_end dst, int stage, int ord
     p2p_request flows[2] = {{test->op, P2P_ROLE_MAIN, src, dst, .total_row = P2P_NONE},
                             {test->op, P2P_ROLE_MAIN, dst, src, .total_row = P2P_NONE}};
     int count = 2;
-    if (test->pattern == P2P_PATTERN_BIDIR) {
+    if (test->pattern->one_executor) {
+        flows[1].role = P2P_ROLE_RIDER;
+    } else if (test->pattern->two_way) {
         if (!w->builder->settings->only && (to_host || src.gpu > dst.gpu))
             return P2P_OK; /* the job from the other end has this direction too */
         flows[0].sharing = flows[1].sharing = 2;
-    } else if (test->pattern == P2P_PATTERN_DUPLEX) {
-        flows[1].role = P2P_ROLE_RIDER;
-    } else if (test->pattern == P2P_PATTERN_LOADED) {
-        flows[1] = (p2p_request){P2P_OP_COPY_PULL, P2P_ROLE_LOAD,        src, dst,
-                                 .sharing = 2,     .total_row = P2P_NONE};
-    } else if (test->op == P2P_OP_PINGPONG) {
+    } else if (test->pattern->loaded) {
+        flows[1] = (p2p_request){&p2p_op_copy_pull, P2P_ROLE_LOAD,        src, dst,
+                                 .sharing = 2,      .total_row = P2P_NONE};
+    } else if (test->op->needs_answer) {
         flows[1].role = P2P_ROLE_ECHO;
     } else {
         count = 1;

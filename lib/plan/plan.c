@@ -16,10 +16,9 @@ static p2p_status add_batch(p2p_builder *builder, p2p_batch batch)
     builder->batch_number++;
     if (batch.scopes == 0)
         return P2P_OK;
-    if (batch.test->pattern == P2P_PATTERN_MULTICAST)
+    if (batch.test->pattern->multicast)
         return p2p_plan_multicast(builder);
-    return p2p_test_is_collective(batch.test) ? p2p_plan_collective(builder)
-                                              : p2p_plan_pairs(builder);
+    return batch.test->pattern->concurrent ? p2p_plan_collective(builder) : p2p_plan_pairs(builder);
 }
 
 /* Doubles from `from`, and ends exactly at `to`. */
@@ -55,15 +54,15 @@ static p2p_status add_sm_sweep(p2p_builder *builder, p2p_batch batch)
 
 static bool can_sweep(const p2p_test *test)
 {
-    return p2p_test_unit(test) == P2P_UNIT_GBS &&
-           (test->pattern == P2P_PATTERN_PAIRS || p2p_test_is_two_way(test));
+    return p2p_test_unit(test) == P2P_UNIT_GBS && (test->pattern->alone || test->pattern->two_way);
 }
 
 static bool is_selected(const p2p_settings *settings, const p2p_test *test)
 {
     if (settings->tests)
         return settings->tests >> (test - p2p_tests) & 1;
-    return test->profile <= settings->profile && (!settings->sweep_to || can_sweep(test));
+    return p2p_profile_includes(settings->profile, test) &&
+           (!settings->sweep_to || can_sweep(test));
 }
 
 static p2p_batch batch_of(const p2p_settings *settings, const p2p_test *test)
@@ -93,7 +92,7 @@ static p2p_status add_test(p2p_builder *builder, const p2p_test *test)
 {
     const p2p_settings *settings = builder->settings;
     p2p_batch batch = batch_of(settings, test);
-    if (test->pattern == P2P_PATTERN_SM_SWEEP)
+    if (test->pattern->sweeps_sms)
         return add_sm_sweep(builder, batch);
     if (settings->sweep_to && can_sweep(test))
         return add_size_sweep(builder, batch, settings->sweep_from, settings->sweep_to);
@@ -112,10 +111,7 @@ static p2p_status add_soak(p2p_builder *builder, const p2p_test *test)
     batch.series = P2P_SERIES_SOAK;
     if (settings->tests)
         return is_selected(settings, test) ? add_batch(builder, batch) : P2P_OK;
-    if (test->op == P2P_OP_READ && test->pattern == P2P_PATTERN_PAIRS)
-        batch.scopes &= P2P_SCOPE_LOCAL;
-    else if (test->pattern != P2P_PATTERN_ALL_TO_ALL && test->pattern != P2P_PATTERN_ALL_HOST)
-        return P2P_OK;
+    batch.scopes &= test->soak_scopes;
     return add_batch(builder, batch);
 }
 

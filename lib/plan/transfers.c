@@ -22,7 +22,7 @@ static p2p_status take_endpoint(parser *p, p2p_endpoint endpoint)
     } else {
         if (p->count == P2P_MAX_TRANSFERS)
             return p2p_fail(P2P_ERR_USAGE, "more than %d transfers", P2P_MAX_TRANSFERS);
-        p->transfers[p->count++] = (p2p_transfer){.op = P2P_OP_COPY, .src = endpoint};
+        p->transfers[p->count++] = (p2p_transfer){.op = &p2p_op_copy, .src = endpoint};
         p->has_op = false;
     }
     p->needs_dst = !p->needs_dst;
@@ -32,8 +32,8 @@ static p2p_status take_endpoint(parser *p, p2p_endpoint endpoint)
 static p2p_status take_test(parser *p, const char *word)
 {
     const p2p_test *test = p2p_test_find(word);
-    bool plain = test && p2p_test_tells_direction(test) && !p2p_ops[test->op].staged &&
-                 !p2p_ops[test->op].pageable;
+    bool plain = test && p2p_test_tells_direction(test) && p2p_op_measures_link(test->op) &&
+                 !test->op->staged;
     if (!plain && strcasecmp(word, "copy") != 0)
         return p2p_fail(P2P_ERR_USAGE,
                         "'%s' is none of gpuN, numaN, a size, copy, copy_push, copy_pull, write, "
@@ -42,7 +42,7 @@ static p2p_status take_test(parser *p, const char *word)
     if (p->has_op)
         return p2p_fail(P2P_ERR_USAGE, "'%s' is a second test for one transfer", word);
     p->has_op = true;
-    p->transfers[p->count - 1].op = plain ? test->op : P2P_OP_COPY;
+    p->transfers[p->count - 1].op = plain ? test->op : &p2p_op_copy;
     return P2P_OK;
 }
 
@@ -118,8 +118,8 @@ static p2p_status find_body(const char *text, const char **body)
 
 static bool pulls(const p2p_transfer *transfer)
 {
-    return p2p_ops[transfer->op].executor == P2P_SIDE_DST ||
-           (p2p_ops[transfer->op].executor == P2P_SIDE_GPU && transfer->src.kind == P2P_END_NUMA);
+    return transfer->op->executor == P2P_SIDE_DST ||
+           (transfer->op->executor == P2P_SIDE_GPU && transfer->src.kind == P2P_END_NUMA);
 }
 
 static p2p_status check(const p2p_transfer *transfers, size_t index)

@@ -5,7 +5,6 @@
 
 #include "kernels/pattern.h"
 #include "model/stats.h"
-#include "run/operations.h"
 #include "run/resources.h"
 #include "run/sizing.h"
 
@@ -74,7 +73,7 @@ static void lay_out_flow(p2p_runner *runner, p2p_work *work, bool smoke_test)
                     *dst_owner = owner_of(runner, flow->dst);
     if (p2p_is_ours(runner, flow->executor)) {
         executor->involved = executor->executes = true;
-        executor->traces |= p2p_operation_of(flow)->traced && flow->role == P2P_ROLE_MAIN;
+        executor->traces |= flow->op->traced && flow->role == P2P_ROLE_MAIN;
         work->executor_index = executor->counts_used++;
     }
     if (src_owner)
@@ -124,7 +123,7 @@ static cudaError_t prepare_flow(const p2p_runner *runner, const p2p_work *work)
     const p2p_gpu_context *src_owner = owner_of(runner, work->flow->src),
                           *dst_owner = owner_of(runner, work->flow->dst);
     p2p_span initial = dst_owner ? work->dst : host_view(runner, work);
-    if (!p2p_operation_of(work->flow)->updates)
+    if (!work->flow->op->updates)
         initial.key = ~initial.key;
     if (!dst_owner && initial.at)
         p2p_host_write(initial);
@@ -190,7 +189,7 @@ p2p_status p2p_prepare_data(p2p_runner *runner)
 /* A ping-pong's kernels compare every message themselves. */
 static bool owner_compares(const p2p_work *work)
 {
-    return work->verifies && work->flow->op != P2P_OP_PINGPONG;
+    return work->verifies && !work->flow->op->needs_answer;
 }
 
 static cudaError_t verify_flow(const p2p_runner *runner, const p2p_work *work)
@@ -231,7 +230,7 @@ static void read_trace(const p2p_trace *trace, const p2p_work *work)
         return;
     double cycle_ns = (double)(result->after_ns[P2P_TIMED] - result->after_ns[P2P_LEAD]) /
                       (double)trace->span_cycles;
-    double scale = work->flow->op == P2P_OP_PINGPONG ? cycle_ns / 2 : cycle_ns;
+    double scale = work->flow->op->halved ? cycle_ns / 2 : cycle_ns;
     double times[P2P_TRACE_MAX], sum = 0;
     for (size_t i = 0; i < count; i++) {
         times[i] = trace->cycles[i] * scale;
@@ -253,7 +252,7 @@ void p2p_collect_output(p2p_runner *runner)
             continue;
         const p2p_kernel_output *output = &runner->gpus[work->flow->executor].pinned->output;
         work->result->executor_counts = output->counts[work->executor_index];
-        if (p2p_operation_of(work->flow)->traced && work->flow->role == P2P_ROLE_MAIN)
+        if (work->flow->op->traced && work->flow->role == P2P_ROLE_MAIN)
             read_trace(&output->trace, work);
     }
 }

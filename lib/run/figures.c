@@ -1,6 +1,5 @@
 #include "run/figures.h"
 
-#include "run/operations.h"
 #include "run/sizing.h"
 
 #include <math.h>
@@ -49,7 +48,7 @@ static double op_ns_of(const p2p_work *work)
 {
     if (work->partner && work->flow->role != P2P_ROLE_MAIN)
         work = work->partner;
-    if (p2p_operation_of(work->flow)->traced)
+    if (work->flow->op->traced)
         return work->result->traced_ns;
     const int64_t *after_ns = work->result->after_ns;
     double share = (double)work->dst.bytes / (double)work->flow->bytes;
@@ -188,7 +187,7 @@ static p2p_status record_figures(p2p_runner *runner, const p2p_work *work)
         if (!p2p_flow_has_figure(flow) || !p2p_row_is_open(&runner->run->rows[flow->row]))
             continue;
         supersede_samples(runner, flow->row);
-        if (p2p_operation_of(flow)->traced)
+        if (flow->op->traced)
             add_trace(runner, flow->row, w->result);
         runner->rows[flow->row].remark = remark_on(runner, w);
         P2P_TRY(add_value(runner, flow->row, value_of(w)));

@@ -12,7 +12,7 @@
 #include "probe/os.h"
 #include "run/data.h"
 #include "run/figures.h"
-#include "run/operations.h"
+#include "run/enqueue.h"
 
 #include <math.h>
 
@@ -99,16 +99,6 @@ static p2p_status await_owners(p2p_runner *runner, p2p_status queued)
     return P2P_OK;
 }
 
-static cudaError_t enqueue(const p2p_runner *runner, p2p_work *work, p2p_amount amount)
-{
-    const p2p_operation *operation = p2p_operation_of(work->flow);
-    unsigned launches = operation->one_launch ? amount.count > 0 : amount.count;
-    cudaError_t error = cudaSetDevice(runner->gpus[work->flow->executor].device);
-    for (unsigned i = 0; i < launches && !error; i++)
-        error = operation->enqueue(runner, work, amount);
-    return error;
-}
-
 static cudaError_t record(const p2p_runner *runner, const p2p_work *work, int phase)
 {
     const p2p_stream_slot *slot = stream_of(runner, work);
@@ -189,9 +179,9 @@ static p2p_status prepare(p2p_runner *runner)
 
 static p2p_status smoke_test_flow(p2p_runner *runner, p2p_work *work)
 {
-    p2p_amount amount = {work->dst.bytes, p2p_operation_of(work->flow)->traced ? 2 : 1};
+    p2p_amount amount = {work->dst.bytes, work->flow->op->traced ? 2 : 1};
     work->under_way = true;
-    cudaError_t error = enqueue(runner, work, amount);
+    cudaError_t error = p2p_enqueue(runner, work, amount);
     P2P_TRY(flow_failed(runner, work, error ? error : record(runner, work, P2P_TIMED)));
     P2P_TRY(await_flow(runner, work, P2P_TIMED, p2p_os_now_ns() + SMOKE_TEST_TIMEOUT_NS));
     work->under_way = false;
@@ -205,7 +195,7 @@ p2p_status p2p_smoke_test(p2p_runner *runner, const int *jobs, int count)
     p2p_status status = P2P_OK;
     for (size_t i = 0; i < runner->work_count && status == P2P_OK; i++) {
         p2p_work *work = &runner->work[i];
-        if (queues_here(runner, work) && work->flow->op != P2P_OP_PINGPONG) /* that takes two */
+        if (queues_here(runner, work) && !work->flow->op->needs_answer) /* that takes two */
             status = note_sticky_error(runner, smoke_test_flow(runner, work), work, 1);
     }
     return share_results(runner, status);
@@ -295,7 +285,7 @@ static p2p_status queue_flows(p2p_runner *runner)
         for (p2p_work *work = runner->work; work < end; work++)
             if (queues_here(runner, work) && work->amounts[phase].count > 0) {
                 work->under_way = true;
-                P2P_TRY(flow_failed(runner, work, enqueue(runner, work, work->amounts[phase])));
+                P2P_TRY(flow_failed(runner, work, p2p_enqueue(runner, work, work->amounts[phase])));
                 if (phase == P2P_TIMED)
                     note_blocking(runner, work);
             }
@@ -354,7 +344,7 @@ static int64_t timeout_ns(const p2p_runner *runner)
             count += work->amounts[phase].count * (double)work->amounts[phase].bytes /
                      (double)work->flow->bytes;
         double unknown_ns =
-            p2p_operation_of(work->flow)->traced ? 0 : (double)work->flow->bytes / SLOWEST_RATE;
+            work->flow->op->traced ? 0 : (double)work->flow->bytes / SLOWEST_RATE;
         longest_ns = fmax(longest_ns, count * (op_ns > 0 ? 20 * op_ns : unknown_ns));
     }
     return SAMPLE_TIMEOUT_NS + (int64_t)longest_ns;

@@ -1,6 +1,5 @@
 #include "run/sizing.h"
 
-#include "run/operations.h"
 
 #include <math.h>
 
@@ -70,15 +69,15 @@ static unsigned clamp(double count, unsigned least, unsigned most)
 
 static unsigned timed_count(const p2p_runner *runner, const p2p_work *work, double target_ns)
 {
-    const p2p_operation *operation = p2p_operation_of(work->flow);
+    const p2p_op *op = work->flow->op;
     bool latency = work->flow->op->unit == P2P_UNIT_NS;
     double op_ns = op_ns_of(runner, work);
     if (op_ns == 0)
-        return latency || operation->one_launch ? FIRST_COUNT : 1;
+        return latency || op->one_launch ? FIRST_COUNT : 1;
     double count = round((latency ? LATENCY_SAMPLE_NS : target_ns) / op_ns);
-    if (operation->traced)
+    if (op->traced)
         return clamp(count, FEWEST_TRACED, MAX_TRACED);
-    if (operation->one_launch)
+    if (op->one_launch)
         return clamp(count, 1, MAX_ATOMIC_ADDS);
     return clamp(count, 1, work->job->overlap ? MAX_TIMED_OVERLAPPING : MAX_TIMED_ALONE);
 }
@@ -88,7 +87,7 @@ static unsigned timed_count(const p2p_runner *runner, const p2p_work *work, doub
 static p2p_amount lead_alone(const p2p_work *work)
 {
     size_t bytes = work->dst.bytes;
-    if (p2p_operation_of(work->flow)->one_launch)
+    if (work->flow->op->one_launch)
         return (p2p_amount){0};
     bool whole = work->flow->path == P2P_PATH_LOCAL || bytes <= P2P_MIB;
     return (p2p_amount){whole ? bytes : bytes / 32 / PROBE_BYTES * PROBE_BYTES, 1};
@@ -117,14 +116,14 @@ static void size_overlapping(const p2p_runner *runner, p2p_work *work, double ta
     p2p_work *end = work + work->job->flow_count;
     double fastest_ns = INFINITY, last_stop_ns = 0;
     for (p2p_work *w = work; w < end; w++)
-        if (!p2p_operation_of(w->flow)->traced) {
+        if (!w->flow->op->traced) {
             fastest_ns = fmin(fastest_ns, op_ns_of(runner, w));
             target_ns = fmax(target_ns, op_ns_of(runner, w));
         }
     for (p2p_work *w = work; w < end; w++) {
         size_t bytes = w->dst.bytes;
         w->amounts[P2P_TIMED] = (p2p_amount){bytes, timed_count(runner, w, target_ns)};
-        if (!p2p_operation_of(w->flow)->traced) {
+        if (!w->flow->op->traced) {
             w->amounts[P2P_PROBE] = (p2p_amount){P2P_MIN(bytes, (size_t)PROBE_BYTES), 1};
             w->amounts[P2P_LEAD] = lead_overlapping(w, op_ns_of(runner, w), fastest_ns);
         }
@@ -134,7 +133,7 @@ static void size_overlapping(const p2p_runner *runner, p2p_work *work, double ta
     for (p2p_work *w = work; w < end && fastest_ns > 0; w++) {
         unsigned room = MAX_QUEUED - w->amounts[P2P_LEAD].count - w->amounts[P2P_TIMED].count;
         double needed = ceil((horizon_ns - time_to_stop(runner, w)) / op_ns_of(runner, w));
-        if (!p2p_operation_of(w->flow)->traced)
+        if (!w->flow->op->traced)
             w->amounts[P2P_TAIL] = (p2p_amount){w->dst.bytes, clamp(needed, 1, room)};
     }
 }

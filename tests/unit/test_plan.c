@@ -67,7 +67,7 @@ static bool is_wanted(const planned *p, const p2p_test *test, int src, int dst)
 {
     const p2p_gpu *gpus = p->run.machine.gpus;
     return src != dst && gpus[src].state == P2P_GPU_USED && gpus[dst].state == P2P_GPU_USED &&
-           (!p2p_test_is_collective(test) || (has_access(p, src, dst) && has_access(p, dst, src)));
+           (!test->pattern->concurrent || (has_access(p, src, dst) && has_access(p, dst, src)));
 }
 
 static void check_pairs_of(const planned *p, const p2p_test *test)
@@ -77,7 +77,7 @@ static void check_pairs_of(const planned *p, const p2p_test *test)
         if (row->test == test && row->series == P2P_SERIES_NONE && !p2p_row_is_total(row) &&
             p2p_row_scope(row) == P2P_SCOPE_PEER)
             rows[row->src.index][row->dst.index]++;
-    int each = test->pattern == P2P_PATTERN_DUPLEX ? 2 : 1;
+    int each = test->pattern->one_executor ? 2 : 1;
     for (int src = 0; src < count; src++)
         for (int dst = 0; dst < count; dst++)
             assert_int_equal(rows[src][dst], is_wanted(p, test, src, dst) ? each : 0);
@@ -86,8 +86,8 @@ static void check_pairs_of(const planned *p, const p2p_test *test)
 static void every_pair_has_its_rows(const planned *p)
 {
     for (const p2p_test *test = p2p_tests; test < p2p_tests + p2p_test_count; test++)
-        if (test->profile <= p->settings.profile && (test->scopes & P2P_SCOPE_PEER) &&
-            test->pattern <= P2P_PATTERN_ALL_TO_ALL && test->pattern != P2P_PATTERN_SM_SWEEP)
+        if (p2p_profile_includes(p->settings.profile, test) && (test->scopes & P2P_SCOPE_PEER) &&
+            test->pattern->partners == P2P_PARTNERS_ALL && !test->pattern->sweeps_sms)
             check_pairs_of(p, test);
 }
 
@@ -209,7 +209,7 @@ static void join(unsigned *peers, const p2p_flow *flow)
 static void check_access_of(const planned *p, const p2p_flow *flow, stage_peers *peers)
 {
     bool staged = flow->path == P2P_PATH_STAGED;
-    assert_true(staged ? !p2p_ops[flow->op].kernel : has_access(p, flow->executor, flow->peer));
+    assert_true(staged ? !flow->op->kernel : has_access(p, flow->executor, flow->peer));
     join(staged ? peers->staged : peers->direct, flow);
     if (!staged && flow->path != P2P_PATH_NVSWITCH)
         join(peers->limited, flow);

@@ -67,7 +67,7 @@ static p2p_transfer append_transfer(char *text, size_t size, int src)
     static const char *const breaks[] = {"\n", "\r\n", ", ", "\n\n", " # gpu9->gpu9\n", "#\r"};
     static const char *const tests[] = {"", "copy_push", "copy_pull", "write", "read", "tma_read"};
     const char *name = PICK(tests), *arrow = PICK(arrows), *end = PICK(breaks);
-    p2p_transfer transfer = {*name ? p2p_test_find(name)->op : P2P_OP_COPY,
+    p2p_transfer transfer = {*name ? p2p_test_find(name)->op : &p2p_op_copy,
                              {P2P_END_GPU, 0, src},
                              {P2P_END_GPU, 0, 0},
                              0};

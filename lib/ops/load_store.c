@@ -1,0 +1,34 @@
+/* A kernel's plain stores or loads, whichever the executor's end calls for. */
+#include "ops/launch.h"
+
+static int load_or_store(p2p_launch *launch)
+{
+    if (!launch->src.at)
+        return p2p_launch_write(launch->stream, launch->dst, launch->sms);
+    return p2p_launch_read(launch->stream, launch->src, 0, launch->sms,
+                           p2p_launch_compares(launch, launch->src.bytes));
+}
+
+const p2p_op p2p_op_write = {P2P_UNIT_GBS,
+                             P2P_SIDE_SRC,
+                             .kernel = true,
+                             .in_registers = true,
+                             .enqueue = load_or_store,
+                             .judged = P2P_JUDGED_AS_KERNEL,
+                             .required = true};
+
+const p2p_op p2p_op_read = {P2P_UNIT_GBS,
+                            P2P_SIDE_DST,
+                            .kernel = true,
+                            .in_registers = true,
+                            .enqueue = load_or_store,
+                            .judged = P2P_JUDGED_AS_KERNEL,
+                            .required = true};
+
+const p2p_op p2p_op_load_or_store = {P2P_UNIT_GBS,
+                                     P2P_SIDE_GPU,
+                                     .kernel = true,
+                                     .in_registers = true,
+                                     .enqueue = load_or_store,
+                                     .judged = P2P_JUDGED_AS_KERNEL,
+                                     .required = true};

@@ -1,0 +1,14 @@
+/* Stores that NVSwitch delivers to every member of a multicast object. */
+#include "ops/launch.h"
+
+static int store(p2p_launch *launch)
+{
+    p2p_span everyone = launch->dst;
+    everyone.at = launch->multicast;
+    return p2p_launch_multicast(launch->stream, everyone);
+}
+
+const p2p_op p2p_op_multicast = {P2P_UNIT_GBS,      P2P_SIDE_SRC,
+                                 .kernel = true,    .in_registers = true,
+                                 .multicast = true, .min_compute_capability = 90,
+                                 .enqueue = store,  .judged = P2P_JUDGED_AS_OTHER_KERNEL};

@@ -1,0 +1,16 @@
+/* Bulk asynchronous loads into shared memory. */
+#include "ops/launch.h"
+
+static int load(p2p_launch *launch)
+{
+    return p2p_launch_tma_read(launch->stream, launch->src, launch->sms,
+                               p2p_launch_compares(launch, launch->src.bytes));
+}
+
+const p2p_op p2p_op_tma_read = {P2P_UNIT_GBS,
+                                P2P_SIDE_DST,
+                                .kernel = true,
+                                .in_registers = true,
+                                .min_compute_capability = 90,
+                                .enqueue = load,
+                                .judged = P2P_JUDGED_AS_OTHER_KERNEL};
