@@ -21,7 +21,7 @@ typedef struct p2p_batch {
     p2p_series series;
     int64_t size; /* 0 lets each path choose */
     int sms;
-    bool one_of_each; /* only the first link of each kind */
+    bool one_of_each; /* only the first link of each class, such as NVLink x2 */
 } p2p_batch;
 
 /* The largest default size in each memory. */
@@ -42,7 +42,7 @@ typedef struct p2p_builder {
     const p2p_size_caps *caps;
     p2p_batch batch;
     int batch_number;
-    int64_t *taken; /* of each buffer, by the job being built */
+    int64_t *taken; /* the bytes of each buffer that the job being built uses */
     size_t taken_count;
 } p2p_builder;
 
@@ -71,14 +71,14 @@ int64_t p2p_default_size(const p2p_builder *builder, const p2p_request *request)
 /* The largest default size that the free memory allows. */
 int64_t p2p_size_cap(const p2p_builder *builder, const p2p_request *request);
 p2p_status p2p_add_buffer(p2p_builder *builder, p2p_buffer buffer);
-/* Adds a job of these flows, and a row for each that gives a figure. Flows that the hardware does
- * not offer get a skipped row; so do their partners, except in a collective. */
+/* Adds a job of these flows, and a row for each that gives a result. Flows that the hardware does
+ * not offer get a skipped row; so do their partners, except in a concurrent pattern. */
 p2p_status p2p_add_job(p2p_builder *builder, const p2p_request *requests, int count, int stage,
                        int order);
 
-/* pairs.c, collectives.c and multicast.c add the jobs of builder->batch. */
+/* pairs.c, concurrent.c and multicast.c add the jobs of builder->batch. */
 p2p_status p2p_plan_pairs(p2p_builder *builder);
-p2p_status p2p_plan_collective(p2p_builder *builder);
+p2p_status p2p_plan_concurrent(p2p_builder *builder);
 p2p_status p2p_plan_multicast(p2p_builder *builder);
 
 /* rounds.c sorts the jobs into rounds. */

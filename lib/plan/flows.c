@@ -32,7 +32,7 @@ int p2p_near_node(const p2p_machine *machine, int slot)
     return host->numa_count > 0 ? host->numa_nodes[0] : 0;
 }
 
-/* A duplex kernel's loads are a rider, which its destination executes. */
+/* The fused flow of a duplex kernel is its loads, so that flow's destination executes it. */
 static bool source_executes(const p2p_request *request)
 {
     p2p_side side = request->op->executor;
@@ -80,8 +80,8 @@ static bool crosses_processes(const p2p_builder *builder, const p2p_request *req
            builder->machine->gpus[request->dst.gpu].rank;
 }
 
-/* Processes that share a GPU get it in turns. */
-static bool needs_both_sharers(const p2p_builder *builder, const p2p_request *request)
+/* Ranks that share a GPU are time-sliced, so their kernels cannot run at the same time. */
+static bool needs_both_ranks_at_once(const p2p_builder *builder, const p2p_request *request)
 {
     const struct p2p_pattern *pattern = builder->batch.test->pattern;
     return crosses_processes(builder, request) &&
@@ -105,7 +105,7 @@ static bool refuse(const p2p_builder *builder, const p2p_request *request, char 
         p2p_text(why, size, "no peer access%s%s", link->reason[0] ? ": " : "", link->reason);
     else if (staged && crosses_processes(builder, request))
         p2p_text(why, size, "no staged copy between processes");
-    else if (needs_both_sharers(builder, request))
+    else if (needs_both_ranks_at_once(builder, request))
         p2p_text(why, size, "the two ranks take turns on one GPU, with no link between them");
     else if (staged && request->role == P2P_ROLE_LOAD)
         p2p_text(why, size, "the load needs peer access both ways");
@@ -142,8 +142,8 @@ int64_t p2p_default_size(const p2p_builder *builder, const p2p_request *request)
     return 64 * P2P_MIB;
 }
 
-/* A GPU that is short of memory must not blunt the tests of the others. Only the transfers of a
- * collective all shrink together, since they are compared with each other. */
+/* A GPU that is short of memory shrinks only its own transfers, except in a concurrent pattern,
+ * whose transfers are compared with each other. */
 int64_t p2p_size_cap(const p2p_builder *builder, const p2p_request *request)
 {
     const p2p_size_caps *caps = builder->caps;
@@ -310,18 +310,18 @@ static p2p_status add_flow(p2p_builder *builder, const p2p_request *request, int
 static p2p_status share_executors(const p2p_builder *builder, const p2p_job *job)
 {
     p2p_flow *flows = builder->plan->flows + job->first_flow;
-    int lanes[P2P_MAX_GPUS], kernels[P2P_MAX_GPUS];
+    int streams[P2P_MAX_GPUS], kernels[P2P_MAX_GPUS];
     for (int i = 0; i < job->flow_count; i++)
-        lanes[flows[i].executor] = kernels[flows[i].executor] = 0;
+        streams[flows[i].executor] = kernels[flows[i].executor] = 0;
     for (int i = 0; i < job->flow_count; i++) {
         if (flows[i].role == P2P_ROLE_RIDER)
             continue;
-        flows[i].stream_slot = lanes[flows[i].executor]++;
+        flows[i].stream_slot = streams[flows[i].executor]++;
         kernels[flows[i].executor] += flows[i].op->kernel && moves_bulk(flows[i].op);
     }
     for (int i = 0; i < job->flow_count; i++) {
         const p2p_gpu *gpu = &builder->machine->gpus[flows[i].executor];
-        if (lanes[flows[i].executor] > P2P_MAX_STREAMS)
+        if (streams[flows[i].executor] > P2P_MAX_STREAMS)
             return p2p_fail(P2P_ERR_USAGE, "gpu%d cannot run more than %d transfers at once",
                             gpu->index, P2P_MAX_STREAMS);
         if (kernels[flows[i].executor] > 1)
@@ -363,15 +363,15 @@ p2p_status p2p_add_job(p2p_builder *builder, const p2p_request *requests, int co
                    .soak = builder->batch.series == P2P_SERIES_SOAK,
                    .batch = builder->batch_number,
                    .order = order};
-    bool each_for_itself = builder->batch.test->pattern->concurrent, refused = false;
+    bool independent = builder->batch.test->pattern->concurrent, refused = false;
     char why[sizeof run->rows->reason];
-    for (int i = 0; i < count && !each_for_itself && !refused; i++)
+    for (int i = 0; i < count && !independent && !refused; i++)
         refused = refuse(builder, &requests[i], why, sizeof why);
     if (builder->taken)
         memset(builder->taken, 0, builder->taken_count * sizeof *builder->taken);
 
     for (const p2p_request *request = requests; request < requests + count; request++) {
-        if (each_for_itself)
+        if (independent)
             refused = refuse(builder, request, why, sizeof why);
         if (request->role == P2P_ROLE_MAIN || request->role == P2P_ROLE_RIDER) {
             p2p_row *row;

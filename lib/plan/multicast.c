@@ -1,7 +1,7 @@
-/* The multicast pattern: each GPU in turn stores to all members of its team, itself included. */
+/* The multicast pattern: each GPU in turn stores to all members of its group, itself included. */
 #include "plan/builder.h"
 
-/* Why a GPU can be in no team, or NULL. */
+/* Why a GPU can be in no group, or NULL. */
 static const char *why_unable(const p2p_builder *builder, int slot)
 {
     const p2p_gpu *gpu = &builder->machine->gpus[slot];
@@ -11,38 +11,38 @@ static const char *why_unable(const p2p_builder *builder, int slot)
     return gpu->multicast == 1 ? NULL : "the GPU or its driver does not support multicast";
 }
 
-static bool reaches_team(const p2p_machine *machine, int slot, const int *team, int size)
+static bool reaches_group(const p2p_machine *machine, int slot, const int *group, int size)
 {
     for (int i = 0; i < size; i++) {
-        const p2p_link *out = p2p_machine_link(machine, slot, team[i]);
-        if (out->access != 1 || p2p_machine_link(machine, team[i], slot)->access != 1 ||
+        const p2p_link *out = p2p_machine_link(machine, slot, group[i]);
+        if (out->access != 1 || p2p_machine_link(machine, group[i], slot)->access != 1 ||
             out->path == P2P_PATH_PCIE)
             return false;
     }
     return true;
 }
 
-/* The members from `first` on that are in no team yet and all reach each other. */
-static int gather_team(const p2p_builder *builder, int first, bool *placed, int *team)
+/* The members from `first` on that are in no group yet and all reach each other. */
+static int gather_group(const p2p_builder *builder, int first, bool *placed, int *group)
 {
     int size = 0;
     for (int i = first; i < builder->member_count && size < P2P_MAX_FAN; i++) {
         int slot = builder->members[i];
         if (placed[i] || why_unable(builder, slot) ||
-            !reaches_team(builder->machine, slot, team, size))
+            !reaches_group(builder->machine, slot, group, size))
             continue;
         placed[i] = true;
-        team[size++] = slot;
+        group[size++] = slot;
     }
     return size;
 }
 
 /* The kernel stores 16 bytes at a time. */
-static int64_t store_bytes(const p2p_builder *builder, const int *team)
+static int64_t store_bytes(const p2p_builder *builder, const int *group)
 {
     p2p_request write = {.op = builder->batch.test->op,
-                         .src = p2p_end_of_gpu(team[0]),
-                         .dst = p2p_end_of_gpu(team[1])};
+                         .src = p2p_end_of_gpu(group[0]),
+                         .dst = p2p_end_of_gpu(group[1])};
     int64_t usual = p2p_default_size(builder, &write);
     for (int i = 0; i < builder->member_count; i++)
         usual = P2P_MIN(usual, builder->caps->gpus[builder->members[i]]);
@@ -65,31 +65,31 @@ static p2p_row *add_row(p2p_builder *builder, int slot, const char *refusal)
     return row;
 }
 
-/* The team's buffers follow each other; a soak finds those of the test before it. */
-static p2p_status add_buffers(p2p_builder *builder, const int *team, int size, int *first)
+/* The group's buffers follow each other; a soak finds those of the test before it. */
+static p2p_status add_buffers(p2p_builder *builder, const int *group, int size, int *first)
 {
     p2p_plan *plan = builder->plan;
     for (*first = 0; *first < (int)plan->buffer_count; ++*first)
-        if (plan->buffers[*first].kind == P2P_BUFFER_TEAM && plan->buffers[*first].gpu == team[0])
+        if (plan->buffers[*first].kind == P2P_BUFFER_TEAM && plan->buffers[*first].gpu == group[0])
             return P2P_OK;
     for (int i = 0; i < size; i++)
         P2P_TRY(p2p_add_buffer(builder,
-                               (p2p_buffer){P2P_BUFFER_TEAM, team[i], P2P_NONE,
-                                            .bytes = store_bytes(builder, team), .team = *first}));
+                               (p2p_buffer){P2P_BUFFER_TEAM, group[i], P2P_NONE,
+                                            .bytes = store_bytes(builder, group), .team = *first}));
     return P2P_OK;
 }
 
 /* The source's own flow comes first, and carries one for each other receiver. */
-static p2p_status add_source(p2p_builder *builder, const int *team, int size, int source,
+static p2p_status add_source(p2p_builder *builder, const int *group, int size, int source,
                              int first_buffer)
 {
     p2p_plan *plan = builder->plan;
-    p2p_row *row = add_row(builder, team[source], NULL);
+    p2p_row *row = add_row(builder, group[source], NULL);
     p2p_job *job = row ? P2P_APPEND(plan->jobs, plan->job_count) : NULL;
     if (!job)
         return P2P_ERR_MEMORY;
     row->path = P2P_PATH_NVSWITCH;
-    row->bytes = row->working_set = store_bytes(builder, team);
+    row->bytes = row->working_set = store_bytes(builder, group);
     *job = (p2p_job){(int)plan->flow_count, size, .soak = row->series == P2P_SERIES_SOAK,
                      .batch = builder->batch_number, .order = source};
     for (int i = 0; i < size; i++) {
@@ -102,8 +102,8 @@ static p2p_status add_source(p2p_builder *builder, const int *team, int size, in
                            .path = row->path,
                            .row = (int)builder->run->row_count - 1,
                            .total_row = P2P_NONE,
-                           .executor = team[source],
-                           .peer = i == 0 ? P2P_NONE : team[receiver],
+                           .executor = group[source],
+                           .peer = i == 0 ? P2P_NONE : group[receiver],
                            .bytes = row->bytes,
                            .passes = 1,
                            .src = {P2P_NONE, 0},
@@ -119,16 +119,16 @@ p2p_status p2p_plan_multicast(p2p_builder *builder)
         if (placed[i])
             continue;
         const char *refusal = why_unable(builder, builder->members[i]);
-        int team[P2P_MAX_FAN], size = refusal ? 0 : gather_team(builder, i, placed, team), first;
+        int group[P2P_MAX_FAN], size = refusal ? 0 : gather_group(builder, i, placed, group), first;
         if (size < 2) {
             if (!add_row(builder, builder->members[i],
                          refusal ? refusal : "NVSwitch joins it to no other GPU in use"))
                 return P2P_ERR_MEMORY;
             continue;
         }
-        P2P_TRY(add_buffers(builder, team, size, &first));
+        P2P_TRY(add_buffers(builder, group, size, &first));
         for (int source = 0; source < size; source++)
-            P2P_TRY(add_source(builder, team, size, source, first));
+            P2P_TRY(add_source(builder, group, size, source, first));
     }
     return P2P_OK;
 }

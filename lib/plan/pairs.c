@@ -2,45 +2,45 @@
 #include "plan/builder.h"
 
 enum {
-    MAX_KINDS = 64
+    MAX_CLASSES = 64
 };
 
 typedef struct walk {
     p2p_builder *builder;
-    int kinds[MAX_KINDS]; /* of the links that a one-of-each batch has taken */
-    int kind_count;
+    int classes[MAX_CLASSES]; /* of the links that a one-of-each batch has taken */
+    int class_count;
 } walk;
 
-/* The round of a round-robin tournament in which two members meet. The pairs of one round have
+/* The round of a round-robin schedule that pairs two members. The pairs of one round have
  * no GPU in common, and n - 1 rounds hold all pairs of n members. */
-static int tournament_round(int a, int b, int members)
+static int pairing_round(int a, int b, int members)
 {
     int rounds = members - 1 + members % 2;
     int low = P2P_MIN(a, b), high = P2P_MAX(a, b);
     return (low + (high == rounds ? low : high)) % rounds;
 }
 
-static bool is_first_of_its_kind(walk *w, const p2p_request *request)
+static bool is_first_of_its_class(walk *w, const p2p_request *request)
 {
     const p2p_machine *machine = w->builder->machine;
     int node = P2P_MAX(request->src.numa_node, request->dst.numa_node);
     if (node != P2P_NONE && node != p2p_near_node(machine, request->src.gpu))
         return false;
     p2p_path path = p2p_request_path(w->builder, request);
-    int kind = (int)path * 3 + (request->src.numa_node != P2P_NONE) +
-               2 * (request->dst.numa_node != P2P_NONE);
+    int link_class = (int)path * 3 + (request->src.numa_node != P2P_NONE) +
+                     2 * (request->dst.numa_node != P2P_NONE);
     if (request->src.gpu != request->dst.gpu) {
         const p2p_link *link = p2p_machine_link(machine, request->src.gpu, request->dst.gpu);
-        kind += 100 * (path == P2P_PATH_PCIE     ? (int)link->distance
-                       : path == P2P_PATH_NVLINK ? link->nvlinks
-                                                 : 0);
+        link_class += 100 * (path == P2P_PATH_PCIE     ? (int)link->distance
+                             : path == P2P_PATH_NVLINK ? link->nvlinks
+                                                       : 0);
     }
-    for (int i = 0; i < w->kind_count; i++)
-        if (w->kinds[i] == kind)
+    for (int i = 0; i < w->class_count; i++)
+        if (w->classes[i] == link_class)
             return false;
-    if (w->kind_count == MAX_KINDS)
+    if (w->class_count == MAX_CLASSES)
         return false;
-    w->kinds[w->kind_count++] = kind;
+    w->classes[w->class_count++] = link_class;
     return true;
 }
 
@@ -58,7 +58,7 @@ static bool is_wanted(walk *w, const p2p_request *request)
     if (batch->series == P2P_SERIES_SIZE &&
         batch->size > P2P_MIN(p2p_default_size(builder, request), p2p_size_cap(builder, request)))
         return false;
-    return is_first_of_its_kind(w, request);
+    return is_first_of_its_class(w, request);
 }
 
 /* Adds the job, if the pattern has one, whose first flow moves data from `src` to `dst`. */
@@ -106,8 +106,8 @@ static p2p_status add_host_links(walk *w, int slot)
     return P2P_OK;
 }
 
-/* Ranks that share a GPU measure each other's memory, and leave all else to the first of them. */
-static p2p_status add_sharers(walk *w)
+/* Ranks that share a GPU measure each other's memory, and only the first runs the other tests. */
+static p2p_status add_ranks_of_one_gpu(walk *w)
 {
     const p2p_machine *machine = w->builder->machine;
     for (int a = 0; a < (int)machine->gpu_count; a++)
@@ -137,15 +137,15 @@ p2p_status p2p_plan_pairs(p2p_builder *builder)
             if (!(scopes & (a == b ? P2P_SCOPE_LOCAL : P2P_SCOPE_PEER)) ||
                 !may_be_linked(builder, a, b))
                 continue;
-            /* Eight rounds of the tournament give each GPU eight peers: one stage's worth. */
-            int round = a == b ? 0 : tournament_round(a, b, count);
+            /* Eight rounds of the schedule give each GPU eight peers: one stage's worth. */
+            int round = a == b ? 0 : pairing_round(a, b, count);
             int stage = builder->peer_limit ? round / P2P_MAX_PEERS : 0;
             int order = a == b ? -1 : 2 * round + (a > b);
             P2P_TRY(add_link(&w, p2p_end_of_gpu(builder->members[a]),
                              p2p_end_of_gpu(builder->members[b]), stage, order));
         }
     if (scopes & P2P_SCOPE_PEER)
-        P2P_TRY(add_sharers(&w));
+        P2P_TRY(add_ranks_of_one_gpu(&w));
     for (int a = 0; a < count && (scopes & P2P_SCOPE_HOST); a++)
         P2P_TRY(add_host_links(&w, builder->members[a]));
     return P2P_OK;

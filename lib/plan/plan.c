@@ -18,7 +18,7 @@ static p2p_status add_batch(p2p_builder *builder, p2p_batch batch)
         return P2P_OK;
     if (batch.test->pattern->multicast)
         return p2p_plan_multicast(builder);
-    return batch.test->pattern->concurrent ? p2p_plan_collective(builder) : p2p_plan_pairs(builder);
+    return batch.test->pattern->concurrent ? p2p_plan_concurrent(builder) : p2p_plan_pairs(builder);
 }
 
 /* Doubles from `from`, and ends exactly at `to`. */

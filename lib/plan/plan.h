@@ -1,9 +1,9 @@
 /* A plan: the rows of a run, and the transfers that fill them, sorted into rounds.
  *
  * A flow is one transfer in one stream. A job is the flows that must run together to give some
- * rows: one flow, both directions of a pair, or a wave of a collective. A round is jobs that may
- * run at the same time because they share nothing. A stage is the rounds that need the same peer
- * mappings. */
+ * rows: one flow, both directions of a pair, or a wave of a concurrent pattern. A round is jobs
+ * that may run at the same time because they share nothing. A stage is the rounds that need the
+ * same peer mappings. */
 #ifndef P2P_PLAN_PLAN_H
 #define P2P_PLAN_PLAN_H
 
@@ -32,7 +32,7 @@ typedef struct p2p_buffer {
     int numa_node; /* host memory only */
     bool pageable;
     int64_t bytes;
-    int team; /* of a team's buffer: that of the team's first member */
+    int team; /* of a multicast buffer: the buffer of the group's first member */
 } p2p_buffer;
 
 typedef struct p2p_region {
@@ -42,7 +42,7 @@ typedef struct p2p_region {
 
 typedef enum p2p_role {
     P2P_ROLE_MAIN,
-    P2P_ROLE_RIDER,   /* carried by the kernel of the job's first flow, and timed with it */
+    P2P_ROLE_RIDER,   /* moved by the kernel of the job's first flow, and timed with it */
     P2P_ROLE_ECHO,    /* the answering side of a ping-pong */
     P2P_ROLE_LOAD,    /* keeps the link busy */
     P2P_ROLE_RECEIVER /* one more GPU that the multicast of the job's first flow reaches */
@@ -52,7 +52,7 @@ typedef struct p2p_flow {
     const p2p_op *op;
     p2p_role role;
     p2p_path path;
-    int row;         /* the row that it measures, or that its wrong data spoils */
+    int row;         /* the row that it measures, or that is marked corrupt if its data is wrong */
     int total_row;   /* or P2P_NONE */
     int executor;    /* a slot */
     int peer;        /* the slot of the GPU at the other end, or P2P_NONE for local and host */
@@ -68,8 +68,8 @@ typedef struct p2p_flow {
 typedef struct p2p_job {
     int first_flow, flow_count;
     int stage;
-    bool overlap; /* its figures hold only if all its flows were running */
-    bool ungated; /* the driver may block the host while it queues these copies */
+    bool overlap; /* its results are valid only if all its flows were running */
+    bool ungated; /* queueing these copies may block the host, so no gate kernel holds them */
     bool soak;
     int batch; /* only jobs of one batch, the same test at the same size, share a round */
     int order; /* within the batch, an order that packs well */

@@ -109,9 +109,9 @@ static p2p_status plan_fans(wave *w, bool inward)
     for (int hub = 0; hub < builder->member_count; hub++) {
         p2p_endpoint centre = p2p_gpu_endpoint(&builder->machine->gpus[builder->members[hub]]);
         w->total_row = P2P_NONE;
-        for (int rim = 0; rim < builder->member_count; rim++) {
-            P2P_TRY(inward ? add_pair(w, rim, hub) : add_pair(w, hub, rim));
-            if (w->count == width || rim == builder->member_count - 1)
+        for (int other = 0; other < builder->member_count; other++) {
+            P2P_TRY(inward ? add_pair(w, other, hub) : add_pair(w, hub, other));
+            if (w->count == width || other == builder->member_count - 1)
                 P2P_TRY(end_wave(w, inward ? w->everyone : centre, inward ? centre : w->everyone,
                                  (int)w->count));
         }
@@ -287,7 +287,7 @@ static p2p_status plan_members(p2p_builder *builder, int first_host)
 }
 
 /* Hosts that NVLink does not join each run a pattern of their own, with its own total. */
-p2p_status p2p_plan_collective(p2p_builder *builder)
+p2p_status p2p_plan_concurrent(p2p_builder *builder)
 {
     const struct p2p_pattern *pattern = builder->batch.test->pattern;
     if (pattern->with_host || pattern->user_defined)
