@@ -10,7 +10,7 @@
 
 #include <string.h>
 
-#define CONTACT_BYTES (4 * P2P_KIB)
+#define SMOKE_TEST_BYTES (4 * P2P_KIB)
 /* The CPU takes several times longer to check a buffer than a GPU takes to fill it, so host
  * destinations are checked on every eighth sample, the first included. All others always are. */
 enum {
@@ -22,7 +22,7 @@ static const p2p_buffer *buffer_of(const p2p_runner *runner, p2p_region region)
     return region.buffer == P2P_NONE ? NULL : &runner->plan.buffers[region.buffer];
 }
 
-/* The station whose own memory a region is; NULL for host memory and another process's. */
+/* The gpu whose own memory a region is; NULL for host memory and another process's. */
 static p2p_gpu_context *owner_of(const p2p_runner *runner, p2p_region region)
 {
     const p2p_buffer *buffer = buffer_of(runner, region);
@@ -54,8 +54,8 @@ static void lay_out_flow(p2p_runner *runner, p2p_work *work, bool smoke_test)
 {
     const p2p_flow *flow = work->flow;
     const p2p_buffer *src = buffer_of(runner, flow->src), *dst = buffer_of(runner, flow->dst);
-    size_t bytes =
-        smoke_test ? (size_t)P2P_MIN(flow->bytes, CONTACT_BYTES) : p2p_sample_bytes(runner, work);
+    size_t bytes = smoke_test ? (size_t)P2P_MIN(flow->bytes, SMOKE_TEST_BYTES)
+                              : p2p_sample_bytes(runner, work);
     ptrdiff_t sender =
         flow->role == P2P_ROLE_RECEIVER ? work->job->first_flow : flow - runner->plan.flows;
     uint64_t key = p2p_pattern_word(runner->key, (uint64_t)runner->ticket << 32 | (uint64_t)sender);
@@ -89,9 +89,9 @@ void p2p_lay_out(p2p_runner *runner, const int *jobs, int count, bool smoke_test
     runner->ticket++;
     runner->work_count = 0;
     for (size_t slot = 0; slot < runner->run->machine.gpu_count; slot++) {
-        p2p_gpu_context *station = &runner->gpus[slot];
-        station->involved = station->executes = station->traces = false;
-        station->counts_used = 0;
+        p2p_gpu_context *gpu = &runner->gpus[slot];
+        gpu->involved = gpu->executes = gpu->traces = false;
+        gpu->counts_used = 0;
     }
     for (int j = 0; j < count; j++) {
         const p2p_job *job = &runner->plan.jobs[jobs[j]];
@@ -131,35 +131,35 @@ static cudaError_t prepare_flow(const p2p_runner *runner, const p2p_work *work)
     return error || !dst_owner ? error : fill(dst_owner, initial);
 }
 
-static size_t tally_bytes(const p2p_gpu_context *station)
+static size_t counts_bytes(const p2p_gpu_context *gpu)
 {
-    return (size_t)station->counts_used * sizeof(p2p_verify_counts);
+    return (size_t)gpu->counts_used * sizeof(p2p_verify_counts);
 }
 
-static cudaError_t clear_reports(const p2p_gpu_context *station)
+static cudaError_t clear_output(const p2p_gpu_context *gpu)
 {
-    cudaStream_t stream = station->streams[0].stream;
-    cudaError_t error = cudaSetDevice(station->device);
-    if (!error && station->counts_used)
-        error = cudaMemsetAsync(station->output->counts, 0, tally_bytes(station), stream);
-    if (!error && station->traces)
-        error = cudaMemsetAsync(&station->output->trace, 0, sizeof(p2p_trace), stream);
+    cudaStream_t stream = gpu->streams[0].stream;
+    cudaError_t error = cudaSetDevice(gpu->device);
+    if (!error && gpu->counts_used)
+        error = cudaMemsetAsync(gpu->output->counts, 0, counts_bytes(gpu), stream);
+    if (!error && gpu->traces)
+        error = cudaMemsetAsync(&gpu->output->trace, 0, sizeof(p2p_trace), stream);
     return error;
 }
 
-static cudaError_t fetch_reports(const p2p_gpu_context *station)
+static cudaError_t fetch_output(const p2p_gpu_context *gpu)
 {
-    cudaStream_t stream = station->streams[0].stream;
-    p2p_kernel_output *copy = &station->pinned->output;
-    /* If the copy were lost, the last sample's tallies must not stand in for this one's. */
-    memset(copy->counts, 0, tally_bytes(station));
+    cudaStream_t stream = gpu->streams[0].stream;
+    p2p_kernel_output *copy = &gpu->pinned->output;
+    /* If the copy were lost, the last sample's counts must not stand in for this one's. */
+    memset(copy->counts, 0, counts_bytes(gpu));
     copy->trace.count = 0;
-    cudaError_t error = cudaSetDevice(station->device);
-    if (!error && station->counts_used)
-        error = cudaMemcpyAsync(copy->counts, station->output->counts, tally_bytes(station),
+    cudaError_t error = cudaSetDevice(gpu->device);
+    if (!error && gpu->counts_used)
+        error = cudaMemcpyAsync(copy->counts, gpu->output->counts, counts_bytes(gpu),
                                 cudaMemcpyDefault, stream);
-    if (!error && station->traces)
-        error = cudaMemcpyAsync(&copy->trace, &station->output->trace, sizeof(p2p_trace),
+    if (!error && gpu->traces)
+        error = cudaMemcpyAsync(&copy->trace, &gpu->output->trace, sizeof(p2p_trace),
                                 cudaMemcpyDefault, stream);
     return error;
 }
@@ -168,9 +168,9 @@ static p2p_status for_involved(const p2p_runner *runner,
                                cudaError_t (*action)(const p2p_gpu_context *), const char *doing)
 {
     for (size_t slot = 0; slot < runner->run->machine.gpu_count; slot++) {
-        const p2p_gpu_context *station = &runner->gpus[slot];
-        if (station->involved)
-            P2P_TRY(p2p_cuda(action(station), "%s on gpu%d", doing, station->device));
+        const p2p_gpu_context *gpu = &runner->gpus[slot];
+        if (gpu->involved)
+            P2P_TRY(p2p_cuda(action(gpu), "%s on gpu%d", doing, gpu->device));
     }
     return P2P_OK;
 }
@@ -183,7 +183,7 @@ p2p_status p2p_prepare_data(p2p_runner *runner)
             return p2p_cuda(error, "filling the buffers of %s",
                             p2p_flow_label(runner, work->flow).text);
     }
-    return for_involved(runner, clear_reports, "clearing the tallies");
+    return for_involved(runner, clear_output, "clearing the tallies");
 }
 
 /* A ping-pong's kernels compare every message themselves. */
@@ -218,7 +218,7 @@ p2p_status p2p_verify_data(p2p_runner *runner)
         if (error)
             return p2p_cuda(error, "verifying %s", p2p_flow_label(runner, work->flow).text);
     }
-    return for_involved(runner, fetch_reports, "fetching the tallies");
+    return for_involved(runner, fetch_output, "fetching the tallies");
 }
 
 /* The events give the kernel's time and the trace its cycles, and so the length of a cycle. */

@@ -40,8 +40,7 @@ static bool is_in_stage(const p2p_job *job, const p2p_job *stage_of)
 /* Both directions get the same treatment: CUDA does not say which of them a copy depends on. */
 static void mark(p2p_runner *runner, const p2p_flow *flow)
 {
-    if (flow->peer == P2P_NONE || flow->op->multicast ||
-        !p2p_is_ours(runner, flow->executor))
+    if (flow->peer == P2P_NONE || flow->op->multicast || !p2p_is_ours(runner, flow->executor))
         return;
     if (!p2p_is_ours(runner, flow->peer)) {
         *access_of(runner, flow->executor, flow->peer) |= IMPORTED;

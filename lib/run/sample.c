@@ -11,8 +11,8 @@
 
 #include "probe/os.h"
 #include "run/data.h"
-#include "run/figures.h"
 #include "run/enqueue.h"
+#include "run/figures.h"
 
 #include <math.h>
 
@@ -343,8 +343,7 @@ static int64_t timeout_ns(const p2p_runner *runner)
         for (int phase = 0; phase < P2P_PHASE_COUNT; phase++)
             count += work->amounts[phase].count * (double)work->amounts[phase].bytes /
                      (double)work->flow->bytes;
-        double unknown_ns =
-            work->flow->op->traced ? 0 : (double)work->flow->bytes / SLOWEST_RATE;
+        double unknown_ns = work->flow->op->traced ? 0 : (double)work->flow->bytes / SLOWEST_RATE;
         longest_ns = fmax(longest_ns, count * (op_ns > 0 ? 20 * op_ns : unknown_ns));
     }
     return SAMPLE_TIMEOUT_NS + (int64_t)longest_ns;

@@ -1,6 +1,5 @@
 #include "run/sizing.h"
 
-
 #include <math.h>
 
 /* A millisecond of transfer gives the rate to well within its noise. */
