@@ -3,7 +3,7 @@
 
     tests/plant_bugs.py [--only PATTERN] [CMAKE OPTION...]
 
-It takes some minutes, so CI does not run it. Use the Python that has pytest.
+It takes some minutes, so CI checks only that each patch applies. Use the Python that has pytest.
 """
 
 from __future__ import annotations
@@ -23,20 +23,18 @@ PYTHON_TESTS = [
     f"tests/test_{name}.py"
     for name in ("run", "run_usage", "run_sampling", "run_patterns", "simulator", "survival")
 ]
-SET_EXECUTOR = "cudaSetDevice(runner->gpus[work->flow->executor].device);"
 
 # For each file of lib/: the bug, a piece of code, and what its first occurrence becomes.
 BUGS = {
     "run/sample.c": [
-        ("launch with the wrong device current", SET_EXECUTOR, "cudaSuccess;"),
         (
             "event timed against another device's",
-            "overlap ? station->origin :",
+            "overlap ? gpu->origin :",
             "overlap ? runner->gpus[runner->work->flow->executor].origin :",
         ),
         (
             "event recorded on the wrong device",
-            "cudaEventRecord(station->fence,",
+            "cudaEventRecord(gpu->fence,",
             "cudaEventRecord(runner->gpus->fence,",
         ),
         (
@@ -70,15 +68,27 @@ BUGS = {
         ("no disable", "!on && (access & (ON | FORBIDDEN))", "false"),
         ("access not put back", "(void)switch_to(runner,", "if (false) switch_to(runner,"),
     ],
-    "run/operations.c": [
+    "ops/copy.c": [
         (
             "copy in the swapped direction",
-            "cudaMemcpyAsync(work->dst.at, work->src.at,",
-            "cudaMemcpyAsync(work->src.at, work->dst.at,",
+            "cudaMemcpyAsync(launch->dst.at, launch->src.at,",
+            "cudaMemcpyAsync(launch->src.at, launch->dst.at,",
         ),
-        ("copy misnames a device", "stations[dst->gpu].device", "stations[src->gpu].device"),
+        (
+            "copy misnames a device",
+            "launch->dst.at, launch->dst_device",
+            "launch->dst.at, launch->src_device",
+        ),
+        (
+            "pull run by the source",
+            "copy_pull = {P2P_UNIT_GBS, P2P_SIDE_DST",
+            "copy_pull = {P2P_UNIT_GBS, P2P_SIDE_SRC",
+        ),
+    ],
+    "run/enqueue.c": [
+        ("launch with the wrong device current", "cudaSetDevice(executor->device)", "cudaSuccess"),
         ("half of the bytes moved", "span.bytes = bytes;", "span.bytes = (bytes + 1) / 2;"),
-        ("all flows in one stream", "lanes[work->flow->stream_slot].stream", "lanes[0].stream"),
+        ("all flows in one stream", "streams[flow->stream_slot].stream", "streams[0].stream"),
     ],
     "run/data.c": [
         ("no poison", "initial.key = ~initial.key;", ";"),
@@ -116,13 +126,6 @@ BUGS = {
             "access judged from the wrong end",
             "executing_end(request).gpu, other_end(request).gpu",
             "other_end(request).gpu, executing_end(request).gpu",
-        ),
-    ],
-    "model/test.c": [
-        (
-            "pull run by the source",
-            "PULL] = {P2P_UNIT_GBS, .executor = P2P_SIDE_DST",
-            "PULL] = {P2P_UNIT_GBS, .executor = P2P_SIDE_SRC",
         ),
     ],
 }

@@ -65,7 +65,8 @@ static p2p_status open_host_buffer(p2p_runner *runner, int index)
         p2p_set_alloc_host(runner->set, bytes, buffer->numa_node, (void **)&memory->host, &placed));
     memory->errors.misplaced = placed == 0;
     if (buffer->kind == P2P_BUFFER_HOST_SOURCE)
-        p2p_host_write((p2p_span){memory->host, bytes, p2p_buffer_key(runner, index)});
+        p2p_host_write(
+            (p2p_span){.at = memory->host, .bytes = bytes, .key = p2p_buffer_key(runner, index)});
     if (buffer->pageable)
         return P2P_OK;
     cudaError_t error =
