@@ -1,7 +1,7 @@
 /* p2pbench check: judges saved runs again, and several of them as a fleet. It changes no run. */
 #include "commands.h"
 
-#include "fleet/fleet.h"
+#include "report/fleet.h"
 #include "store/folder.h"
 #include "verdict/judge.h"
 

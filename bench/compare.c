@@ -7,9 +7,9 @@
 static int compare_with(const bench_options *options, const p2p_baseline *baseline,
                         const p2p_run *run)
 {
-    p2p_regression_check gate = {.tolerance = options->tolerance, .strict = options->strict};
+    p2p_regression_check check = {.tolerance = options->tolerance, .strict = options->strict};
     p2p_comparison comparison;
-    p2p_status status = p2p_compare(baseline, run, gate, &comparison);
+    p2p_status status = p2p_compare(baseline, run, check, &comparison);
     if (status == P2P_OK && options->out)
         status = p2p_comparison_save(&comparison, options->out);
     if (status == P2P_OK)

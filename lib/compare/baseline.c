@@ -108,7 +108,7 @@ void p2p_baseline_mark_suspects(const p2p_baseline *baseline, p2p_run *run)
     const p2p_comparison *comparison = &baseline->latest;
     for (size_t i = 0; i < comparison->match_count; i++) {
         const p2p_match *match = &comparison->matches[i];
-        if (match->call != P2P_CALL_LOST && p2p_match_fails(comparison, match) &&
+        if (match->outcome != P2P_MATCH_LOST && p2p_match_fails(comparison, match) &&
             !match->new_row->rechecked)
             run->rows[match->new_row - run->rows].suspect = true;
     }

@@ -10,7 +10,7 @@ enum {
 };
 
 /* Facts that differ between any two runs, or say how a run went and not how it was set up. */
-static const char *const passing_facts[] = {
+static const char *const ignored_facts[] = {
     "started_utc", "finished_unix",          "out",           "format", "baseline", "tolerance",
     "strict",      P2P_FACT_MEASURE_SECONDS, P2P_FACT_BUDGET, NULL};
 static const char *const host_columns[] = {"driver", "cpu", NULL};
@@ -74,7 +74,7 @@ static p2p_status add_change(p2p_comparison *comparison, const char *what, const
 
 static p2p_status compare_fact(p2p_comparison *comparison, const char *key)
 {
-    if (p2p_name_index(passing_facts, key) != P2P_UNKNOWN || strstr(key, P2P_FACT_IMPORT_NOTE))
+    if (p2p_name_index(ignored_facts, key) != P2P_UNKNOWN || strstr(key, P2P_FACT_IMPORT_NOTE))
         return P2P_OK;
     const char *before = p2p_run_fact(comparison->old_run, key);
     const char *after = p2p_run_fact(comparison->new_run, key);

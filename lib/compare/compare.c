@@ -2,28 +2,24 @@
 
 #include "verdict/kinds.h"
 #include "verdict/summary.h"
+#include "verdict/thresholds.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-const char *const p2p_call_names[] = {"lost", "worse", "unjudged", "noisy", "better",
-                                      "same", "added", "omitted",  NULL};
-
-/* How well a run serves as a baseline, the best first. Only the best that there are get used. */
-typedef enum fitness {
-    FIT,
-    FIT_BUT_DID_NOT_PASS,
-    UNLIKE, /* good for a summary, not for a gate */
-    FORBIDDEN
-} fitness;
+/* How well a run serves as a baseline. Only the runs with the highest score are used. */
+#define NEVER_COMPARED 0
+#define OTHER_MACHINE_OR_TOOL 1 /* summarised, but not checked for regressions */
+#define DID_NOT_PASS 2
+#define PASSED 3
 
 static bool is_measurement(p2p_source source)
 {
     return source == P2P_SOURCE_HARDWARE || source == P2P_SOURCE_IMPORTED;
 }
 
-static bool sources_may_meet(p2p_source a, p2p_source b)
+static bool sources_are_comparable(p2p_source a, p2p_source b)
 {
     return a == b || (is_measurement(a) && is_measurement(b));
 }
@@ -31,7 +27,7 @@ static bool sources_may_meet(p2p_source a, p2p_source b)
 p2p_status p2p_baseline_admits(const p2p_baseline *baseline, p2p_source source)
 {
     for (size_t i = 0; i < baseline->run_count; i++)
-        if (sources_may_meet(baseline->runs[i].source, source))
+        if (sources_are_comparable(baseline->runs[i].source, source))
             return P2P_OK;
     return p2p_fail(P2P_ERR_UNSUPPORTED,
                     "the baseline is %s and the new run is %s; the two are never compared",
@@ -69,36 +65,36 @@ static const char *tool_of(const p2p_run *run)
     return tool ? tool : "p2pbench";
 }
 
-/* Says in `why` what keeps an unlike run from being a gate. */
-static fitness fitness_of(const p2p_run *old, const p2p_run *new, char *why, size_t size)
+/* For OTHER_MACHINE_OR_TOOL, `why` says what differs. */
+static int score_baseline(const p2p_run *old, const p2p_run *new, char *why, size_t size)
 {
     const char *models[2];
-    if (!sources_may_meet(old->source, new->source))
-        return FORBIDDEN;
+    if (!sources_are_comparable(old->source, new->source))
+        return NEVER_COMPARED;
     if (models_differ(&old->machine, &new->machine, models))
         p2p_text(why, size, "the machines are unlike (%s, %s)", models[0], models[1]);
     else if (strcmp(tool_of(old), tool_of(new)) != 0)
         p2p_text(why, size, "the tools are unlike (%s, %s)", tool_of(old), tool_of(new));
     else
-        return old->verdict == P2P_VERDICT_PASS ? FIT : FIT_BUT_DID_NOT_PASS;
-    return UNLIKE;
+        return old->verdict == P2P_VERDICT_PASS ? PASSED : DID_NOT_PASS;
+    return OTHER_MACHINE_OR_TOOL;
 }
 
 static p2p_status choose_runs(const p2p_baseline *baseline, p2p_comparison *comparison,
                               p2p_old_runs *olds)
 {
     const p2p_run *run = comparison->new_run;
-    char why[sizeof comparison->not_gated];
-    fitness best = FORBIDDEN;
+    char why[sizeof comparison->incomparable];
+    int best = NEVER_COMPARED;
     for (size_t i = 0; i < baseline->run_count; i++) {
-        fitness found = fitness_of(&baseline->runs[i], run, why, sizeof why);
-        best = P2P_MIN(best, found);
+        int found = score_baseline(&baseline->runs[i], run, why, sizeof why);
+        best = P2P_MAX(best, found);
     }
     for (size_t i = 0; i < baseline->run_count; i++) {
-        if (fitness_of(&baseline->runs[i], run, why, sizeof why) != best)
+        if (score_baseline(&baseline->runs[i], run, why, sizeof why) != best)
             continue;
-        if (best == UNLIKE)
-            P2P_TEXT(comparison->not_gated, "%s", why);
+        if (best == OTHER_MACHINE_OR_TOOL)
+            P2P_TEXT(comparison->incomparable, "%s", why);
         p2p_old_run *old = P2P_APPEND(olds->list, olds->count);
         if (!old)
             return P2P_ERR_MEMORY;
@@ -110,97 +106,96 @@ static p2p_status choose_runs(const p2p_baseline *baseline, p2p_comparison *comp
     return P2P_OK;
 }
 
-static p2p_status take_steps(const p2p_baseline *baseline, p2p_comparison *comparison,
-                             p2p_old_runs *olds)
+static p2p_status compare_runs(const p2p_baseline *baseline, p2p_comparison *comparison,
+                               p2p_old_runs *olds)
 {
     if (p2p_baseline_admits(baseline, comparison->new_run->source) != P2P_OK) {
-        P2P_TEXT(comparison->not_gated, "%s", p2p_last_error());
-        return p2p_reduce_matches(comparison);
+        P2P_TEXT(comparison->incomparable, "%s", p2p_last_error());
+        return p2p_report_matches(comparison);
     }
     P2P_TRY(choose_runs(baseline, comparison, olds));
     if (olds->count > 0)
         P2P_TRY(p2p_find_changes(comparison, &olds->list[olds->count - 1]));
-    P2P_TRY(p2p_contrast_paths(comparison, olds));
-    if (comparison->not_gated[0] == '\0')
-        P2P_TRY(p2p_match_cells(comparison, olds));
-    return p2p_reduce_matches(comparison);
+    P2P_TRY(p2p_summarize_paths(comparison, olds));
+    if (comparison->incomparable[0] == '\0')
+        P2P_TRY(p2p_match_rows(comparison, olds));
+    return p2p_report_matches(comparison);
 }
 
-/* What the new run says of itself. Its being slow for its hardware is not the gate's business. */
+/* What the new run says of itself. Its being slow for its hardware is no regression. */
 static p2p_verdict own_verdict(const p2p_run *run)
 {
     const char *complete = p2p_run_fact(run, P2P_FACT_COMPLETE);
     p2p_verdict verdict = run->verdict == P2P_VERDICT_FAIL ? P2P_VERDICT_PASS : run->verdict;
     if (complete && strcmp(complete, "yes") != 0)
-        verdict = P2P_MAX(verdict, P2P_VERDICT_INCOMPLETE);
+        verdict = p2p_verdict_worse(verdict, P2P_VERDICT_INCOMPLETE);
     for (size_t i = 0; i < run->row_count; i++) {
         const p2p_row *row = &run->rows[i];
         if (row->status == P2P_ROW_CORRUPT)
             return P2P_VERDICT_CORRUPT;
         if (row->pending || (row->status != P2P_ROW_OK && row->status != P2P_ROW_SKIPPED))
-            verdict = P2P_MAX(verdict, P2P_VERDICT_INCOMPLETE);
+            verdict = p2p_verdict_worse(verdict, P2P_VERDICT_INCOMPLETE);
     }
     return verdict;
 }
 
-static void sum_up_pass(p2p_comparison *comparison)
+static void summarize_pass(p2p_comparison *comparison)
 {
-    const size_t *calls = comparison->calls;
+    const size_t *counts = comparison->counts;
     p2p_label unguarded = {""};
-    if (calls[P2P_CALL_ADDED] > 0)
-        P2P_TEXT(unguarded.text, "; the baseline lacks %zu more", calls[P2P_CALL_ADDED]);
+    if (counts[P2P_MATCH_ADDED] > 0)
+        P2P_TEXT(unguarded.text, "; the baseline lacks %zu more", counts[P2P_MATCH_ADDED]);
     P2P_TEXT(
         comparison->summary, "no regression in %zu cells (%zu better, %zu too noisy to call%s)%s.",
-        calls[P2P_CALL_SAME] + calls[P2P_CALL_BETTER] + calls[P2P_CALL_NOISY],
-        calls[P2P_CALL_BETTER], calls[P2P_CALL_NOISY], unguarded.text,
+        counts[P2P_MATCH_SAME] + counts[P2P_MATCH_BETTER] + counts[P2P_MATCH_NOISY],
+        counts[P2P_MATCH_BETTER], counts[P2P_MATCH_NOISY], unguarded.text,
         comparison->new_run->verdict == P2P_VERDICT_FAIL ? ", but the new run fails its own check"
                                                          : "");
 }
 
-static void sum_up(p2p_comparison *comparison)
+static void summarize(p2p_comparison *comparison)
 {
-    const p2p_finding *gravest = NULL;
+    const p2p_finding *worst = NULL;
     for (size_t i = 0; i < comparison->finding_count; i++)
-        if (!gravest ||
-            p2p_finding_verdict(&comparison->findings[i]) > p2p_finding_verdict(gravest))
-            gravest = &comparison->findings[i];
+        if (!worst || p2p_finding_verdict(&comparison->findings[i]) > p2p_finding_verdict(worst))
+            worst = &comparison->findings[i];
     p2p_verdict own = own_verdict(comparison->new_run);
-    p2p_verdict gate = gravest ? p2p_finding_verdict(gravest) : P2P_VERDICT_PASS;
-    comparison->verdict = P2P_MAX(own, gate);
+    p2p_verdict regression = worst ? p2p_finding_verdict(worst) : P2P_VERDICT_PASS;
+    comparison->verdict = p2p_verdict_worse(own, regression);
     if (own == P2P_VERDICT_CORRUPT)
         P2P_TEXT(comparison->summary, "data arrived wrong in the new run.");
-    else if (gate == P2P_VERDICT_FAIL)
-        P2P_TEXT(comparison->summary, "%s against the baseline: %s.", gravest->subject,
-                 gravest->evidence);
-    else if (gate == P2P_VERDICT_INCOMPLETE)
+    else if (regression == P2P_VERDICT_FAIL)
+        P2P_TEXT(comparison->summary, "%s against the baseline: %s.", worst->subject,
+                 worst->evidence);
+    else if (regression == P2P_VERDICT_INCOMPLETE)
         P2P_TEXT(comparison->summary, "%s: %s.",
-                 comparison->not_gated[0] ? "nothing is gated" : "not all could be compared",
-                 gravest->evidence);
+                 comparison->incomparable[0] ? "nothing is gated" : "not all could be compared",
+                 worst->evidence);
     else if (own == P2P_VERDICT_INCOMPLETE)
         P2P_TEXT(comparison->summary, "no regression, but the new run is incomplete.");
     else
-        sum_up_pass(comparison);
+        summarize_pass(comparison);
     char sentence[sizeof comparison->summary];
     P2P_TEXT(sentence, "%s", comparison->summary);
     P2P_TEXT(comparison->summary, "%s%s: %s", p2p_verdict_words[comparison->verdict],
              p2p_source_remark(comparison->new_run->source), sentence);
 }
 
-p2p_status p2p_compare(const p2p_baseline *baseline, const p2p_run *run, p2p_regression_check gate,
+p2p_status p2p_compare(const p2p_baseline *baseline, const p2p_run *run, p2p_regression_check check,
                        p2p_comparison *comparison)
 {
-    if (isnan(gate.tolerance))
-        gate.tolerance = P2P_DEFAULT_TOLERANCE;
-    *comparison = (p2p_comparison){.new_run = run, .gate = gate};
+    if (isnan(check.tolerance))
+        check.tolerance = p2p_thresholds.regression_tolerance;
+    *comparison = (p2p_comparison){.new_run = run, .check = check};
     p2p_old_runs olds = {0};
-    p2p_status status = take_steps(baseline, comparison, &olds);
+    p2p_status status = compare_runs(baseline, comparison, &olds);
     for (size_t i = 0; i < olds.count; i++) {
         free(olds.list[i].hosts);
         free(olds.list[i].gpus);
     }
     free(olds.list);
     if (status == P2P_OK)
-        sum_up(comparison);
+        summarize(comparison);
     else
         p2p_comparison_free(comparison);
     return status;
@@ -215,17 +210,4 @@ void p2p_comparison_free(p2p_comparison *comparison)
     free(comparison->old_staged.list);
     free(comparison->new_staged.list);
     *comparison = (p2p_comparison){0};
-}
-
-bool p2p_match_fails(const p2p_comparison *comparison, const p2p_match *match)
-{
-    return match->call == P2P_CALL_LOST || match->call == P2P_CALL_WORSE ||
-           (match->call == P2P_CALL_NOISY && comparison->gate.strict);
-}
-
-const p2p_row *p2p_match_row(const p2p_comparison *comparison, const p2p_match *match,
-                             const p2p_machine **machine)
-{
-    *machine = match->new_row ? &comparison->new_run->machine : match->old_machine;
-    return match->new_row ? match->new_row : match->old_row;
 }

@@ -4,29 +4,33 @@
 
 #include "model/record.h"
 
-#define P2P_DEFAULT_TOLERANCE 0.02
-
 typedef struct p2p_regression_check {
     double tolerance; /* the share that a figure may lose; NAN for the default */
-    bool strict;      /* cells too noisy to call fail */
+    bool strict;      /* a loss within the noise fails too */
     bool subset;      /* what the new run was not asked to measure is not lost */
 } p2p_regression_check;
 
-/* The gravest first. */
-typedef enum p2p_call {
-    P2P_CALL_LOST,
-    P2P_CALL_WORSE,
-    P2P_CALL_UNJUDGED, /* it should have been compared, and could not be */
-    P2P_CALL_NOISY,
-    P2P_CALL_BETTER,
-    P2P_CALL_SAME,
-    P2P_CALL_ADDED,
-    P2P_CALL_OMITTED, /* the new run was not meant to have it */
-    P2P_CALL_COUNT
-} p2p_call;
-extern const char *const p2p_call_names[];
+typedef enum p2p_match_outcome {
+    P2P_MATCH_LOST,
+    P2P_MATCH_WORSE,
+    P2P_MATCH_UNJUDGED, /* it should have been compared, and could not be */
+    P2P_MATCH_NOISY,
+    P2P_MATCH_BETTER,
+    P2P_MATCH_SAME,
+    P2P_MATCH_ADDED,
+    P2P_MATCH_OMITTED, /* the new run was not meant to have it */
+    P2P_MATCH_OUTCOME_COUNT
+} p2p_match_outcome;
 
-/* One cell: the rows of the baseline and of the new run that mean the same. */
+typedef struct p2p_outcome_traits {
+    const char *name;
+    int order;   /* in lists of matches; the most severe is 0 */
+    bool judged; /* it says whether the measurement regressed */
+    bool listed; /* in the tables for people */
+} p2p_outcome_traits;
+extern const p2p_outcome_traits p2p_match_outcomes[P2P_MATCH_OUTCOME_COUNT];
+
+/* One measurement, as the baseline and the new run have it. */
 typedef struct p2p_match {
     const p2p_row *old_row, *new_row; /* either may be NULL */
     const p2p_machine *old_machine;
@@ -37,7 +41,7 @@ typedef struct p2p_match {
     int runs;             /* behind `before` */
     double loss;          /* as a share; below 0 for a gain, of rates and latencies alike */
     double noise;         /* the loss that chance alone could explain */
-    p2p_call call;
+    p2p_match_outcome outcome;
     const char *why; /* or NULL */
 } p2p_match;
 
@@ -48,38 +52,38 @@ typedef struct p2p_change {
     int count;         /* of the GPUs, links or hosts that it concerns */
 } p2p_change;
 
-/* Two classes of figures side by side, each as its median. */
-typedef struct p2p_contrast {
+/* One test on two kinds of path, or in two runs, each as its median. */
+typedef struct p2p_path_ratio {
     const p2p_test *test;
     p2p_leg leg;
     p2p_path paths[2];
     double medians[2]; /* NAN if only sweeps were measured */
     int leader;        /* 0 or 1: which is ahead at the end of a size sweep; else P2P_UNKNOWN */
     int64_t overtakes; /* the size from which it stays ahead; P2P_UNKNOWN if it was never behind */
-} p2p_contrast;
+} p2p_path_ratio;
 
-typedef struct p2p_contrasts {
-    p2p_contrast *list;
+typedef struct p2p_path_ratios {
+    p2p_path_ratio *list;
     size_t count;
-} p2p_contrasts;
+} p2p_path_ratios;
 
 /* It points into the runs, which must outlast it with their rows in place. */
 typedef struct p2p_comparison {
     const p2p_run *old_run; /* the last of the baseline's runs that were used; NULL if none was */
     const p2p_run *new_run;
     size_t runs_used, runs_ignored;
-    p2p_regression_check gate;
-    char not_gated[240]; /* why the runs are too unlike for a gate, or "" */
+    p2p_regression_check check;
+    char incomparable[240]; /* why the runs differ too much for a regression check, or "" */
 
-    p2p_match *matches; /* the gravest first */
+    p2p_match *matches; /* the most severe first */
     size_t match_count;
-    size_t calls[P2P_CALL_COUNT];
+    size_t counts[P2P_MATCH_OUTCOME_COUNT];
     p2p_finding *findings;
     size_t finding_count;
     p2p_change *changes;
     size_t change_count;
-    p2p_contrasts by_path;                /* old against new */
-    p2p_contrasts old_staged, new_staged; /* staged against direct copies, within each */
+    p2p_path_ratios by_path;                /* old against new */
+    p2p_path_ratios old_staged, new_staged; /* staged against direct copies, within each */
 
     p2p_verdict verdict;
     char summary[400];
@@ -100,7 +104,7 @@ void p2p_baseline_free(p2p_baseline *baseline);
 p2p_status p2p_baseline_admits(const p2p_baseline *baseline, p2p_source source);
 
 /* Runs that cannot be compared are not an error: the verdict is incomplete and says why. */
-p2p_status p2p_compare(const p2p_baseline *baseline, const p2p_run *run, p2p_regression_check gate,
+p2p_status p2p_compare(const p2p_baseline *baseline, const p2p_run *run, p2p_regression_check check,
                        p2p_comparison *comparison);
 void p2p_comparison_free(p2p_comparison *comparison);
 bool p2p_match_fails(const p2p_comparison *comparison, const p2p_match *match);
@@ -108,8 +112,8 @@ bool p2p_match_fails(const p2p_comparison *comparison, const p2p_match *match);
 const p2p_row *p2p_match_row(const p2p_comparison *comparison, const p2p_match *match,
                              const p2p_machine **machine);
 
-/* "copy_push gpu2->gpu5", and whatever else tells the row from its like: "by gpu5", "at 4 KiB". */
-p2p_phrase p2p_cell_name(const p2p_machine *machine, const p2p_row *row);
+/* "copy_push gpu2->gpu5", and what else identifies the row: "by gpu5", "at 4 KiB". */
+p2p_phrase p2p_measurement_name(const p2p_machine *machine, const p2p_row *row);
 
 /* For `run --baseline`, just before each p2p_judge(): compares, and replaces the run's findings
  * whose kind starts with "baseline-". What the run was not asked to measure is not lost. */

@@ -1,16 +1,17 @@
-/* Which GPU of an old run is which of a new one. Indices change between jobs; slots do not. */
+/* Which GPU of an old run is which of a new one. Indices change between jobs; PCI addresses do not.
+ */
 #include "compare/steps.h"
 
-#include "compare/places.h"
+#include "compare/positions.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 /* GPUs of one host, in PCI order. */
-typedef struct lineup {
+typedef struct gpu_list {
     const p2p_gpu *gpus[P2P_MAX_GPUS];
     size_t count;
-} lineup;
+} gpu_list;
 
 typedef const char *gpu_identity(const p2p_gpu *gpu);
 
@@ -29,20 +30,20 @@ static bool was_given(const p2p_gpu *gpu)
     return gpu->state != P2P_GPU_HIDDEN && gpu->state != P2P_GPU_EXCLUDED;
 }
 
-static void line_up(const p2p_machine *machine, int host, bool given_only, lineup *line)
+static void list_gpus(const p2p_machine *machine, int host, bool given_only, gpu_list *list)
 {
-    line->count = 0;
+    list->count = 0;
     for (size_t slot = 0; slot < machine->gpu_count; slot++) {
         const p2p_gpu *gpu = &machine->gpus[slot];
         if (gpu->host == host && (!given_only || was_given(gpu)))
-            line->gpus[line->count++] = gpu;
+            list->gpus[list->count++] = gpu;
     }
-    p2p_sort_by_position(line->gpus, line->count);
+    p2p_sort_by_position(list->gpus, list->count);
 }
 
 /* Pairs the GPUs whose identity is the same. True if that leaves none over on the smaller side:
  * two hosts that share only some addresses have different numberings, not missing GPUs. */
-static bool pair_by(gpu_identity *identity, const lineup *old, const lineup *new,
+static bool pair_by(gpu_identity *identity, const gpu_list *old, const gpu_list *new,
                     const p2p_gpu **partners)
 {
     bool taken[P2P_MAX_GPUS] = {false};
@@ -60,22 +61,22 @@ static bool pair_by(gpu_identity *identity, const lineup *old, const lineup *new
     return paired == P2P_MIN(old->count, new->count);
 }
 
-static void pair_in_order(const lineup *old, const lineup *new, const p2p_gpu **partners)
+static void pair_in_order(const gpu_list *old, const gpu_list *new, const p2p_gpu **partners)
 {
     for (size_t i = 0; i < old->count; i++)
         partners[i] = i < new->count ? new->gpus[i] : NULL;
 }
 
-static size_t count_given(const lineup *line)
+static size_t count_given(const gpu_list *list)
 {
     size_t count = 0;
-    for (size_t i = 0; i < line->count; i++)
-        count += was_given(line->gpus[i]);
+    for (size_t i = 0; i < list->count; i++)
+        count += was_given(list->gpus[i]);
     return count;
 }
 
 /* A scheduler may give two jobs different GPUs of a host: as many as before, or none in common. */
-static bool were_given_others(const lineup *old, const lineup *new, const p2p_gpu **partners)
+static bool were_given_others(const gpu_list *old, const gpu_list *new, const p2p_gpu **partners)
 {
     size_t common = 0, given = count_given(old);
     for (size_t i = 0; i < old->count; i++)
@@ -87,23 +88,24 @@ static void match_host(p2p_old_run *old_run, int host, const p2p_machine *machin
 {
     const p2p_machine *old_machine = &old_run->run->machine;
     const p2p_gpu *partners[P2P_MAX_GPUS];
-    lineup old, new;
-    line_up(old_machine, host, false, &old);
-    line_up(machine, old_run->hosts[host], false, &new);
-    /* Until it has a partner, a GPU is numbered by its place, which the baseline's runs share. */
+    gpu_list old, new;
+    list_gpus(old_machine, host, false, &old);
+    list_gpus(machine, old_run->hosts[host], false, &new);
+    /* Until it has a partner, a GPU is numbered in PCI order, which the baseline's runs share. */
     for (size_t i = 0; i < old.count; i++)
         old_run->gpus[old.gpus[i] - old_machine->gpus] = (*unpaired)++;
     if (new.count == 0)
         return;
     if (!pair_by(pci_of, &old, &new, partners) && !pair_by(uuid_of, &old, &new, partners)) {
         pair_in_order(&old, &new, partners);
-        old_run->kinship = P2P_MAX(old_run->kinship, P2P_SAME_ORDER);
+        if (old_run->mapping == P2P_MAPPED_BY_IDENTITY)
+            old_run->mapping = P2P_MAPPED_BY_ORDER;
     }
     if (were_given_others(&old, &new, partners)) {
-        line_up(old_machine, host, true, &old);
-        line_up(machine, old_run->hosts[host], true, &new);
+        list_gpus(old_machine, host, true, &old);
+        list_gpus(machine, old_run->hosts[host], true, &new);
         pair_in_order(&old, &new, partners);
-        old_run->kinship = P2P_STAND_INS;
+        old_run->mapping = P2P_MAPPED_TO_OTHER_GPUS;
     }
     for (size_t i = 0; i < old.count; i++)
         if (partners[i])

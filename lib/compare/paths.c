@@ -1,42 +1,27 @@
-/* Runs summarised by test and kind of path, which works however unlike their machines are. */
+/* Runs summarised by test and kind of path, which works for any two machines. */
 #include "compare/steps.h"
 
-#include "model/stats.h"
+#include "model/row_groups.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-/* A class of figures. After merge(), `value` is their median. */
-typedef struct point {
-    const p2p_test *test;
-    p2p_leg leg;
-    p2p_path path;
-    int64_t bytes; /* of a point of a size sweep; else 0 */
-    double value;
-    size_t count;
-} point;
+/* The fields of a row's key. KEY_BYTES is 0 except in a size sweep. */
+enum {
+    KEY_LEG,
+    KEY_TEST,
+    KEY_PATH,
+    KEY_BYTES
+};
 
-typedef struct points {
-    point *list;
-    size_t count;
-} points;
+/* The rows of the baseline, or those of the new run. */
+typedef struct side {
+    p2p_row_index all;
+    p2p_row_index
+        staged; /* staged copies, under the key of the direct copy between the same GPUs */
+} side;
 
-/* One side of a comparison. */
-typedef struct profile {
-    points all;
-    points staged; /* staged copies, filed under the direct copy between the same two GPUs */
-} profile;
-
-static p2p_status add_point(points *to, point added)
-{
-    point *kept = P2P_APPEND(to->list, to->count);
-    if (!kept)
-        return P2P_ERR_MEMORY;
-    *kept = added;
-    return P2P_OK;
-}
-
-static p2p_status add_run(profile *side, const p2p_run *run)
+static void add_run(side *to, const p2p_run *run)
 {
     const p2p_machine *machine = &run->machine;
     const p2p_test *direct_copy = p2p_test_find("copy_push");
@@ -45,189 +30,153 @@ static p2p_status add_run(profile *side, const p2p_run *run)
         bool sweep = row->series == P2P_SERIES_SIZE;
         if (!p2p_row_has_figure(row) || (!sweep && row->series != P2P_SERIES_NONE))
             continue;
-        point at = {row->test,  p2p_leg_of(row->src, row->dst),
-                    row->path,  sweep ? row->bytes : 0,
-                    row->value, 1};
-        P2P_TRY(add_point(&side->all, at));
-        if (!p2p_ops[row->test->op].staged || !machine->links)
-            continue;
+        p2p_row_key key = {{p2p_leg_of(row->src, row->dst), p2p_test_key(row->test), row->path,
+                            p2p_row_sweep_step(row)}};
+        p2p_row_index_add(&to->all, row, 0, key);
         int src = p2p_endpoint_slot(machine, row->src), dst = p2p_endpoint_slot(machine, row->dst);
-        if (src == P2P_UNKNOWN || dst == P2P_UNKNOWN)
+        if (!row->test->op->staged || !machine->links || src < 0 || dst < 0)
             continue;
-        at.test = direct_copy;
-        at.path = p2p_machine_link(machine, src, dst)->path;
-        if (at.path != P2P_PATH_STAGED)
-            P2P_TRY(add_point(&side->staged, at));
-    }
-    return P2P_OK;
-}
-
-static bool same_kind(const point *a, const point *b)
-{
-    return a->test == b->test && a->leg == b->leg;
-}
-
-static int by_class(const void *left, const void *right)
-{
-    const point *a = left, *b = right;
-    if (a->leg != b->leg)
-        return (int)a->leg - (int)b->leg;
-    if (a->test != b->test)
-        return a->test < b->test ? -1 : 1;
-    if (a->path != b->path)
-        return (int)a->path - (int)b->path;
-    return (a->bytes > b->bytes) - (a->bytes < b->bytes);
-}
-
-/* Leaves one point for each class, in order. */
-static p2p_status merge(points *all)
-{
-    if (all->count == 0)
-        return P2P_OK;
-    double *values = calloc(all->count, sizeof *values);
-    if (!values)
-        return p2p_out_of_memory();
-    qsort(all->list, all->count, sizeof *all->list, by_class);
-    size_t classes = 0;
-    for (size_t next = 0; next < all->count;) {
-        point merged = all->list[next];
-        for (merged.count = 0; next < all->count && by_class(&all->list[next], &merged) == 0;
-             next++)
-            values[merged.count++] = all->list[next].value;
-        merged.value = p2p_median(values, merged.count);
-        all->list[classes++] = merged;
-    }
-    all->count = classes;
-    free(values);
-    return P2P_OK;
-}
-
-static double median_of(const points *side, point wanted, p2p_path path, int64_t bytes)
-{
-    wanted.path = path;
-    wanted.bytes = bytes;
-    const point *found = bsearch(&wanted, side->list, side->count, sizeof wanted, by_class);
-    return found ? found->value : NAN;
-}
-
-/* The side's path to set against this class: the same if it has it, else its commonest. */
-static int opposite_path(const points *side, const point *class)
-{
-    const point *best = NULL;
-    for (size_t i = 0; i < side->count; i++) {
-        const point *other = &side->list[i];
-        if (!same_kind(other, class))
-            continue;
-        if (other->path == class->path)
-            return (int)other->path;
-        if (!best || other->count > best->count)
-            best = other;
-    }
-    return best ? (int)best->path : P2P_UNKNOWN;
-}
-
-/* Walks up the sizes that both sweeps have. A lead within the tolerance is none. */
-static void find_leader(const points *const sides[2], double tolerance, p2p_contrast *contrast)
-{
-    const point class = {.test = contrast->test, .leg = contrast->leg};
-    contrast->leader = P2P_UNKNOWN;
-    contrast->overtakes = P2P_UNKNOWN;
-    for (size_t i = 0; i < sides[0]->count; i++) {
-        const point *at = &sides[0]->list[i];
-        if (!same_kind(at, &class) || at->path != contrast->paths[0] || at->bytes == 0)
-            continue;
-        double ratio = median_of(sides[1], class, contrast->paths[1], at->bytes) / at->value;
-        if (!(fabs(ratio - 1) > tolerance))
-            continue;
-        int leader = (ratio > 1) != p2p_test_is_latency(at->test);
-        if (contrast->leader != P2P_UNKNOWN && leader != contrast->leader)
-            contrast->overtakes = at->bytes;
-        contrast->leader = leader;
+        key.fields[KEY_TEST] = p2p_test_key(direct_copy);
+        key.fields[KEY_PATH] = p2p_machine_link(machine, src, dst)->path;
+        if (key.fields[KEY_PATH] != P2P_PATH_STAGED)
+            p2p_row_index_add(&to->staged, row, 0, key);
     }
 }
 
-static p2p_status add_contrast(p2p_contrasts *to, const points *const sides[2], const point *class,
-                               const p2p_path paths[2], double tolerance)
+static int64_t key_of(p2p_row_group group, int field)
 {
-    p2p_contrast *contrast = P2P_APPEND(to->list, to->count);
-    if (!contrast)
+    return group.rows->key.fields[field];
+}
+
+/* Moves to the next rows that agree in the fields up to and including `field`. */
+static bool next_by(p2p_row_group whole, int field, p2p_row_group *group)
+{
+    return p2p_next_group(whole, field + 1, group);
+}
+
+/* The median of one path's rows of this size; NAN if it has none. */
+static double median_at(const p2p_row_index *index, p2p_row_group path, int64_t bytes)
+{
+    for (p2p_row_group size = {0}; next_by(path, KEY_BYTES, &size);)
+        if (key_of(size, KEY_BYTES) == bytes)
+            return p2p_group_median(index, size, offsetof(p2p_row, value));
+    return NAN;
+}
+
+/* The path of `test` to compare with `path`: the same if it has that, else its commonest. */
+static int64_t opposite_path(p2p_row_group test, int64_t path)
+{
+    p2p_row_group commonest = {0};
+    for (p2p_row_group size = {0}; next_by(test, KEY_BYTES, &size);) {
+        if (key_of(size, KEY_PATH) == path)
+            return path;
+        if (size.count > commonest.count)
+            commonest = size;
+    }
+    return commonest.rows ? key_of(commonest, KEY_PATH) : P2P_UNKNOWN;
+}
+
+/* Two sets of rows that are being compared. */
+typedef struct pairing {
+    p2p_row_index *sides[2];
+    bool staged; /* the first holds staged copies, and the second the direct ones */
+    double tolerance;
+    p2p_path_ratios *ratios;
+} pairing;
+
+/* Goes up the sizes that both sweeps have. A lead within the tolerance does not count. */
+static void find_leader(const pairing *pair, const p2p_row_group paths[2], p2p_path_ratio *ratio)
+{
+    ratio->leader = P2P_UNKNOWN;
+    ratio->overtakes = P2P_UNKNOWN;
+    for (p2p_row_group size = {0}; next_by(paths[0], KEY_BYTES, &size);) {
+        int64_t bytes = key_of(size, KEY_BYTES);
+        double factor =
+            median_at(pair->sides[1], paths[1], bytes) / median_at(pair->sides[0], size, bytes);
+        if (bytes == 0 || !(fabs(factor - 1) > pair->tolerance))
+            continue;
+        int leader = (factor > 1) != p2p_test_is_latency(ratio->test);
+        if (ratio->leader != P2P_UNKNOWN && leader != ratio->leader)
+            ratio->overtakes = bytes;
+        ratio->leader = leader;
+    }
+}
+
+static p2p_status add_ratio(const pairing *pair, const p2p_row_group paths[2])
+{
+    p2p_path_ratio *ratio = P2P_APPEND(pair->ratios->list, pair->ratios->count);
+    if (!ratio)
         return P2P_ERR_MEMORY;
-    *contrast = (p2p_contrast){.test = class->test, .leg = class->leg};
-    for (int side = 0; side < 2; side++) {
-        contrast->paths[side] = paths[side];
-        contrast->medians[side] = median_of(sides[side], *class, paths[side], 0);
+    *ratio = (p2p_path_ratio){.test = paths[1].rows->row->test,
+                              .leg = (p2p_leg)key_of(paths[1], KEY_LEG)};
+    for (int i = 0; i < 2; i++) {
+        ratio->paths[i] =
+            i == 0 && pair->staged ? P2P_PATH_STAGED : (p2p_path)key_of(paths[i], KEY_PATH);
+        ratio->medians[i] = median_at(pair->sides[i], paths[i], 0);
     }
-    find_leader(sides, tolerance, contrast);
+    find_leader(pair, paths, ratio);
     return P2P_OK;
 }
 
-static bool starts_class(const points *side, size_t i)
+/* Each path of either side is compared with its opposite on the other. */
+static p2p_status compare_test(const pairing *pair, p2p_row_group first, p2p_row_group second)
 {
-    const point *at = &side->list[i];
-    return i == 0 || !same_kind(at - 1, at) || at[-1].path != at->path;
-}
-
-/* The first side's class meets its opposite, and each path that only the second side has. */
-static p2p_status contrast_class(p2p_contrasts *to, const points *const sides[2],
-                                 const point *class, double tolerance)
-{
-    for (size_t i = 0; i < sides[1]->count; i++) {
-        const point *other = &sides[1]->list[i];
-        if (!starts_class(sides[1], i) || !same_kind(class, other))
-            continue;
-        if (opposite_path(sides[1], class) == (int)other->path ||
-            opposite_path(sides[0], other) == (int)class->path)
-            P2P_TRY(
-                add_contrast(to, sides, class, (p2p_path[]){class->path, other->path}, tolerance));
-    }
+    for (p2p_row_group a = {0}; next_by(first, KEY_PATH, &a);)
+        for (p2p_row_group b = {0}; next_by(second, KEY_PATH, &b);) {
+            int64_t path_a = key_of(a, KEY_PATH), path_b = key_of(b, KEY_PATH);
+            if (pair->staged ? path_a == path_b
+                             : opposite_path(second, path_a) == path_b ||
+                                   opposite_path(first, path_b) == path_a)
+                P2P_TRY(add_ratio(pair, (p2p_row_group[]){a, b}));
+        }
     return P2P_OK;
 }
 
-static p2p_status contrast_runs(p2p_contrasts *to, const profile *old, const profile *new,
-                                double tolerance)
+static p2p_status compare_sides(pairing pair)
 {
-    const points *const sides[] = {&old->all, &new->all};
-    for (size_t i = 0; i < old->all.count; i++)
-        if (starts_class(&old->all, i))
-            P2P_TRY(contrast_class(to, sides, &old->all.list[i], tolerance));
+    p2p_row_group first = p2p_row_index_sort(pair.sides[0]),
+                  second = p2p_row_index_sort(pair.sides[1]);
+    for (p2p_row_group a = {0}; next_by(first, KEY_TEST, &a);)
+        for (p2p_row_group b = {0}; next_by(second, KEY_TEST, &b);)
+            if (key_of(a, KEY_LEG) == key_of(b, KEY_LEG) &&
+                key_of(a, KEY_TEST) == key_of(b, KEY_TEST))
+                P2P_TRY(compare_test(&pair, a, b));
     return P2P_OK;
 }
 
-static p2p_status contrast_staging(p2p_contrasts *to, const profile *side, double tolerance)
+static p2p_status init_side(side *empty, size_t rows)
 {
-    const points *const sides[] = {&side->staged, &side->all};
-    for (size_t i = 0; i < side->staged.count; i++) {
-        const point *class = &side->staged.list[i];
-        if (!starts_class(&side->staged, i) || opposite_path(&side->all, class) != (int)class->path)
-            continue;
-        P2P_TRY(add_contrast(to, sides, class, (p2p_path[]){class->path, class->path}, tolerance));
-        to->list[to->count - 1].paths[0] = P2P_PATH_STAGED;
-    }
-    return P2P_OK;
+    P2P_TRY(p2p_row_index_init(&empty->all, rows));
+    return p2p_row_index_init(&empty->staged, rows);
 }
 
-static p2p_status contrast_all(p2p_comparison *comparison, const p2p_old_runs *olds, profile *old,
-                               profile *new)
+static p2p_status summarize(p2p_comparison *comparison, const p2p_old_runs *olds, side *old,
+                            side *new)
 {
+    size_t old_rows = 0;
     for (size_t i = 0; i < olds->count; i++)
-        P2P_TRY(add_run(old, olds->list[i].run));
-    P2P_TRY(add_run(new, comparison->new_run));
-    points *lists[] = {&old->all, &old->staged, &new->all, &new->staged};
-    for (size_t i = 0; i < P2P_COUNT(lists); i++)
-        P2P_TRY(merge(lists[i]));
-    double tolerance = comparison->gate.tolerance;
-    P2P_TRY(contrast_runs(&comparison->by_path, old, new, tolerance));
-    P2P_TRY(contrast_staging(&comparison->old_staged, old, tolerance));
-    return contrast_staging(&comparison->new_staged, new, tolerance);
+        old_rows += olds->list[i].run->row_count;
+    P2P_TRY(init_side(old, old_rows));
+    P2P_TRY(init_side(new, comparison->new_run->row_count));
+    for (size_t i = 0; i < olds->count; i++)
+        add_run(old, olds->list[i].run);
+    add_run(new, comparison->new_run);
+    double tolerance = comparison->check.tolerance;
+    P2P_TRY(
+        compare_sides((pairing){{&old->all, &new->all}, false, tolerance, &comparison->by_path}));
+    P2P_TRY(compare_sides(
+        (pairing){{&old->staged, &old->all}, true, tolerance, &comparison->old_staged}));
+    return compare_sides(
+        (pairing){{&new->staged, &new->all}, true, tolerance, &comparison->new_staged});
 }
 
-p2p_status p2p_contrast_paths(p2p_comparison *comparison, const p2p_old_runs *olds)
+p2p_status p2p_summarize_paths(p2p_comparison *comparison, const p2p_old_runs *olds)
 {
-    profile old = {0}, new = {0};
-    p2p_status status = contrast_all(comparison, olds, &old, &new);
-    free(old.all.list);
-    free(old.staged.list);
-    free(new.all.list);
-    free(new.staged.list);
+    side sides[2] = {0};
+    p2p_status status = summarize(comparison, olds, &sides[0], &sides[1]);
+    for (size_t i = 0; i < P2P_COUNT(sides); i++) {
+        p2p_row_index_free(&sides[i].all);
+        p2p_row_index_free(&sides[i].staged);
+    }
     return status;
 }

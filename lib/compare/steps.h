@@ -4,19 +4,19 @@
 
 #include "compare/compare.h"
 
-/* How well two runs' GPUs correspond, the best first. */
-typedef enum p2p_kinship {
-    P2P_SAME_PLACES, /* by PCI address or UUID */
-    P2P_SAME_ORDER,  /* another host, or a container that sees other GPUs */
-    P2P_STAND_INS    /* known to be in other places of a like host */
-} p2p_kinship;
+/* How well two runs' GPUs correspond. */
+typedef enum p2p_gpu_mapping {
+    P2P_MAPPED_BY_IDENTITY,  /* by PCI address or UUID */
+    P2P_MAPPED_BY_ORDER,     /* another host, or a container that sees other GPUs */
+    P2P_MAPPED_TO_OTHER_GPUS /* the job was given other GPUs of the host */
+} p2p_gpu_mapping;
 
 /* A run of the baseline, and which of the new run's hosts and GPUs each of its own is. */
 typedef struct p2p_old_run {
     const p2p_run *run;
     int *hosts;
     int *gpus; /* by slot, as p2p_match numbers them */
-    p2p_kinship kinship;
+    p2p_gpu_mapping mapping;
 } p2p_old_run;
 
 typedef struct p2p_old_runs {
@@ -24,7 +24,7 @@ typedef struct p2p_old_runs {
     size_t count;
 } p2p_old_runs;
 
-/* What the baseline's runs say of one cell. */
+/* What the baseline's runs say of one measurement. */
 typedef struct p2p_history {
     double median;
     double deviation; /* between the runs, as a share of the median */
@@ -36,22 +36,23 @@ typedef struct p2p_history {
 /* gpus.c. The caller frees old->hosts and old->gpus, even on failure. */
 p2p_status p2p_match_gpus(p2p_old_run *old, const p2p_machine *machine);
 
-/* cells.c */
-p2p_status p2p_match_cells(p2p_comparison *comparison, const p2p_old_runs *olds);
+/* matching.c */
+p2p_status p2p_match_rows(p2p_comparison *comparison, const p2p_old_runs *olds);
+/* match.c */
 bool p2p_row_has_figure(const p2p_row *row);
 
 /* noise.c */
 /* How far a row's figure may be off by sampling alone, as a share of it. */
 double p2p_sampling_error(const p2p_row *row);
-/* Sets the loss, the noise and the call of a cell that has a figure on both sides. */
-void p2p_call_figures(const p2p_comparison *comparison, const p2p_history *history,
-                      p2p_match *match);
+/* Sets the loss, the noise and the outcome of a match that has a figure on both sides. */
+void p2p_judge_figures(const p2p_comparison *comparison, const p2p_history *history,
+                       p2p_match *match);
 
 /* findings.c */
-p2p_status p2p_reduce_matches(p2p_comparison *comparison);
+p2p_status p2p_report_matches(p2p_comparison *comparison);
 /* changes.c */
 p2p_status p2p_find_changes(p2p_comparison *comparison, const p2p_old_run *old);
 /* paths.c */
-p2p_status p2p_contrast_paths(p2p_comparison *comparison, const p2p_old_runs *olds);
+p2p_status p2p_summarize_paths(p2p_comparison *comparison, const p2p_old_runs *olds);
 
 #endif

@@ -1,51 +1,47 @@
-/* A run's figures, filed under the columns that the nodes of its group have in common. */
+/* A run's figures, in the columns that the nodes of its group have in common. */
 #include "fleet/fleet.h"
 
-#include "compare/places.h"
+#include "compare/positions.h"
 
 #include <math.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct filer {
+typedef struct node_reader {
     p2p_fleet_group *group;
     p2p_fleet_node *node;
     const p2p_machine *machine;
     int positions[P2P_MAX_GPUS]; /* by slot: among the node's `gpus` */
     bool rechecked;
-} filer;
+} node_reader;
 
-/* Rows are alike if they agree in all of this. */
+/* Rows with the same key share a column. */
 typedef struct column_key {
-    int64_t fields[8];
+    p2p_row_key key;
     size_t column;
 } column_key;
 
-static int by_fields(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof((column_key *)0)->fields);
-}
-
-static int position_of(const filer *f, p2p_endpoint end)
+static int position_of(const node_reader *f, p2p_endpoint end)
 {
     int slot = p2p_endpoint_slot(f->machine, end);
     return slot == P2P_UNKNOWN ? P2P_UNKNOWN : f->positions[slot];
 }
 
 /* An end as a number that means the same on every node, however each numbers GPUs and memory. */
-static int64_t code_of(const filer *f, p2p_endpoint end, p2p_endpoint other_end)
+static int64_t end_key(const node_reader *f, p2p_endpoint end, p2p_endpoint other_end)
 {
     if (end.kind == P2P_END_GPU)
         end.index = position_of(f, end);
-    else if (end.kind == P2P_END_NUMA && p2p_node_is_nearest(f->machine, end.index, other_end))
+    else if (end.kind == P2P_END_NUMA && p2p_numa_is_nearest(f->machine, end.index, other_end))
         end.index = P2P_UNKNOWN;
-    return (int64_t)end.kind << 56 | (int64_t)end.host << 32 | (uint32_t)end.index;
+    return p2p_endpoint_key(end);
 }
 
 /* Jobs that got different parts of a mesh have different links between their first two GPUs. On a
- * whole node the count is left out, so that a pair with a link too few meets its like. */
-static int nvlinks_of_subset(const filer *f, const p2p_row *row)
+ * whole node the count is left out, so that a pair with a link too few is compared with intact
+ * ones. */
+static int nvlinks_of_subset(const node_reader *f, const p2p_row *row)
 {
     const p2p_machine *machine = f->machine;
     if (row->path != P2P_PATH_NVLINK || !machine->links || f->node->gpu_count == machine->gpu_count)
@@ -70,15 +66,16 @@ static p2p_status find_figure(p2p_fleet_group *group, const p2p_row *row, size_t
     return P2P_OK;
 }
 
-static p2p_status find_column(const filer *f, const p2p_row *row, size_t *column)
+static p2p_status find_column(const node_reader *f, const p2p_row *row, size_t *column)
 {
     p2p_fleet_group *group = f->group;
     p2p_distance distance = p2p_row_distance(f->machine, row);
-    column_key wanted = {{code_of(f, row->src, row->dst), code_of(f, row->dst, row->src),
-                          row->test - p2p_tests, p2p_endpoint_equal(row->executor, row->dst),
-                          row->bytes, row->path, distance, nvlinks_of_subset(f, row)},
+    column_key wanted = {{{end_key(f, row->src, row->dst), end_key(f, row->dst, row->src),
+                           p2p_test_key(row->test), p2p_endpoint_equal(row->executor, row->dst),
+                           row->bytes, row->path, distance, nvlinks_of_subset(f, row)}},
                          group->column_count};
-    column_key *const *found = (column_key *const *)tfind(&wanted, &group->column_tree, by_fields);
+    column_key *const *found =
+        (column_key *const *)tfind(&wanted, &group->column_tree, p2p_row_key_compare);
     *column = found ? (*found)->column : wanted.column;
     if (found)
         return P2P_OK;
@@ -91,7 +88,7 @@ static p2p_status find_column(const filer *f, const p2p_row *row, size_t *column
     column_key *kept = malloc(sizeof *kept);
     if (kept)
         *kept = wanted;
-    if (kept && tsearch(kept, &group->column_tree, by_fields))
+    if (kept && tsearch(kept, &group->column_tree, p2p_row_key_compare))
         return P2P_OK;
     free(kept);
     return p2p_out_of_memory();
@@ -101,17 +98,17 @@ static p2p_status find_column(const filer *f, const p2p_row *row, size_t *column
 static bool is_comparable(const p2p_row *row)
 {
     return row->status == P2P_ROW_OK && row->value > 0 && row->series == P2P_SERIES_NONE &&
-           row->test->pattern != P2P_PATTERN_CUSTOM &&
-           p2p_test_is_collective(row->test) == p2p_row_is_total(row);
+           !row->test->pattern->user_defined &&
+           row->test->pattern->concurrent == p2p_row_is_total(row);
 }
 
-static bool maybe_busy(const filer *f, p2p_endpoint end)
+static bool maybe_busy(const node_reader *f, p2p_endpoint end)
 {
     int slot = p2p_endpoint_slot(f->machine, end);
     return slot >= 0 && p2p_gpu_maybe_busy(&f->machine->gpus[slot], f->rechecked);
 }
 
-static p2p_status keep_values(const filer *f, const p2p_run *run)
+static p2p_status keep_values(const node_reader *f, const p2p_run *run)
 {
     p2p_fleet_node *node = f->node;
     size_t room = f->group->column_count + run->row_count + 1;
@@ -147,7 +144,7 @@ static int count_peers(const p2p_machine *machine, int slot)
     return peers;
 }
 
-static p2p_status keep_gpus(filer *f)
+static p2p_status keep_gpus(node_reader *f)
 {
     const p2p_gpu *used[P2P_MAX_GPUS];
     size_t count = 0;
@@ -175,7 +172,7 @@ static p2p_status keep_gpus(filer *f)
 
 p2p_status p2p_fleet_keep_figures(p2p_fleet_group *group, p2p_fleet_node *node, const p2p_run *run)
 {
-    filer f = {group, node, &run->machine, .rechecked = p2p_run_was_rechecked(run)};
+    node_reader f = {group, node, &run->machine, .rechecked = p2p_run_was_rechecked(run)};
     P2P_TRY(keep_gpus(&f));
     return run->source == P2P_SOURCE_SPLIT ? P2P_OK : keep_values(&f, run);
 }

@@ -1,10 +1,9 @@
 /* Many runs, judged against each other. Each run is added once, after its own judgement, and only
- * a digest of it is kept: four bytes a figure. Start from a zeroed fleet. */
+ * a summary of it is kept: four bytes for each figure. Start from a zeroed fleet. */
 #ifndef P2P_FLEET_FLEET_H
 #define P2P_FLEET_FLEET_H
 
 #include "fleet/hosts.h"
-#include "report/format.h"
 #include "verdict/kinds.h"
 
 /* One test over one kind of path: what nodes are compared by. */
@@ -29,7 +28,7 @@ typedef struct p2p_fleet_column {
 typedef struct p2p_fleet_group {
     char name[400];
     char model[96], cpu[96];
-    bool alike; /* its GPUs are known to be of that one model */
+    bool one_model; /* its GPUs are known to be of that one model */
     p2p_source source;
     int gpus_installed; /* the most that any of its nodes has */
     size_t node_count;
@@ -40,19 +39,19 @@ typedef struct p2p_fleet_group {
     void *column_tree; /* finds a row's column */
 } p2p_fleet_group;
 
-typedef struct p2p_link_state {
+typedef struct p2p_fleet_links {
     int pcie_gen, pcie_width, nvlinks;
     int peers; /* the GPUs in use that it can access */
-} p2p_link_state;
+} p2p_fleet_links;
 
 typedef struct p2p_fleet_gpu {
     char *name, *pci; /* as its own run has them */
-    p2p_link_state link;
+    p2p_fleet_links link;
 } p2p_fleet_gpu;
 
-typedef struct p2p_standing {
+typedef struct p2p_node_figure {
     float value, share; /* a node's median of a figure, and that against the group's; or NAN */
-} p2p_standing;
+} p2p_node_figure;
 
 typedef struct p2p_fleet_node {
     char *host;       /* a host list, if the run spans several */
@@ -69,11 +68,11 @@ typedef struct p2p_fleet_node {
 
     p2p_verdict verdict;
     char summary[400];
-    p2p_finding *findings; /* its gravest own ones, and those of the fleet */
+    p2p_finding *findings; /* the first few of its run, and those of the fleet */
     size_t finding_count;
-    p2p_standing *standings; /* by figure */
-    double score;            /* its lowest share of what its like reach; NAN if it has none */
-    int rank;                /* within its group; 1 is the best */
+    p2p_node_figure *figures; /* by figure */
+    double score;             /* its lowest share of what similar nodes reach; NAN if it has none */
+    int rank;                 /* within its group; 1 is the best */
 } p2p_fleet_node;
 
 typedef struct p2p_fleet {
@@ -94,20 +93,13 @@ p2p_status p2p_fleet_add_absent(p2p_fleet *fleet, const p2p_hosts *expected);
 p2p_status p2p_fleet_judge(p2p_fleet *fleet);
 void p2p_fleet_free(p2p_fleet *fleet);
 
-/* Of a judged fleet. */
-p2p_status p2p_fleet_write(FILE *out, const p2p_fleet *fleet, p2p_format format);
-/* Writes fleet.csv, fleet_figures.csv and findings.csv, replacing those of an earlier fleet.
- * P2P_ERR_USAGE if `dir` holds a run. */
-p2p_status p2p_fleet_save(const p2p_fleet *fleet, const char *dir);
-/* Whether `dir` is where a fleet was saved. */
-bool p2p_fleet_is_saved_in(const char *dir);
-
 /* For the files of this folder. */
 
 /* What its figures are; if any is simulated, that. */
 p2p_source p2p_fleet_source(const p2p_fleet *fleet);
 /* Appends a finding about the node as a whole; NULL with the error set. */
-p2p_finding *p2p_fleet_report(p2p_fleet_node *node, p2p_finding_type kind, p2p_severity severity);
+p2p_finding *p2p_fleet_add_finding(p2p_fleet_node *node, p2p_finding_type kind,
+                                   p2p_severity severity);
 /* Narrows a finding's subject to one of the node's `gpus`; a second call makes it a direction. */
 void p2p_fleet_name_gpu(p2p_finding *finding, const p2p_fleet_gpu *gpu);
 /* Adds the hosts that a finding concerns to the node's `blamed`. */
@@ -117,9 +109,9 @@ p2p_status p2p_fleet_keep_figures(p2p_fleet_group *group, p2p_fleet_node *node, 
 /* NAN if the node has none in that column. */
 double p2p_fleet_value(const p2p_fleet_node *node, size_t column);
 /* Fills in each column's reference and spread. It reorders the nodes. */
-p2p_status p2p_fleet_set_norms(p2p_fleet_group *group, p2p_fleet_node **nodes, size_t count);
-/* After that: fills in each node's standings and score, and reports the nodes that are slow among
- * their like. */
+p2p_status p2p_fleet_set_references(p2p_fleet_group *group, p2p_fleet_node **nodes, size_t count);
+/* After that: fills in each node's figures and score, and reports the nodes that are slower than
+ * similar nodes. */
 p2p_status p2p_fleet_compare_speed(p2p_fleet_group *group, p2p_fleet_node **nodes, size_t count);
 
 #endif

@@ -1,7 +1,9 @@
-/* The fleet's verdict: what differs between like nodes, their ranks, and the hosts to look at. */
+/* The fleet's verdict: what differs between similar nodes, their ranks, and the hosts to look at.
+ */
 #include "fleet/fleet.h"
 
 #include "verdict/summary.h"
+#include "verdict/thresholds.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -24,23 +26,23 @@ static int by_links(const void *left, const void *right)
     const p2p_fleet_node *a = node_at(left), *b = node_at(right);
     int order = (a->gpu_count > b->gpu_count) - (a->gpu_count < b->gpu_count);
     for (size_t i = 0; i < a->gpu_count && order == 0; i++)
-        order = memcmp(&a->gpus[i].link, &b->gpus[i].link, sizeof(p2p_link_state));
+        order = memcmp(&a->gpus[i].link, &b->gpus[i].link, sizeof(p2p_fleet_links));
     return order;
 }
 
 /* Sorts the nodes, and returns one of the most numerous kind and how many of those there are. */
 static const p2p_fleet_node *commonest(p2p_fleet_node **nodes, size_t count, node_order *order,
-                                       size_t *alike)
+                                       size_t *sharing)
 {
     qsort((void *)nodes, count, sizeof(p2p_fleet_node *), order);
     const p2p_fleet_node *found = nodes[0];
-    *alike = 0;
+    *sharing = 0;
     for (size_t start = 0, end; start < count; start = end) {
         for (end = start + 1;
              end < count && order((void *)&nodes[start], (void *)&nodes[end]) == 0;)
             end++;
-        if (end - start >= *alike) { /* a tie goes to the newer driver or the better link */
-            *alike = end - start;
+        if (end - start >= *sharing) { /* a tie goes to the newer driver or the better link */
+            *sharing = end - start;
             found = nodes[start];
         }
     }
@@ -49,16 +51,16 @@ static const p2p_fleet_node *commonest(p2p_fleet_node **nodes, size_t count, nod
 
 static p2p_status compare_drivers(p2p_fleet_node **nodes, size_t count)
 {
-    size_t alike;
-    const char *usual = commonest(nodes, count, by_driver, &alike)->driver;
+    size_t sharing;
+    const char *usual = commonest(nodes, count, by_driver, &sharing)->driver;
     for (size_t i = 0; i < count && *usual; i++) {
         if (!nodes[i]->driver[0] || strcmp(nodes[i]->driver, usual) == 0)
             continue;
-        p2p_finding *finding = p2p_fleet_report(nodes[i], P2P_FINDING_FLEET_DRIVER, P2P_WARN);
+        p2p_finding *finding = p2p_fleet_add_finding(nodes[i], P2P_FINDING_FLEET_DRIVER, P2P_WARN);
         if (!finding)
             return P2P_ERR_MEMORY;
         P2P_TEXT(finding->evidence, "it has driver %s, where %zu of %zu similar nodes have %s",
-                 nodes[i]->driver, alike, count, usual);
+                 nodes[i]->driver, sharing, count, usual);
     }
     return P2P_OK;
 }
@@ -69,7 +71,7 @@ static bool differ(int a, int b)
 }
 
 /* "" if nothing that both know differs. */
-static p2p_label link_difference(const p2p_link_state *own, const p2p_link_state *usual)
+static p2p_label link_difference(const p2p_fleet_links *own, const p2p_fleet_links *usual)
 {
     p2p_label text = {""};
     if (differ(own->nvlinks, usual->nvlinks))
@@ -82,7 +84,8 @@ static p2p_label link_difference(const p2p_link_state *own, const p2p_link_state
     return text;
 }
 
-static p2p_status compare_links_of(p2p_fleet_node *node, const p2p_fleet_node *usual, size_t alike)
+static p2p_status compare_links_of(p2p_fleet_node *node, const p2p_fleet_node *usual,
+                                   size_t sharing)
 {
     p2p_finding *finding = NULL;
     for (size_t i = 0; i < node->gpu_count && i < usual->gpu_count; i++) {
@@ -94,22 +97,22 @@ static p2p_status compare_links_of(p2p_fleet_node *node, const p2p_fleet_node *u
             finding->identity[0] = '\0';
             break;
         }
-        finding = p2p_fleet_report(node, P2P_FINDING_FLEET_LINKS, P2P_WARN);
+        finding = p2p_fleet_add_finding(node, P2P_FINDING_FLEET_LINKS, P2P_WARN);
         if (!finding)
             return P2P_ERR_MEMORY;
         p2p_fleet_name_gpu(finding, &node->gpus[i]);
         P2P_TEXT(finding->evidence, "%s has %s as on %zu like node%s", node->gpus[i].name,
-                 difference.text, alike, p2p_plural(alike));
+                 difference.text, sharing, p2p_plural(sharing));
     }
     return P2P_OK;
 }
 
 static p2p_status compare_links(p2p_fleet_node **nodes, size_t count)
 {
-    size_t alike;
-    const p2p_fleet_node *usual = commonest(nodes, count, by_links, &alike);
+    size_t sharing;
+    const p2p_fleet_node *usual = commonest(nodes, count, by_links, &sharing);
     for (size_t i = 0; i < count; i++)
-        P2P_TRY(compare_links_of(nodes[i], usual, alike));
+        P2P_TRY(compare_links_of(nodes[i], usual, sharing));
     return P2P_OK;
 }
 
@@ -133,17 +136,16 @@ static const p2p_fleet_group *fuller_group(const p2p_fleet *fleet, const p2p_fle
  * nodes share, or another CPU, may be another kind of node. */
 static p2p_status compare_gpu_counts(const p2p_fleet *fleet, p2p_fleet_node *node)
 {
-    enum {
-        OUTNUMBERED = 3
-    };
     const p2p_fleet_group *own = &fleet->groups[node->group], *other = fuller_group(fleet, node);
     if (!other || other->node_count < own->node_count || node->hosts.count != 1)
         return P2P_OK;
-    bool odd = own->node_count == 1 ? other->node_count > 1
-                                    : other->node_count >= OUTNUMBERED * own->node_count;
+    bool odd = own->node_count == 1
+                   ? other->node_count > 1
+                   : (double)other->node_count >=
+                         p2p_thresholds.fleet_outnumbered * (double)own->node_count;
     bool sure = odd && own->model[0] && strcmp(other->cpu, own->cpu) == 0;
     p2p_finding *finding =
-        p2p_fleet_report(node, P2P_FINDING_FLEET_GPU_COUNT, sure ? P2P_FAIL : P2P_WARN);
+        p2p_fleet_add_finding(node, P2P_FINDING_FLEET_GPU_COUNT, sure ? P2P_FAIL : P2P_WARN);
     if (!finding)
         return P2P_ERR_MEMORY;
     P2P_TEXT(finding->evidence, "it has %d GPUs, against %d on %zu node%s of this model",
@@ -178,7 +180,7 @@ static p2p_status judge_group(p2p_fleet *fleet, int group, p2p_fleet_node **memb
     for (size_t i = 0; i < fleet->node_count; i++)
         if (fleet->nodes[i].group == group)
             members[count++] = &fleet->nodes[i];
-    P2P_TRY(p2p_fleet_set_norms(&fleet->groups[group], members, count));
+    P2P_TRY(p2p_fleet_set_references(&fleet->groups[group], members, count));
     P2P_TRY(p2p_fleet_compare_speed(&fleet->groups[group], members, count));
     for (size_t i = 0; i < count; i++)
         P2P_TRY(compare_gpu_counts(fleet, members[i]));
@@ -235,7 +237,7 @@ static void summarize(p2p_fleet *fleet)
     size_t failed = 0, unjudged = 0, warned = 0, count = fleet->node_count;
     for (size_t i = 0; i < count; i++) {
         const p2p_fleet_node *node = &fleet->nodes[i];
-        failed += node->verdict >= P2P_VERDICT_FAIL;
+        failed += p2p_verdict_is_failure(node->verdict);
         unjudged += node->verdict == P2P_VERDICT_INCOMPLETE;
         warned += node->verdict == P2P_VERDICT_PASS && node->finding_count > 0;
     }

@@ -4,7 +4,7 @@
 #include "store/file.h"
 
 enum {
-    SHOWN_OF_EACH_CALL = 12
+    SHOWN_OF_EACH_OUTCOME = 12
 };
 
 static const char *host_of(const p2p_run *run)
@@ -39,22 +39,22 @@ static void add_changes(p2p_document *doc, const p2p_comparison *comparison)
         p2p_put_note(table, "Nothing: the same driver, CUDA, settings, GPUs and links.");
 }
 
-/* `names` say which is which of the contrast's two sides. */
-static void put_figures(p2p_table *table, const p2p_contrast *contrast, const char *const names[2])
+/* `names` say which is which of the ratio's two sides. */
+static void put_figures(p2p_table *table, const p2p_path_ratio *ratio, const char *const names[2])
 {
-    p2p_put_text(table, "%s", p2p_unit_names[p2p_test_unit(contrast->test)]);
-    p2p_put(table, p2p_real_cell(contrast->medians[0]));
-    p2p_put(table, p2p_real_cell(contrast->medians[1]));
-    p2p_put(table, p2p_real_cell(contrast->medians[1] / contrast->medians[0]));
-    const char *leader = contrast->leader == P2P_UNKNOWN ? NULL : names[contrast->leader];
+    p2p_put_text(table, "%s", p2p_unit_names[p2p_test_unit(ratio->test)]);
+    p2p_put(table, p2p_real_cell(ratio->medians[0]));
+    p2p_put(table, p2p_real_cell(ratio->medians[1]));
+    p2p_put(table, p2p_real_cell(ratio->medians[1] / ratio->medians[0]));
+    const char *leader = ratio->leader == P2P_UNKNOWN ? NULL : names[ratio->leader];
     if (!leader)
         p2p_put(table, p2p_text_cell(NULL));
-    else if (contrast->overtakes == P2P_UNKNOWN)
+    else if (ratio->overtakes == P2P_UNKNOWN)
         p2p_put_text(table, "%s is never behind", leader);
     else
-        p2p_put_text(table, "%s overtakes at %s", leader, p2p_size_label(contrast->overtakes).text);
+        p2p_put_text(table, "%s overtakes at %s", leader, p2p_size_label(ratio->overtakes).text);
     p2p_put(table, p2p_text_cell(leader));
-    p2p_put(table, p2p_integer_cell(contrast->overtakes));
+    p2p_put(table, p2p_integer_cell(ratio->overtakes));
 }
 
 /* clang-format off */
@@ -78,29 +78,29 @@ static void add_paths(p2p_document *doc, const p2p_comparison *comparison)
         SWEEP_HEADINGS,
         {"source", .detail = true}};
     unsigned formats = P2P_FOR_PEOPLE | P2P_IN_JSON | P2P_IN_PROMETHEUS |
-                       (comparison->not_gated[0] ? P2P_IN_CSV : 0);
+                       (comparison->incomparable[0] ? P2P_IN_CSV : 0);
     p2p_table *table = p2p_document_add(doc, "paths", "Medians by test and path", headings,
                                         P2P_COUNT(headings), formats);
     for (size_t i = 0; i < comparison->by_path.count; i++) {
-        const p2p_contrast *contrast = &comparison->by_path.list[i];
-        p2p_put_text(table, "%s", p2p_leg_names[contrast->leg]);
-        p2p_put_text(table, "%s", contrast->test->name);
-        p2p_put_text(table, "%s", p2p_path_names[contrast->paths[0]]);
-        p2p_put_text(table, "%s", p2p_path_names[contrast->paths[1]]);
-        put_figures(table, contrast, names);
+        const p2p_path_ratio *ratio = &comparison->by_path.list[i];
+        p2p_put_text(table, "%s", p2p_leg_names[ratio->leg]);
+        p2p_put_text(table, "%s", ratio->test->name);
+        p2p_put_text(table, "%s", p2p_path_names[ratio->paths[0]]);
+        p2p_put_text(table, "%s", p2p_path_names[ratio->paths[1]]);
+        put_figures(table, ratio, names);
         p2p_put_text(table, "%s", doc->source);
     }
     if (comparison->by_path.count > 0)
         p2p_put_note(table, "The ratio is new over old; of a latency, lower is better.");
 }
 
-static void put_staging(p2p_table *table, const char *run, const p2p_contrasts *contrasts)
+static void put_staging(p2p_table *table, const char *run, const p2p_path_ratios *ratios)
 {
     static const char *const names[] = {"staged", "direct"};
-    for (size_t i = 0; i < contrasts->count; i++) {
+    for (size_t i = 0; i < ratios->count; i++) {
         p2p_put_text(table, "%s", run);
-        p2p_put_text(table, "%s", p2p_path_names[contrasts->list[i].paths[1]]);
-        put_figures(table, &contrasts->list[i], names);
+        p2p_put_text(table, "%s", p2p_path_names[ratios->list[i].paths[1]]);
+        put_figures(table, &ratios->list[i], names);
     }
 }
 
@@ -117,12 +117,12 @@ static void add_staging(p2p_document *doc, const p2p_comparison *comparison)
         p2p_put_note(table, "A staged copy goes through host memory, with peer access off.");
 }
 
-static void put_cell_figures(p2p_table *table, const p2p_comparison *comparison,
-                             const p2p_match *match)
+static void put_match_figures(p2p_table *table, const p2p_comparison *comparison,
+                              const p2p_match *match)
 {
     const p2p_machine *machine;
     const p2p_row *row = p2p_match_row(comparison, match, &machine);
-    p2p_put_text(table, "%s", p2p_cell_name(machine, row).text);
+    p2p_put_text(table, "%s", p2p_measurement_name(machine, row).text);
     p2p_put_text(table, "%s", p2p_unit_names[p2p_test_unit(row->test)]);
     p2p_put(table, p2p_real_cell(match->before));
     p2p_put(table, p2p_real_cell(match->after));
@@ -130,7 +130,7 @@ static void put_cell_figures(p2p_table *table, const p2p_comparison *comparison,
     put_percent(table, match->noise, false);
 }
 
-static void add_shown_cells(p2p_document *doc, const p2p_comparison *comparison)
+static void add_differences(p2p_document *doc, const p2p_comparison *comparison)
 {
     static const p2p_heading headings[] = {
         {.name = "outcome"}, {.name = "cell"},          {.name = "unit"},         {.name = "old"},
@@ -138,16 +138,20 @@ static void add_shown_cells(p2p_document *doc, const p2p_comparison *comparison)
     p2p_table *table = p2p_document_add(doc, "differences", "Cells that differ", headings,
                                         P2P_COUNT(headings), P2P_FOR_PEOPLE);
     const p2p_match *matches = comparison->matches;
-    for (int call = 0; call < P2P_CALL_SAME && matches; matches += comparison->calls[call++]) {
-        size_t count = comparison->calls[call], shown = P2P_MIN(count, SHOWN_OF_EACH_CALL);
+    for (size_t first = 0; first < comparison->match_count;
+         first += comparison->counts[matches[first].outcome]) {
+        p2p_match_outcome outcome = matches[first].outcome;
+        if (!p2p_match_outcomes[outcome].listed)
+            continue;
+        size_t count = comparison->counts[outcome], shown = P2P_MIN(count, SHOWN_OF_EACH_OUTCOME);
         for (size_t i = 0; i < shown; i++) {
-            p2p_put_text(table, "%s", p2p_call_names[call]);
-            put_cell_figures(table, comparison, &matches[i]);
-            p2p_put(table, p2p_text_cell(matches[i].why));
+            p2p_put_text(table, "%s", p2p_match_outcomes[outcome].name);
+            put_match_figures(table, comparison, &matches[first + i]);
+            p2p_put(table, p2p_text_cell(matches[first + i].why));
         }
         if (shown < count)
             p2p_put_note(table, "%zu more are %s; --format csv has every cell.", count - shown,
-                         p2p_call_names[call]);
+                         p2p_match_outcomes[outcome].name);
     }
 }
 
@@ -165,7 +169,7 @@ static void put_old_endpoint(p2p_table *table, const p2p_match *match, bool src)
                      : "");
 }
 
-static void put_cell(p2p_table *table, const p2p_comparison *comparison, const p2p_match *match)
+static void put_match(p2p_table *table, const p2p_comparison *comparison, const p2p_match *match)
 {
     const p2p_machine *machine;
     const p2p_row *row = p2p_match_row(comparison, match, &machine);
@@ -185,7 +189,7 @@ static void put_cell(p2p_table *table, const p2p_comparison *comparison, const p
     p2p_put(table, p2p_real_cell(match->after / match->before));
     p2p_put(table, p2p_real_cell(match->loss));
     p2p_put(table, p2p_real_cell(match->noise));
-    p2p_put_text(table, "%s", p2p_call_names[match->call]);
+    p2p_put_text(table, "%s", p2p_match_outcomes[match->outcome].name);
     p2p_put(table, p2p_text_cell(match->why));
     p2p_put(table, p2p_integer_cell(match->runs));
     put_old_endpoint(table, match, true);
@@ -194,7 +198,7 @@ static void put_cell(p2p_table *table, const p2p_comparison *comparison, const p
     p2p_put_text(table, "%s", p2p_source_names[comparison->new_run->source]);
 }
 
-static void add_cells(p2p_document *doc, const p2p_comparison *comparison)
+static void add_matches(p2p_document *doc, const p2p_comparison *comparison)
 {
     static const p2p_heading headings[] = {
         {.name = "test"},     {.name = "src"},      {.name = "dst"},      {.name = "executor"},
@@ -206,16 +210,16 @@ static void add_cells(p2p_document *doc, const p2p_comparison *comparison)
     p2p_table *table =
         p2p_document_add(doc, "cells", NULL, headings, P2P_COUNT(headings), P2P_FOR_PROGRAMS);
     for (size_t i = 0; i < comparison->match_count; i++)
-        put_cell(table, comparison, &comparison->matches[i]);
+        put_match(table, comparison, &comparison->matches[i]);
 }
 
-static p2p_case_result outcome_of(const p2p_comparison *comparison, const p2p_match *match)
+static p2p_case_result case_result_of(const p2p_comparison *comparison, const p2p_match *match)
 {
     if (p2p_match_fails(comparison, match))
         return P2P_CASE_FAILED;
-    if (match->call == P2P_CALL_UNJUDGED)
+    if (match->outcome == P2P_MATCH_UNJUDGED)
         return P2P_CASE_ERROR;
-    bool judged = match->call == P2P_CALL_SAME || match->call == P2P_CALL_BETTER;
+    bool judged = match->outcome == P2P_MATCH_SAME || match->outcome == P2P_MATCH_BETTER;
     return judged ? P2P_CASE_PASSED : P2P_CASE_SKIPPED;
 }
 
@@ -228,11 +232,11 @@ static void add_cases(p2p_document *doc, const p2p_comparison *comparison)
         p2p_document_add(doc, "baseline", NULL, headings, P2P_COUNT(headings), P2P_IN_JUNIT);
     for (size_t i = 0; i < comparison->match_count; i++) {
         const p2p_match *match = &comparison->matches[i];
-        put_cell_figures(table, comparison, match);
-        p2p_case_result outcome = outcome_of(comparison, match);
-        if (outcome != P2P_CASE_PASSED)
-            p2p_put_case_result(table, outcome,
-                                match->why ? match->why : p2p_call_names[match->call]);
+        put_match_figures(table, comparison, match);
+        p2p_case_result result = case_result_of(comparison, match);
+        if (result != P2P_CASE_PASSED)
+            p2p_put_case_result(table, result,
+                                match->why ? match->why : p2p_match_outcomes[match->outcome].name);
     }
 }
 
@@ -243,16 +247,16 @@ static void add_counts(p2p_document *doc, const p2p_comparison *comparison)
         {"cells", .metric = "comparison_cells", .help = "Cells with this outcome"}};
     p2p_table *table = p2p_document_add(doc, "outcomes", NULL, headings, P2P_COUNT(headings),
                                         P2P_IN_JSON | P2P_IN_PROMETHEUS);
-    for (int call = 0; call < P2P_CALL_COUNT; call++) {
-        p2p_put_text(table, "%s", p2p_call_names[call]);
-        p2p_put(table, p2p_integer_cell((int64_t)comparison->calls[call]));
+    for (int outcome = 0; outcome < P2P_MATCH_OUTCOME_COUNT; outcome++) {
+        p2p_put_text(table, "%s", p2p_match_outcomes[outcome].name);
+        p2p_put(table, p2p_integer_cell((int64_t)comparison->counts[outcome]));
     }
 }
 
 static void add_findings(p2p_document *doc, const p2p_comparison *comparison)
 {
-    p2p_run holder = {.findings = comparison->findings, .finding_count = comparison->finding_count};
-    p2p_add_findings(doc, &holder, P2P_FOR_PEOPLE | P2P_IN_JSON);
+    p2p_add_findings(doc, comparison->findings, comparison->finding_count,
+                     P2P_FOR_PEOPLE | P2P_IN_JSON);
 }
 
 static const char *title_of(p2p_document *doc, const p2p_comparison *comparison)
@@ -267,8 +271,8 @@ static const char *title_of(p2p_document *doc, const p2p_comparison *comparison)
                              host_of(comparison->new_run), comparison->runs_used,
                              comparison->runs_used == 1 ? "run" : "runs, the last",
                              host_of(comparison->old_run), ignored,
-                             p2p_real_label(100 * comparison->gate.tolerance).text,
-                             comparison->gate.strict ? ", strict" : "");
+                             p2p_real_label(100 * comparison->check.tolerance).text,
+                             comparison->check.strict ? ", strict" : "");
 }
 
 p2p_status p2p_write_comparison(FILE *out, const p2p_comparison *comparison, p2p_format format)
@@ -284,21 +288,21 @@ p2p_status p2p_write_comparison(FILE *out, const p2p_comparison *comparison, p2p
     /* A page is read from its top, and a terminal from its end. */
     if (format != P2P_FORMAT_TABLE) {
         add_findings(&doc, comparison);
-        add_shown_cells(&doc, comparison);
+        add_differences(&doc, comparison);
         add_changes(&doc, comparison);
     }
     add_paths(&doc, comparison);
     add_staging(&doc, comparison);
     if (format == P2P_FORMAT_TABLE) {
         add_changes(&doc, comparison);
-        add_shown_cells(&doc, comparison);
+        add_differences(&doc, comparison);
         add_findings(&doc, comparison);
     }
     add_counts(&doc, comparison);
     if (format == P2P_FORMAT_JUNIT)
         add_cases(&doc, comparison);
     else if (format == P2P_FORMAT_CSV || format == P2P_FORMAT_JSON)
-        add_cells(&doc, comparison);
+        add_matches(&doc, comparison);
     p2p_status status = p2p_document_write(out, &doc, format);
     p2p_document_free(&doc);
     return status;

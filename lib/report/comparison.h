@@ -5,8 +5,8 @@
 #include "compare/compare.h"
 #include "report/format.h"
 
-/* A table ends with the summary sentence. CSV holds the cells, or the summary by path if the runs
- * are too unlike for a gate. */
+/* A table ends with the summary sentence. CSV has a line for each match, or the summary by path if
+ * the runs are incomparable. */
 p2p_status p2p_write_comparison(FILE *out, const p2p_comparison *comparison, p2p_format format);
 /* Writes that CSV as `dir`/compare.csv, replacing an earlier one atomically. It creates `dir`. */
 p2p_status p2p_comparison_save(const p2p_comparison *comparison, const char *dir);

@@ -1,8 +1,5 @@
 #include "report/document.h"
 
-#include "report/render.h"
-
-#include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -120,14 +117,26 @@ void p2p_put_text(p2p_table *table, const char *format, ...)
     va_end(args);
 }
 
-void p2p_put_case_result(p2p_table *table, p2p_case_result outcome, const char *message)
+void p2p_put_case_result(p2p_table *table, p2p_case_result result, const char *message)
 {
-    if (!is_open(table) || outcome == P2P_CASE_PASSED)
+    if (!is_open(table) || result == P2P_CASE_PASSED)
         return;
     message = keep_text(table->document, strdup(message ? message : ""));
     p2p_case *slot = checked(table->document, P2P_APPEND(table->cases, table->case_count));
     if (slot)
-        *slot = (p2p_case){p2p_table_rows(table) - 1, outcome, message};
+        *slot = (p2p_case){p2p_table_rows(table) - 1, result, message};
+}
+
+p2p_case_result p2p_verdict_case_result(const char *verdict)
+{
+    switch (p2p_name_index(p2p_verdict_names, verdict)) {
+    case P2P_VERDICT_PASS:
+        return P2P_CASE_PASSED;
+    case P2P_VERDICT_INCOMPLETE:
+        return P2P_CASE_ERROR;
+    default:
+        return P2P_CASE_FAILED;
+    }
 }
 
 void p2p_put_note(p2p_table *table, const char *format, ...)
@@ -153,33 +162,33 @@ const p2p_cell *p2p_table_row(const p2p_table *table, size_t row)
     return &table->cells[row * table->column_count];
 }
 
-typedef struct sheet_copy {
+typedef struct csv_copy {
     p2p_table *table;
-    const p2p_csv_table *sheet;
+    const p2p_csv_table *schema;
     const p2p_machine *machine;
-} sheet_copy;
+} csv_copy;
 
 static void put_line(const void *line, void *context)
 {
-    const sheet_copy *copy = context;
+    const csv_copy *copy = context;
     p2p_label scratch;
-    for (size_t c = 0; c < copy->sheet->column_count; c++)
+    for (size_t c = 0; c < copy->schema->column_count; c++)
         p2p_put(copy->table,
-                p2p_column_get(&copy->sheet->columns[c], line, copy->machine, &scratch));
+                p2p_column_get(&copy->schema->columns[c], line, copy->machine, &scratch));
 }
 
 p2p_table *p2p_document_add_csv_table(p2p_document *doc, p2p_csv_table_id id, const p2p_run *run,
                                       unsigned formats)
 {
-    const p2p_csv_table *sheet = &p2p_csv_tables[id];
+    const p2p_csv_table *schema = &p2p_csv_tables[id];
     p2p_heading headings[P2P_CSV_MAX_CELLS];
-    for (size_t c = 0; c < sheet->column_count; c++)
-        headings[c] = (p2p_heading){.name = sheet->columns[c].name};
+    for (size_t c = 0; c < schema->column_count; c++)
+        headings[c] = (p2p_heading){.name = schema->columns[c].name};
     p2p_table *table =
-        p2p_document_add(doc, sheet->name, NULL, headings, sheet->column_count, formats);
+        p2p_document_add(doc, schema->name, NULL, headings, schema->column_count, formats);
     if (table) {
         table->pairs = id == P2P_CSV_RUN;
-        sheet->each_line(run, put_line, &(sheet_copy){table, sheet, &run->machine});
+        schema->each_line(run, put_line, &(csv_copy){table, schema, &run->machine});
     }
     return table;
 }
@@ -206,39 +215,6 @@ const char *p2p_shown_text(const p2p_heading *heading, p2p_cell cell, p2p_label 
     *scratch = heading->decimals ? p2p_fixed_label(cell.real, heading->decimals)
                                  : p2p_figure_label(cell.real);
     return scratch->text;
-}
-
-static p2p_status render_csv(FILE *out, const p2p_document *doc)
-{
-    const p2p_table *table = NULL;
-    if (!p2p_next_table(doc, P2P_FORMAT_CSV, &table))
-        return P2P_OK;
-    size_t columns = table->column_count;
-    for (size_t c = 0; c < columns; c++)
-        p2p_csv_write(out, p2p_text_cell(table->headings[c].name), c + 1 == columns);
-    for (size_t row = 0; row < p2p_table_rows(table); row++)
-        for (size_t c = 0; c < columns; c++)
-            p2p_csv_write(out, p2p_table_row(table, row)[c], c + 1 == columns);
-    return P2P_OK;
-}
-
-p2p_status p2p_document_write(FILE *out, const p2p_document *doc, p2p_format format)
-{
-    static p2p_status (*const renderers[])(FILE *, const p2p_document *) = {
-        [P2P_FORMAT_TABLE] = p2p_render_terminal, [P2P_FORMAT_CSV] = render_csv,
-        [P2P_FORMAT_JSON] = p2p_render_json,      [P2P_FORMAT_MARKDOWN] = p2p_render_markdown,
-        [P2P_FORMAT_JUNIT] = p2p_render_junit,    [P2P_FORMAT_PROMETHEUS] = p2p_render_prometheus};
-    if (doc->failed)
-        return p2p_out_of_memory();
-    bool says_verdict = doc->verdict && format != P2P_FORMAT_CSV;
-    const p2p_table *first = NULL;
-    if (!says_verdict && !p2p_next_table(doc, format, &first))
-        return p2p_fail(P2P_ERR_USAGE, "--format %s has no meaning for %s",
-                        p2p_format_names[format], doc->name);
-    P2P_TRY(renderers[format](out, doc));
-    if (fflush(out) != 0 || ferror(out))
-        return p2p_fail(P2P_ERR_OUTPUT, "cannot write the output: %s", strerror(errno));
-    return P2P_OK;
 }
 
 void p2p_write_keys(FILE *out, const p2p_table *table, size_t row, p2p_escape *escape)

@@ -17,9 +17,19 @@
 #ifndef P2P_REPORT_DOCUMENT_H
 #define P2P_REPORT_DOCUMENT_H
 
-#include "report/format.h"
 #include "store/cell.h"
 #include "store/schema.h"
+#include "store/text.h"
+
+typedef enum p2p_format {
+    P2P_FORMAT_TABLE,
+    P2P_FORMAT_CSV,
+    P2P_FORMAT_JSON,
+    P2P_FORMAT_MARKDOWN,
+    P2P_FORMAT_JUNIT,
+    P2P_FORMAT_PROMETHEUS
+} p2p_format;
+extern const char *const p2p_format_names[];
 
 /* The formats that show a table. */
 enum {
@@ -56,7 +66,7 @@ typedef enum p2p_case_result {
 
 typedef struct p2p_case {
     size_t row;
-    p2p_case_result outcome;
+    p2p_case_result result;
     const char *message;
 } p2p_case;
 
@@ -106,8 +116,6 @@ p2p_table *p2p_document_add_csv_table(p2p_document *doc, p2p_csv_table_id id, co
                                       unsigned formats);
 /* Formats a text that lasts as long as the document, as for a title. */
 const char *p2p_document_text(p2p_document *doc, const char *format, ...) P2P_PRINTF(2, 3);
-/* P2P_ERR_OUTPUT if the stream fails; P2P_ERR_USAGE if nothing is meant for this format. */
-p2p_status p2p_document_write(FILE *out, const p2p_document *doc, p2p_format format);
 void p2p_document_free(p2p_document *doc);
 
 /* These append one cell, and copy its text. A row ends when it is full. */
@@ -116,10 +124,18 @@ void p2p_put_text(p2p_table *table, const char *format, ...) P2P_PRINTF(2, 3);
 /* The same, but an empty cell reads "unknown". */
 void p2p_put_known(p2p_table *table, p2p_cell cell);
 /* Of the row that has just been filled; without this call it passed. */
-void p2p_put_case_result(p2p_table *table, p2p_case_result outcome, const char *message);
+void p2p_put_case_result(p2p_table *table, p2p_case_result result, const char *message);
+/* Of one of p2p_verdict_names. */
+p2p_case_result p2p_verdict_case_result(const char *verdict);
 void p2p_put_note(p2p_table *table, const char *format, ...) P2P_PRINTF(2, 3);
 
 size_t p2p_table_rows(const p2p_table *table);
 const p2p_cell *p2p_table_row(const p2p_table *table, size_t row);
+/* Moves *table, NULL at first, to the next table that this format shows. False after the last. */
+bool p2p_next_table(const p2p_document *doc, p2p_format format, const p2p_table **table);
+/* A cell as people see it. The result may point into `scratch`. */
+const char *p2p_shown_text(const p2p_heading *heading, p2p_cell cell, p2p_label *scratch);
+/* A row's keys, with spaces between. */
+void p2p_write_keys(FILE *out, const p2p_table *table, size_t row, p2p_escape *escape);
 
 #endif

@@ -1,7 +1,5 @@
-/* A judged fleet in each output format, and as files for the plots. */
-#include "fleet/fleet.h"
+#include "report/fleet.h"
 
-#include "report/document.h"
 #include "store/file.h"
 #include "verdict/summary.h"
 
@@ -66,9 +64,8 @@ static void add_nodes(p2p_document *doc, const p2p_fleet *fleet, unsigned format
         p2p_put(table, p2p_text_cell(group ? p2p_source_names[group->source] : NULL));
         p2p_put(table, p2p_text_cell(node->summary));
         if (node->verdict != P2P_VERDICT_PASS)
-            p2p_put_case_result(
-                table, node->verdict >= P2P_VERDICT_FAIL ? P2P_CASE_FAILED : P2P_CASE_ERROR,
-                node->summary);
+            p2p_put_case_result(table, p2p_verdict_case_result(p2p_verdict_names[node->verdict]),
+                                node->summary);
     }
     if (fleet->node_count > most)
         p2p_put_note(table, "%zu more; --format csv lists them all.", fleet->node_count - most);
@@ -177,11 +174,11 @@ static p2p_status write_figures(FILE *out, const void *content)
                                       p2p_text_cell(figure->test->name),
                                       p2p_text_cell(figure->path),
                                       p2p_text_cell(p2p_unit_names[p2p_test_unit(figure->test)]),
-                                      p2p_real_cell(node->standings[k].value),
+                                      p2p_real_cell(node->figures[k].value),
                                       p2p_real_cell(figure->median),
-                                      p2p_real_cell(node->standings[k].share),
+                                      p2p_real_cell(node->figures[k].share),
                                       p2p_text_cell(node->dir)};
-            if (!isnan(node->standings[k].value))
+            if (!isnan(node->figures[k].value))
                 write_line(out, cells, P2P_COUNT(cells));
         }
     }

@@ -25,34 +25,6 @@ static const char *title_of(p2p_document *doc, const p2p_run *run)
                              p2p_fixed_label(seconds, seconds < 1 ? 2 : 1).text);
 }
 
-void p2p_add_findings(p2p_document *doc, const p2p_run *run, unsigned formats)
-{
-    static const p2p_heading headings[] = {{"severity", .key = true}, {"kind", .key = true},
-                                           {"subject", .key = true},  {.name = "evidence"},
-                                           {.name = "cause"},         {.name = "advice"},
-                                           {.name = "identity"}};
-    p2p_table *table =
-        p2p_document_add(doc, "findings", "Findings", headings, P2P_COUNT(headings), formats);
-    if (table)
-        table->paragraphs = true;
-    for (size_t i = 0; i < run->finding_count; i++) {
-        const p2p_finding *f = &run->findings[i];
-        const char *cells[] = {p2p_severity_names[f->severity],
-                               f->kind,
-                               f->subject,
-                               f->evidence,
-                               f->cause,
-                               f->advice,
-                               f->identity};
-        for (size_t c = 0; c < P2P_COUNT(cells); c++)
-            p2p_put(table, p2p_text_cell(cells[c]));
-        if (f->severity == P2P_FAIL)
-            p2p_put_case_result(table,
-                                run->verdict >= P2P_VERDICT_FAIL ? P2P_CASE_FAILED : P2P_CASE_ERROR,
-                                f->evidence);
-    }
-}
-
 /* What to know about how the figures were taken. */
 static void add_remarks(p2p_document *doc, const p2p_run *run, unsigned formats)
 {
@@ -85,24 +57,24 @@ static void describe_for_terminal(p2p_document *doc, const p2p_run *run)
     if (fits_matrices(run))
         p2p_add_matrices(doc, run, P2P_IN_TABLE);
     else
-        p2p_add_digest(doc, run, P2P_IN_TABLE);
+        p2p_add_summary(doc, run, P2P_IN_TABLE);
     p2p_add_sweeps(doc, run, P2P_IN_TABLE);
     add_remarks(doc, run, P2P_IN_TABLE);
-    p2p_add_findings(doc, run, P2P_IN_TABLE);
+    p2p_add_findings(doc, run->findings, run->finding_count, P2P_IN_TABLE);
 }
 
 static void describe_for_markdown(p2p_document *doc, const p2p_run *run)
 {
-    p2p_add_findings(doc, run, P2P_IN_MARKDOWN);
+    p2p_add_findings(doc, run->findings, run->finding_count, P2P_IN_MARKDOWN);
     add_remarks(doc, run, P2P_IN_MARKDOWN);
-    p2p_add_digest(doc, run, P2P_IN_MARKDOWN);
+    p2p_add_summary(doc, run, P2P_IN_MARKDOWN);
     p2p_add_sweeps(doc, run, P2P_IN_MARKDOWN);
 }
 
 static void describe_for_junit(p2p_document *doc, const p2p_run *run)
 {
-    p2p_add_findings(doc, run, P2P_IN_JUNIT);
-    p2p_add_digest(doc, run, P2P_IN_JUNIT);
+    p2p_add_findings(doc, run->findings, run->finding_count, P2P_IN_JUNIT);
+    p2p_add_summary(doc, run, P2P_IN_JUNIT);
 }
 
 /* Every file of the folder but the raw samples. */
@@ -128,6 +100,7 @@ static void put_row_labels(p2p_table *table, const p2p_machine *machine, const p
 
 static void add_row_metrics(p2p_document *doc, const p2p_run *run)
 {
+    static const p2p_unit units[] = {P2P_UNIT_GBS, P2P_UNIT_GOPS, P2P_UNIT_NS};
     static const p2p_heading headings[] = {
         {"test", .key = true},
         {"src", .key = true},
@@ -153,8 +126,8 @@ static void add_row_metrics(p2p_document *doc, const p2p_run *run)
         if (row->status != P2P_ROW_OK)
             continue;
         put_row_labels(table, &run->machine, row);
-        for (p2p_unit unit = P2P_UNIT_GBS; unit <= P2P_UNIT_NS; unit++)
-            p2p_put(table, p2p_real_cell(unit == p2p_test_unit(row->test) ? row->value : NAN));
+        for (size_t u = 0; u < P2P_COUNT(units); u++)
+            p2p_put(table, p2p_real_cell(units[u] == p2p_test_unit(row->test) ? row->value : NAN));
         p2p_put(table, p2p_real_cell(row->p99));
         p2p_put(table, p2p_real_cell(row->value / row->expected));
     }

@@ -29,17 +29,17 @@ const char *p2p_machine_title(p2p_document *doc, const p2p_machine *machine)
                              *host->driver ? ", driver " : "", host->driver);
 }
 
-static bool is_left_out_alike(const p2p_gpu *a, const p2p_gpu *b)
+static bool has_same_reason(const p2p_gpu *a, const p2p_gpu *b)
 {
     return a->state == b->state && strcmp(a->reason, b->reason) == 0;
 }
 
-static void note_left_out_like(p2p_table *table, const p2p_machine *machine, const p2p_gpu *first)
+static void note_left_out_group(p2p_table *table, const p2p_machine *machine, const p2p_gpu *first)
 {
     const char *names = "";
     size_t count = 0;
     for (const p2p_gpu *gpu = first; gpu < machine->gpus + machine->gpu_count; gpu++)
-        if (is_left_out_alike(gpu, first) && count++ < P2P_MATRIX_MAX_GPUS)
+        if (has_same_reason(gpu, first) && count++ < P2P_MATRIX_MAX_GPUS)
             names = p2p_document_text(table->document, "%s%s%s", names, *names ? ", " : "",
                                       p2p_endpoint_full_label(machine, p2p_gpu_endpoint(gpu)).text);
     p2p_put_note(table, "%s%s %s left out (%s): %s", names,
@@ -51,10 +51,10 @@ void p2p_note_left_out(p2p_table *table, const p2p_machine *machine)
 {
     for (size_t slot = 0; table && slot < machine->gpu_count; slot++) {
         const p2p_gpu *gpu = &machine->gpus[slot], *first = machine->gpus;
-        while (!is_left_out_alike(first, gpu))
+        while (!has_same_reason(first, gpu))
             first++;
         if (gpu == first && gpu->state != P2P_GPU_USED)
-            note_left_out_like(table, machine, gpu);
+            note_left_out_group(table, machine, gpu);
     }
 }
 
@@ -96,12 +96,12 @@ static bool is_same_kind(const p2p_link *a, const p2p_link *b)
 
 static const char *meaning_of(const p2p_link *link)
 {
-    static const char *const distances[] = {"PCIe",
-                                            "PCIe, through one switch",
-                                            "PCIe, through several switches",
-                                            "PCIe, through a host bridge",
-                                            "PCIe, between host bridges",
-                                            "PCIe, between NUMA nodes"};
+    static const char *const distances[] = {[P2P_DISTANCE_UNKNOWN] = "PCIe",
+                                            [P2P_DISTANCE_PIX] = "PCIe, through one switch",
+                                            [P2P_DISTANCE_PXB] = "PCIe, through several switches",
+                                            [P2P_DISTANCE_PHB] = "PCIe, through a host bridge",
+                                            [P2P_DISTANCE_NODE] = "PCIe, between host bridges",
+                                            [P2P_DISTANCE_SYS] = "PCIe, between NUMA nodes"};
     switch (link->path) {
     case P2P_PATH_NVLINK:
         return "direct NVLinks";
@@ -137,12 +137,12 @@ static void put_link_kind(p2p_table *table, const link_kind *kind)
     p2p_put_text(table, "%s%s%s", meaning_of(link), *link->reason ? ": " : "", link->reason);
 }
 
-typedef struct census {
+typedef struct link_kinds {
     link_kind kinds[MAX_LINK_KINDS];
     size_t count, others;
-} census;
+} link_kinds;
 
-static void count_link(census *c, const p2p_link *link)
+static void count_link(link_kinds *c, const p2p_link *link)
 {
     size_t k = 0;
     while (k < c->count && !is_same_kind(c->kinds[k].link, link))
@@ -155,7 +155,7 @@ static void count_link(census *c, const p2p_link *link)
         c->others++;
 }
 
-static void add_link_kinds(p2p_document *doc, const census *c, unsigned formats)
+static void add_link_kinds(p2p_document *doc, const link_kinds *c, unsigned formats)
 {
     static const p2p_heading headings[] = {
         {.name = "link"},    {.name = "pairs"}, {.name = "path"},   {.name = "access"},
@@ -189,7 +189,7 @@ void p2p_add_links(p2p_document *doc, const p2p_machine *machine, bool brief, un
 {
     int slots[P2P_MAX_GPUS];
     size_t count = list_slots(machine, slots);
-    census c = {0};
+    link_kinds c = {0};
     for (size_t a = 0; a < count; a++)
         for (size_t b = 0; b < count; b++)
             if (a != b)

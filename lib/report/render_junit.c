@@ -19,18 +19,18 @@ static void write_attribute(FILE *out, const char *name, const char *value)
     fputc('"', out);
 }
 
-typedef struct tally {
+typedef struct case_counts {
     size_t tests, of[P2P_CASE_FAILED + 1];
-} tally;
+} case_counts;
 
-static void count_cases(tally *t, const p2p_table *table)
+static void count_cases(case_counts *t, const p2p_table *table)
 {
     t->tests += p2p_table_rows(table);
     for (size_t i = 0; i < table->case_count; i++)
-        t->of[table->cases[i].outcome]++;
+        t->of[table->cases[i].result]++;
 }
 
-static void write_tally(FILE *out, const tally *t)
+static void write_counts(FILE *out, const case_counts *t)
 {
     fprintf(out, " tests=\"%zu\" failures=\"%zu\" errors=\"%zu\" skipped=\"%zu\">\n", t->tests,
             t->of[P2P_CASE_FAILED], t->of[P2P_CASE_ERROR], t->of[P2P_CASE_SKIPPED]);
@@ -52,19 +52,19 @@ static void write_details(FILE *out, const p2p_table *table, size_t row)
     }
 }
 
-/* `result` is NULL for a case that passed. */
-static void write_case(FILE *out, const p2p_table *table, size_t row, const p2p_case *result)
+/* `listed` is NULL for a case that passed. */
+static void write_case(FILE *out, const p2p_table *table, size_t row, const p2p_case *listed)
 {
     static const char *const elements[] = {[P2P_CASE_PASSED] = "system-out",
                                            [P2P_CASE_SKIPPED] = "skipped",
                                            [P2P_CASE_FAILED] = "failure",
                                            [P2P_CASE_ERROR] = "error"};
-    const char *element = elements[result ? result->outcome : P2P_CASE_PASSED];
+    const char *element = elements[listed ? listed->result : P2P_CASE_PASSED];
     fprintf(out, "    <testcase classname=\"p2pbench.%s\" name=\"", table->name);
     p2p_write_keys(out, table, row, escape_xml);
     fprintf(out, "\">\n      <%s", element);
-    if (result)
-        write_attribute(out, "message", result->message);
+    if (listed)
+        write_attribute(out, "message", listed->message);
     fputc('>', out);
     write_details(out, table, row);
     fprintf(out, "</%s>\n    </testcase>\n", element);
@@ -72,31 +72,19 @@ static void write_case(FILE *out, const p2p_table *table, size_t row, const p2p_
 
 static void write_suite(FILE *out, const p2p_document *doc, const p2p_table *table)
 {
-    tally t = {0};
+    case_counts t = {0};
     count_cases(&t, table);
     if (t.tests == 0)
         return;
     fprintf(out, "  <testsuite name=\"p2pbench.%s\"", table->name);
     if (doc->host)
         write_attribute(out, "hostname", doc->host);
-    write_tally(out, &t);
+    write_counts(out, &t);
     for (size_t row = 0, next = 0; row < t.tests; row++) {
         bool listed = next < table->case_count && table->cases[next].row == row;
         write_case(out, table, row, listed ? &table->cases[next++] : NULL);
     }
     fputs("  </testsuite>\n", out);
-}
-
-static p2p_case_result verdict_outcome(const char *verdict)
-{
-    switch (p2p_name_index(p2p_verdict_names, verdict)) {
-    case P2P_VERDICT_PASS:
-        return P2P_CASE_PASSED;
-    case P2P_VERDICT_INCOMPLETE:
-        return P2P_CASE_ERROR;
-    default:
-        return P2P_CASE_FAILED;
-    }
 }
 
 p2p_status p2p_render_junit(FILE *out, const p2p_document *doc)
@@ -105,22 +93,23 @@ p2p_status p2p_render_junit(FILE *out, const p2p_document *doc)
         {"case", .key = true}, {.name = "summary"}, {.name = "source"}, {.name = "notice"}};
     p2p_cell cells[] = {p2p_text_cell("verdict"), p2p_text_cell(doc->summary),
                         p2p_text_cell(doc->source), p2p_text_cell(doc->notice)};
-    p2p_case result = {.outcome = doc->verdict ? verdict_outcome(doc->verdict) : P2P_CASE_PASSED,
-                       .message = doc->summary ? doc->summary : doc->verdict};
+    p2p_case only = {.result =
+                         doc->verdict ? p2p_verdict_case_result(doc->verdict) : P2P_CASE_PASSED,
+                     .message = doc->summary ? doc->summary : doc->verdict};
     const p2p_table verdict = {.name = doc->name,
                                .headings = headings,
                                .column_count = P2P_COUNT(headings),
                                .cells = cells,
                                .cell_count = doc->verdict ? P2P_COUNT(cells) : 0,
-                               .cases = &result,
-                               .case_count = result.outcome != P2P_CASE_PASSED};
-    tally all = {0};
+                               .cases = &only,
+                               .case_count = only.result != P2P_CASE_PASSED};
+    case_counts all = {0};
     count_cases(&all, &verdict);
     for (const p2p_table *table = NULL; p2p_next_table(doc, P2P_FORMAT_JUNIT, &table);)
         count_cases(&all, table);
 
     fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"p2pbench\"", out);
-    write_tally(out, &all);
+    write_counts(out, &all);
     write_suite(out, doc, &verdict);
     for (const p2p_table *table = NULL; p2p_next_table(doc, P2P_FORMAT_JUNIT, &table);)
         write_suite(out, doc, table);

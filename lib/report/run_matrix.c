@@ -1,4 +1,5 @@
 /* Every figure of a small machine, in matrices for the terminal. */
+#include "report/run_rows.h"
 #include "report/run_tables.h"
 
 #include <math.h>
@@ -70,7 +71,7 @@ static const char *cell_text(matrix *m, const p2p_row *row)
                                                                            : p2p_row_state(row);
         return p2p_document_text(m->doc, "%s%s", word, mark);
     }
-    bool staged = row->path == P2P_PATH_STAGED && !p2p_ops[row->test->op].staged;
+    bool staged = row->path == P2P_PATH_STAGED && !row->test->op->staged;
     m->legend.staged |= staged;
     m->legend.suspect |= row->suspect;
     return p2p_document_text(m->doc, "%s%s%s%s%s", mark, *mark ? " " : "", row->suspect ? "!" : "",
@@ -105,7 +106,7 @@ static void add_entry(matrix *m, const p2p_row *row, bool p99)
     *e =
         (entry){.row = row, .line = p2p_endpoint_slot(machine, gpu), .column.leg = leg, .p99 = p99};
     if (m->by_test)
-        e->line = (int)(row->test - p2p_tests) * 4 + (row->series == P2P_SERIES_SOAK) * 2 + p99;
+        e->line = (int)p2p_test_key(row->test) * 4 + (row->series == P2P_SERIES_SOAK) * 2 + p99;
     if (leg == P2P_LEG_PEER)
         e->column.index = p2p_endpoint_slot(machine, other);
     else if (other.kind == P2P_END_NUMA)
@@ -253,7 +254,7 @@ static p2p_table *put_entries(matrix *m, const char *title)
 static void put_ranges(const matrix *m, p2p_table *table, const char *name, size_t offset)
 {
     const char *text = "";
-    for (p2p_leg leg = 0; leg < P2P_LEG_ALL_TO_HOST; leg++) {
+    for (p2p_leg leg = 0; p2p_leg_names[leg]; leg++) {
         double low = NAN, high = NAN;
         for (size_t i = 0; i < m->entry_count; i++) {
             double figure = *(const double *)((const char *)m->entries[i].row + offset);
@@ -272,39 +273,41 @@ static void put_ranges(const matrix *m, p2p_table *table, const char *name, size
 }
 
 /* A test's rows are split over several matrices where they would share cells. */
-typedef enum part {
-    PART_WHOLE,
-    PART_STORES,
-    PART_LOADS,
-    PART_SOAK,
-    PART_COUNT
-} part;
+typedef enum matrix_kind {
+    ALL_ROWS,
+    DUPLEX_STORES,
+    DUPLEX_LOADS,
+    SOAK_ROWS,
+    MATRIX_KIND_COUNT
+} matrix_kind;
 
-static bool belongs_to(const p2p_row *row, const p2p_test *test, part p)
+static bool belongs_to(const p2p_row *row, const p2p_test *test, matrix_kind kind)
 {
     if (row->test != test || p2p_row_is_swept(row))
         return false;
     if (row->series == P2P_SERIES_SOAK)
-        return p == PART_SOAK;
-    if (test->pattern != P2P_PATTERN_DUPLEX)
-        return p == PART_WHOLE;
-    return p == (p2p_endpoint_equal(row->executor, row->dst) ? PART_LOADS : PART_STORES);
+        return kind == SOAK_ROWS;
+    if (!test->pattern->one_executor)
+        return kind == ALL_ROWS;
+    return kind == (p2p_endpoint_equal(row->executor, row->dst) ? DUPLEX_LOADS : DUPLEX_STORES);
 }
 
 static bool has_gpu_end(const p2p_row *row)
 {
-    return p2p_leg_of(row->src, row->dst) < P2P_LEG_ALL_TO_HOST;
+    return row->src.kind == P2P_END_GPU || row->dst.kind == P2P_END_GPU;
 }
 
-static void add_matrix(matrix *m, const p2p_test *test, part p)
+static void add_matrix(matrix *m, const p2p_test *test, matrix_kind kind)
 {
-    static const char *const part_names[PART_COUNT] = {"", " (the stores)", " (the loads)",
-                                                       " (soak)"};
+    static const char *const suffixes[MATRIX_KIND_COUNT] = {[ALL_ROWS] = "",
+                                                            [DUPLEX_STORES] = " (the stores)",
+                                                            [DUPLEX_LOADS] = " (the loads)",
+                                                            [SOAK_ROWS] = " (soak)"};
     const p2p_row *rows = m->run->rows;
     size_t found = 0;
     m->entry_count = 0;
     for (size_t i = 0; i < m->run->row_count; i++) {
-        if (!belongs_to(&rows[i], test, p))
+        if (!belongs_to(&rows[i], test, kind))
             continue;
         found++;
         if (has_gpu_end(&rows[i]))
@@ -314,10 +317,10 @@ static void add_matrix(matrix *m, const p2p_test *test, part p)
         return;
     const char *unit = p2p_unit_names[p2p_test_unit(test)];
     p2p_table *table =
-        put_entries(m, p2p_document_text(m->doc, "%s%s, %s%s: %s", test->name, part_names[p], unit,
-                                         p2p_test_is_two_way(test) ? " each way" : "", test->help));
+        put_entries(m, p2p_document_text(m->doc, "%s%s, %s%s: %s", test->name, suffixes[kind], unit,
+                                         test->pattern->two_way ? " each way" : "", test->help));
     for (size_t i = 0; i < m->run->row_count; i++)
-        if (belongs_to(&rows[i], test, p) && !has_gpu_end(&rows[i]))
+        if (belongs_to(&rows[i], test, kind) && !has_gpu_end(&rows[i]))
             p2p_put_note(table, "total %s: %s", p2p_row_ends(m->doc, m->run, &rows[i]),
                          cell_text(m, &rows[i]));
     put_ranges(m, table, "expected", offsetof(p2p_row, expected));
@@ -358,8 +361,8 @@ void p2p_add_matrices(p2p_document *doc, const p2p_run *run, unsigned formats)
     if (m.by_test)
         add_one_gpu_table(&m);
     for (size_t t = 0; t < p2p_test_count && !m.by_test; t++)
-        for (part p = 0; p < PART_COUNT; p++)
-            add_matrix(&m, &p2p_tests[t], p);
+        for (matrix_kind kind = 0; kind < MATRIX_KIND_COUNT; kind++)
+            add_matrix(&m, &p2p_tests[t], kind);
     add_legend(&m);
     free(m.entries);
 }

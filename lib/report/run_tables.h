@@ -7,17 +7,13 @@
 /* A matrix of more GPUs than this fits no terminal. */
 #define P2P_MATRIX_MAX_GPUS 16
 
-/* "gpu2->gpu5" */
-const char *p2p_row_ends(p2p_document *doc, const p2p_run *run, const p2p_row *row);
-/* Its status, but "pending" for a row that was not reached. */
-const char *p2p_row_state(const p2p_row *row);
-
 /* A paragraph for each finding. */
-void p2p_add_findings(p2p_document *doc, const p2p_run *run, unsigned formats);
+void p2p_add_findings(p2p_document *doc, const p2p_finding *findings, size_t count,
+                      unsigned formats);
 /* A matrix for each test, or on one GPU a single table. Sweeps are left to p2p_add_sweeps(). */
 void p2p_add_matrices(p2p_document *doc, const p2p_run *run, unsigned formats);
 /* A line for each test, leg and path, with the range of its figures. JUnit's has the sweeps too. */
-void p2p_add_digest(p2p_document *doc, const p2p_run *run, unsigned formats);
+void p2p_add_summary(p2p_document *doc, const p2p_run *run, unsigned formats);
 /* A table for each sweep, with its knees. */
 void p2p_add_sweeps(p2p_document *doc, const p2p_run *run, unsigned formats);
 

@@ -16,7 +16,7 @@ enum {
 typedef struct fixture {
     p2p_run olds[MAX_RUNS], new;
     p2p_baseline baseline;
-    p2p_regression_check gate;
+    p2p_regression_check check;
     p2p_comparison result;
 } fixture;
 
@@ -77,7 +77,7 @@ static int set_up(void **state)
         build(&f->olds[i], usual_buses, GPUS);
     build(&f->new, usual_buses, GPUS);
     f->baseline = (p2p_baseline){.runs = f->olds, .run_count = 1};
-    f->gate.tolerance = NAN;
+    f->check.tolerance = NAN;
     return 0;
 }
 
@@ -105,7 +105,7 @@ static p2p_row *find(p2p_run *run, const char *test, p2p_endpoint src, p2p_endpo
 static p2p_verdict compare(fixture *f)
 {
     p2p_comparison_free(&f->result);
-    assert_int_equal(p2p_compare(&f->baseline, &f->new, f->gate, &f->result), P2P_OK);
+    assert_int_equal(p2p_compare(&f->baseline, &f->new, f->check, &f->result), P2P_OK);
     return f->result.verdict;
 }
 
@@ -123,7 +123,7 @@ static void improvements_pass_in_rate_and_latency(void **state)
     find(&f->new, "copy_push", gpu(0), gpu(1))->value *= 2;
     find(&f->new, "read_latency", gpu(0), gpu(1))->value /= 2;
     assert_int_equal(compare(f), P2P_VERDICT_PASS);
-    assert_int_equal(f->result.calls[P2P_CALL_BETTER], 2);
+    assert_int_equal(f->result.counts[P2P_MATCH_BETTER], 2);
     find(&f->new, "read_latency", gpu(0), gpu(1))->value *= 3;
     assert_one_failure(f, "baseline-regression", "gpu0->gpu1");
 }
@@ -136,7 +136,7 @@ static void a_slow_direction_is_one_finding(void **state)
     find(&f->new, "copy_bidir", gpu(1), gpu(2))->value *= 0.9;
     assert_one_failure(f, "baseline-regression", "gpu2->gpu1");
     assert_non_null(strstr(f->result.findings[0].evidence, "copy_push gpu2->gpu1"));
-    f->gate.tolerance = 0.11;
+    f->check.tolerance = 0.11;
     assert_int_equal(compare(f), P2P_VERDICT_PASS);
 }
 
@@ -156,22 +156,22 @@ static void gpus_match_by_position(void **state)
     fixture *f = *state;
     build(&f->new, (int[]){3, 1, 4, 2}, GPUS);
     assert_int_equal(compare(f), P2P_VERDICT_PASS);
-    assert_int_equal(f->result.calls[P2P_CALL_SAME], f->new.row_count);
+    assert_int_equal(f->result.counts[P2P_MATCH_SAME], f->new.row_count);
     /* Another host, which shares some addresses but not their order. */
     build(&f->olds[0], (int[]){0x01, 0x12, 0x13, 0x14}, GPUS);
     build(&f->new, (int[]){0x24, 0x01, 0x13, 0x02}, GPUS);
     assert_int_equal(compare(f), P2P_VERDICT_PASS);
-    assert_int_equal(f->result.calls[P2P_CALL_SAME], f->new.row_count);
+    assert_int_equal(f->result.counts[P2P_MATCH_SAME], f->new.row_count);
 }
 
 static void a_missing_gpu_is_lost_and_the_rest_still_match(void **state)
 {
     fixture *f = *state;
     build(&f->new, (int[]){1, 3, 4}, 3);
-    f->gate.subset = true;
+    f->check.subset = true;
     assert_one_failure(f, "baseline-lost", "gpu1");
     assert_string_equal(f->result.findings[0].identity, "0000:02:00.0");
-    assert_int_equal(f->result.calls[P2P_CALL_SAME], f->new.row_count);
+    assert_int_equal(f->result.counts[P2P_MATCH_SAME], f->new.row_count);
 }
 
 static void a_gpu_is_lost_however_the_baselines_runs_number_it(void **state)
@@ -197,7 +197,7 @@ static void a_job_with_other_gpus_of_the_host_compares(void **state)
         assert_int_equal(p2p_machine_add_links(&runs[i]->machine), P2P_OK);
     }
     assert_int_equal(compare(f), P2P_VERDICT_PASS);
-    assert_int_equal(f->result.calls[P2P_CALL_SAME], 2);
+    assert_int_equal(f->result.counts[P2P_MATCH_SAME], 2);
 }
 
 static void a_test_not_asked_for_is_lost_only_in_compare(void **state)
@@ -205,7 +205,7 @@ static void a_test_not_asked_for_is_lost_only_in_compare(void **state)
     fixture *f = *state;
     add(&f->olds[0], "write", gpu(0), gpu(1), P2P_PATH_NVLINK, 300);
     assert_one_failure(f, "baseline-lost", "gpu0->gpu1");
-    f->gate.subset = true;
+    f->check.subset = true;
     assert_int_equal(compare(f), P2P_VERDICT_PASS);
     add(&f->new, "write", gpu(0), gpu(1), P2P_PATH_STAGED, NAN)->status = P2P_ROW_SKIPPED;
     assert_one_failure(f, "baseline-lost", "gpu0->gpu1");
@@ -218,7 +218,7 @@ static void sizes_matter_only_when_chosen(void **state)
     assert_int_equal(compare(f), P2P_VERDICT_PASS);
     assert_int_equal(p2p_run_set_fact(&f->new, P2P_FACT_SIZE, "134217728"), P2P_OK);
     assert_int_equal(compare(f), P2P_VERDICT_INCOMPLETE);
-    assert_int_equal(f->result.calls[P2P_CALL_UNJUDGED], 1);
+    assert_int_equal(f->result.counts[P2P_MATCH_UNJUDGED], 1);
 }
 
 static void noisy_cells_fail_only_when_strict(void **state)
@@ -226,8 +226,8 @@ static void noisy_cells_fail_only_when_strict(void **state)
     fixture *f = *state;
     find(&f->new, "copy_push", gpu(0), numa0)->value *= 0.94;
     assert_int_equal(compare(f), P2P_VERDICT_PASS);
-    assert_int_equal(f->result.calls[P2P_CALL_NOISY], 1);
-    f->gate.strict = true;
+    assert_int_equal(f->result.counts[P2P_MATCH_NOISY], 1);
+    f->check.strict = true;
     assert_one_failure(f, "baseline-noisy", "node");
 }
 
@@ -238,7 +238,7 @@ static void a_link_that_became_unsteady_is_listed(void **state)
     old->p10 = old->value;
     find(&f->new, "copy_push", gpu(0), gpu(1))->p10 = old->value / 2;
     assert_int_equal(compare(f), P2P_VERDICT_PASS);
-    assert_int_equal(f->result.calls[P2P_CALL_NOISY], 1);
+    assert_int_equal(f->result.counts[P2P_MATCH_NOISY], 1);
 }
 
 static void a_hosts_known_slow_state_is_no_regression(void **state)
@@ -266,7 +266,7 @@ static void a_loaded_host_is_told_from_a_slower_link(void **state)
     assert_one_failure(f, "baseline-regression", "gpu0");
     row->precision = 0.02; /* its fastest samples show no ceiling */
     assert_int_equal(compare(f), P2P_VERDICT_PASS);
-    assert_int_equal(f->result.calls[P2P_CALL_NOISY], 1);
+    assert_int_equal(f->result.counts[P2P_MATCH_NOISY], 1);
     row->value = 0.5 * 52;
     row->p10 = 0.1 * row->value;
     assert_one_failure(f, "baseline-regression", "gpu0");
@@ -360,7 +360,7 @@ static void unlike_machines_get_ratios_and_a_crossover(void **state)
         }
     }
     assert_int_equal(compare(f), P2P_VERDICT_INCOMPLETE);
-    const p2p_contrast *copies = &f->result.by_path.list[0];
+    const p2p_path_ratio *copies = &f->result.by_path.list[0];
     assert_int_equal(copies->paths[0], P2P_PATH_NVLINK);
     assert_int_equal(copies->paths[1], P2P_PATH_PCIE);
     assert_true(fabs(copies->medians[1] / copies->medians[0] - 0.1) < 1e-9);

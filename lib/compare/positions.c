@@ -1,4 +1,4 @@
-#include "compare/places.h"
+#include "compare/positions.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +15,7 @@ void p2p_sort_by_position(const p2p_gpu **gpus, size_t count)
     qsort((void *)gpus, count, sizeof(const p2p_gpu *), by_position);
 }
 
-bool p2p_node_is_nearest(const p2p_machine *machine, int node, p2p_endpoint other_end)
+bool p2p_numa_is_nearest(const p2p_machine *machine, int node, p2p_endpoint other_end)
 {
     int slot = p2p_endpoint_slot(machine, other_end);
     if (slot == P2P_UNKNOWN)

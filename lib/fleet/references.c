@@ -1,13 +1,14 @@
 /* What a healthy node of a group reaches in each column, going by the nodes that passed. */
 #include "fleet/fleet.h"
 
+#include "verdict/thresholds.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #define MAD_TO_SIGMA 1.4826
-#define FEWEST_FOR_SPREAD 5 /* among fewer nodes, one slow node makes the spread */
-#define ROUNDING 1e-9       /* in a sum of weights */
+#define ROUNDING 1e-9 /* in a sum of weights */
 
 /* Each host has one vote, which its runs share: a suspect is often measured again and again. */
 typedef struct vote {
@@ -50,20 +51,20 @@ static double value_past(const vote *votes, size_t count, double share)
     return votes[at].value;
 }
 
-/* With an even count the better of the middle two stands, so that of two nodes one is named. No
- * chance makes a link between GPUs faster than it is, so there the upper quartile is the norm, and
- * a fault that most nodes share is found too. */
-static void set_norm(const p2p_fleet_figure *figure, vote *votes, size_t count,
-                     p2p_fleet_column *column)
+/* With an even count the better of the middle two counts, so that of two nodes one is named. No
+ * chance makes a link between GPUs faster than it is, so there the upper quartile is the reference,
+ * and a fault that most nodes share is found too. */
+static void set_reference(const p2p_fleet_figure *figure, vote *votes, size_t count,
+                          p2p_fleet_column *column)
 {
-    bool one_link = figure->test->pattern == P2P_PATTERN_PAIRS && !figure->via_host &&
-                    column->src != column->dst;
+    bool one_link = figure->test->pattern->alone && !figure->via_host && column->src != column->dst;
     qsort(votes, count, sizeof *votes, by_value);
     double median = value_past(votes, count, 0.5 + ROUNDING);
     column->reference = (float)(one_link ? value_past(votes, count, 0.75 - ROUNDING) : median);
     column->spread = 0;
-    /* Healthy NVLinks are alike, so among them a spread is of faults. */
-    if (count < FEWEST_FOR_SPREAD || (one_link && p2p_path_is_nvlink(column->path)))
+    /* Healthy NVLinks all reach the same rate, so any spread among them comes from faults. */
+    if ((double)count < p2p_thresholds.fleet_fewest_for_spread ||
+        (one_link && p2p_path_is_nvlink(column->path)))
         return;
     for (size_t i = 0; i < count; i++)
         votes[i].value = fabs(votes[i].value / median - 1);
@@ -71,8 +72,8 @@ static void set_norm(const p2p_fleet_figure *figure, vote *votes, size_t count,
     column->spread = (float)(MAD_TO_SIGMA * value_past(votes, count, 0.5 - ROUNDING));
 }
 
-static void set_norms(p2p_fleet_group *group, p2p_fleet_node **nodes, size_t count, double *weights,
-                      vote *votes)
+static void set_references(p2p_fleet_group *group, p2p_fleet_node **nodes, size_t count,
+                           double *weights, vote *votes)
 {
     weigh(nodes, count, weights);
     for (size_t at = 0; at < group->column_count; at++) {
@@ -81,17 +82,18 @@ static void set_norms(p2p_fleet_group *group, p2p_fleet_node **nodes, size_t cou
             if (weights[i] > 0 && !isnan(p2p_fleet_value(nodes[i], at)))
                 votes[found++] = (vote){p2p_fleet_value(nodes[i], at), weights[i]};
         if (found > 0)
-            set_norm(&group->figures[group->columns[at].figure], votes, found, &group->columns[at]);
+            set_reference(&group->figures[group->columns[at].figure], votes, found,
+                          &group->columns[at]);
     }
 }
 
-p2p_status p2p_fleet_set_norms(p2p_fleet_group *group, p2p_fleet_node **nodes, size_t count)
+p2p_status p2p_fleet_set_references(p2p_fleet_group *group, p2p_fleet_node **nodes, size_t count)
 {
     double *weights = calloc(count + 1, sizeof *weights);
     vote *votes = calloc(count + 1, sizeof *votes);
     bool ready = weights && votes;
     if (ready)
-        set_norms(group, nodes, count, weights, votes);
+        set_references(group, nodes, count, weights, votes);
     free(weights);
     free(votes);
     return ready ? P2P_OK : p2p_out_of_memory();

@@ -28,7 +28,8 @@ static p2p_fleet_node *add_node(p2p_fleet *fleet, p2p_hosts *hosts, const char *
     return NULL;
 }
 
-p2p_finding *p2p_fleet_report(p2p_fleet_node *node, p2p_finding_type kind, p2p_severity severity)
+p2p_finding *p2p_fleet_add_finding(p2p_fleet_node *node, p2p_finding_type kind,
+                                   p2p_severity severity)
 {
     p2p_finding *finding = P2P_APPEND(node->findings, node->finding_count);
     if (finding)
@@ -92,7 +93,7 @@ static p2p_status add_without_run(p2p_fleet *fleet, p2p_hosts *hosts, const char
                                   p2p_finding_type kind, const char *why)
 {
     p2p_fleet_node *node = add_node(fleet, hosts, dir);
-    p2p_finding *finding = node ? p2p_fleet_report(node, kind, P2P_WARN) : NULL;
+    p2p_finding *finding = node ? p2p_fleet_add_finding(node, kind, P2P_WARN) : NULL;
     if (!finding)
         return P2P_ERR_MEMORY;
     P2P_TEXT(finding->evidence, "%s", why);
@@ -146,7 +147,7 @@ static void describe_group(const p2p_run *run, p2p_fleet_group *group)
     if (!origin)
         origin = run->source == P2P_SOURCE_HARDWARE ? "" : p2p_source_names[run->source];
     group->source = run->source;
-    group->alike = group->model[0] && !mixed;
+    group->one_model = group->model[0] && !mixed;
     P2P_TEXT(group->cpu, "%s", cpu);
     P2P_TEXT(group->name, "%d x %s%s%s%s%s%s", used, group->model[0] ? group->model : "GPU",
              mixed ? " and others" : "", *cpu ? ", " : "", cpu, *origin ? ", " : "", origin);
@@ -223,7 +224,7 @@ void p2p_fleet_free(p2p_fleet *fleet)
         free(node->gpus);
         free(node->values);
         free(node->findings);
-        free(node->standings);
+        free(node->figures);
     }
     for (size_t i = 0; i < fleet->group_count; i++) {
         free(fleet->groups[i].figures);
