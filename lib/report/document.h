@@ -129,6 +129,9 @@ void p2p_put_case_result(p2p_table *table, p2p_case_result result, const char *m
 p2p_case_result p2p_verdict_case_result(const char *verdict);
 void p2p_put_note(p2p_table *table, const char *format, ...) P2P_PRINTF(2, 3);
 
+/* As in report/format.h, until every caller includes that. */
+p2p_status p2p_write_run(FILE *out, const p2p_run *run, p2p_format format);
+
 size_t p2p_table_rows(const p2p_table *table);
 const p2p_cell *p2p_table_row(const p2p_table *table, size_t row);
 /* Moves *table, NULL at first, to the next table that this format shows. False after the last. */
