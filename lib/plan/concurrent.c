@@ -65,7 +65,7 @@ static void describe_totals(const p2p_builder *builder, size_t first_flow)
         p2p_row *total = &builder->run->rows[flow->total_row];
         bool first = !total->pending;
         total->path = first || total->path == flow->path ? flow->path : P2P_PATH_UNKNOWN;
-        total->bytes = first || total->bytes == flow->bytes ? flow->bytes : P2P_UNKNOWN;
+        total->bytes = first || total->bytes == flow->moved_bytes ? flow->moved_bytes : P2P_UNKNOWN;
         total->pending = true;
         P2P_TEXT(total->reason, P2P_NOT_REACHED);
     }

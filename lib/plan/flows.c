@@ -198,6 +198,11 @@ static bool fits_in_cache(const p2p_builder *builder, const p2p_request *request
                           builder->machine->gpus[executing_end(request).gpu].info.l2_bytes;
 }
 
+static int64_t moved_bytes(const p2p_builder *builder, const p2p_request *request)
+{
+    return region_bytes(builder, request) * passes_for(builder, request);
+}
+
 static p2p_status add_row(p2p_builder *builder, const p2p_request *request, p2p_row **added)
 {
     const p2p_gpu *executor = &builder->machine->gpus[executing_end(request).gpu];
@@ -211,8 +216,8 @@ static p2p_status add_row(p2p_builder *builder, const p2p_request *request, p2p_
     row->series = builder->batch.series;
     row->sms = builder->batch.sms ? builder->batch.sms : P2P_UNKNOWN;
     row->working_set = region_bytes(builder, request);
-    row->bytes = request->op->operand_bytes ? request->op->operand_bytes
-                                            : row->working_set * passes_for(builder, request);
+    row->bytes =
+        request->op->operand_bytes ? request->op->operand_bytes : moved_bytes(builder, request);
     row->status = P2P_ROW_SKIPPED;
     row->pending = true;
     P2P_TEXT(row->reason, P2P_NOT_REACHED);
@@ -290,6 +295,7 @@ static p2p_status add_flow(p2p_builder *builder, const p2p_request *request, int
         .sms = builder->batch.sms,
         .bytes = region_bytes(builder, request),
         .passes = passes_for(builder, request),
+        .moved_bytes = moved_bytes(builder, request),
         .cached = fits_in_cache(builder, request),
         .divisible = !chosen_size(builder, request) && !builder->batch.sms &&
                      moves_bulk(request->op) &&

@@ -106,6 +106,7 @@ static p2p_status add_source(p2p_builder *builder, const int *group, int size, i
                            .peer = i == 0 ? P2P_NONE : group[receiver],
                            .bytes = row->bytes,
                            .passes = 1,
+                           .moved_bytes = row->bytes,
                            .src = {P2P_NONE, 0},
                            .dst = {first_buffer + receiver, 0}};
     }

@@ -60,8 +60,9 @@ typedef struct p2p_flow {
     int sms;         /* 0 for all */
     int64_t bytes;   /* the length of its regions */
     unsigned passes; /* how often one operation goes over them */
-    bool cached;     /* its regions are so small that its row must say so */
-    bool divisible;  /* its size is only a default, so a piece will do if the link is very slow */
+    int64_t moved_bytes; /* by one operation */
+    bool cached;         /* its regions are so small that its row must say so */
+    bool divisible; /* its size is only a default, so a piece will do if the link is very slow */
     p2p_region src, dst;
 } p2p_flow;
 

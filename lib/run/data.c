@@ -33,7 +33,7 @@ static p2p_gpu_context *owner_of(const p2p_runner *runner, p2p_region region)
 
 static p2p_span span_of(const p2p_runner *runner, p2p_region region, size_t bytes, uint64_t key)
 {
-    p2p_span span = {NULL, bytes, key};
+    p2p_span span = {.bytes = bytes, .key = key};
     if (region.buffer != P2P_NONE) {
         char *base = p2p_buffer_address(runner, region.buffer);
         span.at = base ? base + region.offset : NULL;
