@@ -1,7 +1,13 @@
+#include "verdict/curves.h"
+#include "verdict/grading.h"
 #include "verdict/judge.h"
-
-#include "verdict/inquiry.h"
+#include "verdict/ranking.h"
+#include "verdict/rule.h"
 #include "verdict/summary.h"
+#include "verdict/survey.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 /* Returns whether any finding is left. */
 static bool keep_baseline_findings(p2p_run *run)
@@ -16,69 +22,87 @@ static bool keep_baseline_findings(p2p_run *run)
 
 /* A run that was cut short cannot measure its suspects again, and one hiccup spoils a sample.
  * Another tool's figure is as final before that tool failed as it would be otherwise. */
-static void excuse_single_samples(p2p_inquiry *inquiry)
+static void excuse_single_samples(p2p_analysis *analysis)
 {
-    if (!p2p_run_fact(inquiry->run, P2P_FACT_STOPPED) ||
-        inquiry->run->source == P2P_SOURCE_IMPORTED)
+    if (!p2p_run_fact(analysis->run, P2P_FACT_STOPPED) ||
+        analysis->run->source == P2P_SOURCE_IMPORTED)
         return;
-    for (size_t i = 0; i < inquiry->row_count; i++)
-        if (inquiry->rows[i].row->sample_count == 1)
-            inquiry->rows[i].grade = P2P_GRADE_FINE;
+    for (size_t i = 0; i < analysis->row_count; i++)
+        if (analysis->rows[i].row->sample_count == 1)
+            analysis->rows[i].grade = P2P_GRADE_FINE;
 }
 
-static void mark_suspects(p2p_inquiry *inquiry)
+static void mark_suspects(p2p_analysis *analysis)
 {
-    for (size_t i = 0; i < inquiry->row_count; i++) {
-        const p2p_row_view *view = &inquiry->rows[i];
-        view->row->suspect |= view->grade != P2P_GRADE_FINE && view->row->series != P2P_SERIES_SOAK;
+    for (size_t i = 0; i < analysis->row_count; i++) {
+        const p2p_graded_row *graded = &analysis->rows[i];
+        graded->row->suspect |= graded->grade != P2P_GRADE_FINE && graded->row->series != P2P_SERIES_SOAK;
     }
 }
 
-static void judge_links(p2p_inquiry *inquiry)
+static void analyse(p2p_analysis *analysis)
 {
-    p2p_survey_nvlinks(inquiry);
-    p2p_survey_pcie(inquiry);
-    p2p_grade_against_links(inquiry);
-    p2p_grade_against_like(inquiry);
-    p2p_grade_steadiness(inquiry);
-    p2p_grade_loads(inquiry);
-    excuse_single_samples(inquiry);
-    mark_suspects(inquiry);
+    p2p_survey_routes(analysis);
+    if (analysis->run->source == P2P_SOURCE_SPLIT)
+        return;
+    p2p_survey_nvlinks(analysis);
+    p2p_survey_pcie(analysis);
+    p2p_grade_against_links(analysis);
+    p2p_grade_against_similar(analysis);
+    p2p_grade_steadiness(analysis);
+    p2p_grade_loads(analysis);
+    excuse_single_samples(analysis);
+    p2p_confirm_doubts(analysis);
+    mark_suspects(analysis);
+}
 
-    /* Each of these accounts for the slow rows that it can, and leaves the rest to the next. */
-    p2p_check_nvlinks(inquiry);
-    p2p_check_pcie(inquiry);
-    p2p_check_health(inquiry);
-    p2p_check_access(inquiry);
-    p2p_confirm_doubts(inquiry); /* before a mere doubt is excused without a word */
-    p2p_check_busy(inquiry);
-    p2p_check_throttling(inquiry);
-    p2p_check_speed(inquiry);
+static bool precedes(const p2p_rule *a, const p2p_rule *b)
+{
+    return a->priority != b->priority ? a->priority < b->priority : strcmp(a->name, b->name) < 0;
+}
 
-    p2p_check_droops(inquiry);
-    p2p_check_limits(inquiry);
-    p2p_check_blind_spots(inquiry);
+/* The first rule follows NULL, and NULL follows the last. */
+static const p2p_rule *rule_after(const p2p_rule *last)
+{
+    const p2p_rule *next = NULL;
+    for (const p2p_rule *const *rule = p2p_rules; *rule; rule++)
+        if ((!last || precedes(last, *rule)) && (!next || precedes(*rule, next)))
+            next = *rule;
+    return next;
+}
+
+/* Adds every rule's findings to the run's. */
+static p2p_status apply_rules(const p2p_analysis *analysis, p2p_run *run)
+{
+    size_t room = run->row_count + run->machine.gpu_count * run->machine.gpu_count + 1;
+    p2p_findings findings = {analysis, .items = run->findings, .count = run->finding_count, .explained = calloc(room, sizeof(bool)), .observations = calloc(room, sizeof(p2p_observation))};
+    if (!findings.explained || !findings.observations)
+        findings.status = p2p_out_of_memory();
+    while (findings.status == P2P_OK && (findings.rule = rule_after(findings.rule)))
+        if (findings.rule->check && (run->source != P2P_SOURCE_SPLIT || findings.rule->applies_to_split))
+            findings.rule->check(analysis, &findings);
+    run->findings = findings.items;
+    run->finding_count = findings.count;
+    free(findings.explained);
+    free(findings.observations);
+    return findings.status;
 }
 
 p2p_status p2p_judge(p2p_run *run)
 {
     run->verdict = P2P_VERDICT_INCOMPLETE;
-    run->curve_count = 0;
     /* A comparison's suspects stand for as long as its findings do. */
     if (!keep_baseline_findings(run))
         for (size_t i = 0; i < run->row_count; i++)
             run->rows[i].suspect = false;
 
-    p2p_inquiry inquiry;
-    P2P_TRY(p2p_inquiry_open(&inquiry, run));
-    p2p_survey_routes(&inquiry);
-    p2p_check_integrity(&inquiry);
-    p2p_check_completeness(&inquiry);
-    if (run->source != P2P_SOURCE_SPLIT)
-        judge_links(&inquiry);
-    p2p_find_curves(&inquiry);
-    p2p_inquiry_close(&inquiry);
-    P2P_TRY(inquiry.status);
+    p2p_analysis analysis;
+    P2P_TRY(p2p_analysis_open(&analysis, run));
+    analyse(&analysis);
+    p2p_status status = analysis.status == P2P_OK ? apply_rules(&analysis, run) : analysis.status;
+    p2p_analysis_close(&analysis);
+    P2P_TRY(status);
+    P2P_TRY(p2p_find_curves(run));
     P2P_TRY(p2p_findings_sort(run->findings, run->finding_count));
     p2p_conclude(run);
     return P2P_OK;

@@ -3,6 +3,7 @@
 #define P2P_VERDICT_PRODUCT_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #define P2P_MAX_WIRINGS 4
 #define P2P_MAX_WITHOUT_SWITCH 4 /* GPUs of a fabric; larger ones have NVSwitch */
@@ -22,15 +23,20 @@ typedef struct p2p_product {
     double nvlink_gbs;            /* nominal, of one link, one way */
     int wirings[P2P_MAX_WIRINGS]; /* the link counts of a healthy pair, rising */
     double copy_efficiency;       /* share of nominal that a peer copy reaches; 0 if unpublished */
-    double c2c_gbs;               /* what a host copy reaches, where the host link is NVLink */
-    const char *source;
+    double c2c_gbs; /* what a host copy reaches, where the host link is NVLink */
+bool stages_slowly; /* it copies through the host at about half the usual rate */
+    const char *source; /* of a measured figure or a wiring; the rest is NVIDIA's specification */
 } p2p_product;
+
+/* The first match wins, so a longer name stands before a shorter one. */
+extern const p2p_product p2p_products[];
+extern const size_t p2p_product_count;
 
 /* By the name that CUDA or nvidia-smi gives; NULL if the table lacks it. */
 const p2p_product *p2p_product_find(const char *name);
 /* Whether it is known to sit on a board, with fixed NVLink wiring and a full-width host link. */
 bool p2p_product_on_board(const p2p_product *product);
-/* Some cards copy through the host at about half the usual rate, and an unknown one may. */
+/* An unknown product may. */
 bool p2p_product_may_stage_slowly(const p2p_product *product);
 /* The smallest healthy wiring with at least `links` links, else the largest. */
 int p2p_product_wiring(const p2p_product *product, double links);

@@ -1,35 +1,35 @@
 /* What each GPU is, and how each pair is joined. Where a run does not say, as in an import or
  * without NVML, the GPU's name and the figures decide. */
-#include "verdict/inquiry.h"
+#include "verdict/survey.h"
 
 #include <math.h>
 #include <string.h>
 
-static void identify_gpus(p2p_inquiry *inquiry)
+static void identify_gpus(p2p_analysis *analysis)
 {
-    const p2p_gpu *gpus = inquiry->machine->gpus;
-    for (int slot = 0; slot < inquiry->gpu_count; slot++) {
-        p2p_gpu_view *view = &inquiry->gpus[slot];
-        while (strcmp(gpus[view->model].info.name, gpus[slot].info.name) != 0)
-            view->model++;
-        view->product = view->model < slot ? inquiry->gpus[view->model].product
+    const p2p_gpu *gpus = analysis->machine->gpus;
+    for (int slot = 0; slot < analysis->gpu_count; slot++) {
+        p2p_gpu_facts *facts = &analysis->gpus[slot];
+        while (strcmp(gpus[facts->model].info.name, gpus[slot].info.name) != 0)
+            facts->model++;
+        facts->product = facts->model < slot ? analysis->gpus[facts->model].product
                                            : p2p_product_find(gpus[slot].info.name);
-        view->repeated = p2p_machine_original(inquiry->machine, slot) != slot;
+        facts->repeated = p2p_machine_original(analysis->machine, slot) != slot;
         /* Slow figures are measured again, and the load with them, before a verdict stands. */
-        view->maybe_busy = p2p_gpu_maybe_busy(&gpus[slot], true);
+        facts->maybe_busy = p2p_gpu_maybe_busy(&gpus[slot], true);
     }
-    for (int a = 0; a < inquiry->gpu_count; a++)
-        for (int b = 0; b < inquiry->gpu_count; b++)
-            inquiry->gpus[a].siblings += p2p_are_siblings(inquiry, a, b);
+    for (int a = 0; a < analysis->gpu_count; a++)
+        for (int b = 0; b < analysis->gpu_count; b++)
+            analysis->gpus[a].siblings += p2p_are_siblings(analysis, a, b);
 }
 
-static void note_figure(p2p_inquiry *inquiry, const p2p_row_view *view)
+static void note_figure(p2p_analysis *analysis, const p2p_graded_row *graded)
 {
-    p2p_route *route = p2p_route_of(inquiry, view->src, view->dst);
-    p2p_route *back = p2p_route_of(inquiry, view->dst, view->src);
-    const p2p_row *row = view->row;
+    p2p_route *route = p2p_route_of(analysis, graded->src, graded->dst);
+    p2p_route *back = p2p_route_of(analysis, graded->dst, graded->src);
+    const p2p_row *row = graded->row;
     float gbs = (float)row->value;
-    if (!p2p_ops[row->test->op].staged) {
+    if (!row->test->op->staged) {
         if (route->path == P2P_PATH_UNKNOWN)
             route->path = row->path;
         if (row->path != P2P_PATH_STAGED)
@@ -40,7 +40,7 @@ static void note_figure(p2p_inquiry *inquiry, const p2p_row_view *view)
 }
 
 /* No PCIe link of this GPU carries more. */
-static double pcie_ceiling_gbs(const p2p_gpu_view *gpu)
+static double pcie_ceiling_gbs(const p2p_gpu_facts *gpu)
 {
     enum {
         NEWEST_GENERATION = 5
@@ -49,31 +49,31 @@ static double pcie_ceiling_gbs(const p2p_gpu_view *gpu)
 }
 
 /* The best figure among all pairs of a model. */
-static double best_of_model(const p2p_inquiry *inquiry, int model)
+static double best_of_model(const p2p_analysis *analysis, int model)
 {
     double best = 0;
-    for (int a = 0; a < inquiry->gpu_count; a++)
-        for (int b = 0; b < inquiry->gpu_count; b++)
-            if (inquiry->gpus[a].model == model && inquiry->gpus[b].model == model)
-                best = fmax(best, p2p_route_of(inquiry, a, b)->best_gbs);
+    for (int a = 0; a < analysis->gpu_count; a++)
+        for (int b = 0; b < analysis->gpu_count; b++)
+            if (analysis->gpus[a].model == model && analysis->gpus[b].model == model)
+                best = fmax(best, p2p_route_of(analysis, a, b)->best_gbs);
     return best;
 }
 
 /* All pairs of a fabric are wired alike, so a slow pair is held to the best one. Behind a
  * switch, every pair has all the product's links. */
-static void infer_fabric(p2p_inquiry *inquiry, int model)
+static void infer_fabric(p2p_analysis *analysis, int model)
 {
-    const p2p_gpu_view *gpu = &inquiry->gpus[model];
-    double best = best_of_model(inquiry, model);
+    const p2p_gpu_facts *gpu = &analysis->gpus[model];
+    double best = best_of_model(analysis, model);
     bool switched = gpu->siblings > P2P_MAX_WITHOUT_SWITCH;
     if (!switched && best <= pcie_ceiling_gbs(gpu))
         return;
     int links = switched ? gpu->product->nvlinks
                          : p2p_product_wiring(gpu->product, best / gpu->product->nvlink_gbs);
-    for (int a = 0; a < inquiry->gpu_count; a++)
-        for (int b = 0; b < inquiry->gpu_count; b++) {
-            p2p_route *route = p2p_route_of(inquiry, a, b);
-            if (a == b || inquiry->gpus[a].model != model || inquiry->gpus[b].model != model)
+    for (int a = 0; a < analysis->gpu_count; a++)
+        for (int b = 0; b < analysis->gpu_count; b++) {
+            p2p_route *route = p2p_route_of(analysis, a, b);
+            if (a == b || analysis->gpus[a].model != model || analysis->gpus[b].model != model)
                 continue;
             if (route->path == P2P_PATH_UNKNOWN)
                 route->path = switched ? P2P_PATH_NVSWITCH : P2P_PATH_NVLINK;
@@ -84,7 +84,7 @@ static void infer_fabric(p2p_inquiry *inquiry, int model)
         }
 }
 
-static void infer_pair(const p2p_gpu_view *gpu, p2p_route *route)
+static void infer_pair(const p2p_gpu_facts *gpu, p2p_route *route)
 {
     const p2p_product *product = gpu->product;
     if (route->best_gbs <= 0)
@@ -99,34 +99,37 @@ static void infer_pair(const p2p_gpu_view *gpu, p2p_route *route)
     }
 }
 
-void p2p_survey_routes(p2p_inquiry *inquiry)
+/* A hypervisor's PCIe switches are made up. */
+static unsigned char link_type_of(const p2p_analysis *analysis, int a, int b)
 {
-    identify_gpus(inquiry);
-    p2p_machine_islands(inquiry->machine, inquiry->islands);
-    for (int a = 0; a < inquiry->gpu_count; a++)
-        for (int b = 0; b < inquiry->gpu_count; b++) {
-            const p2p_link *link = p2p_link_of(inquiry, a, b);
-            p2p_route *route = p2p_route_of(inquiry, a, b);
+    p2p_distance distance = p2p_link_of(analysis, a, b)->distance;
+    bool trusted = distance == P2P_DISTANCE_SYS || p2p_share_a_switch(analysis, a, b);
+    return p2p_link_type(p2p_route_of(analysis, a, b)->path, trusted ? distance : P2P_DISTANCE_UNKNOWN);
+}
+
+void p2p_survey_routes(p2p_analysis *analysis)
+{
+    identify_gpus(analysis);
+    p2p_machine_islands(analysis->machine, analysis->islands);
+    for (int a = 0; a < analysis->gpu_count; a++)
+        for (int b = 0; b < analysis->gpu_count; b++) {
+            const p2p_link *link = p2p_link_of(analysis, a, b);
+            p2p_route *route = p2p_route_of(analysis, a, b);
             route->path = link->access == 0 ? P2P_PATH_STAGED : link->path;
             route->nvlinks = link->nvlinks;
         }
-    for (size_t i = 0; i < inquiry->row_count; i++)
-        if (p2p_view_is_pair(&inquiry->rows[i]) && p2p_view_shows_rate(&inquiry->rows[i]))
-            note_figure(inquiry, &inquiry->rows[i]);
-    for (int slot = 0; slot < inquiry->gpu_count; slot++) {
-        const p2p_gpu_view *gpu = &inquiry->gpus[slot];
+    for (size_t i = 0; i < analysis->row_count; i++)
+        if (p2p_is_between_gpus(&analysis->rows[i]) && p2p_row_shows_rate(analysis->rows[i].row))
+            note_figure(analysis, &analysis->rows[i]);
+    for (int slot = 0; slot < analysis->gpu_count; slot++) {
+        const p2p_gpu_facts *gpu = &analysis->gpus[slot];
         if (gpu->model == slot && gpu->product && gpu->product->form == P2P_FORM_FABRIC)
-            infer_fabric(inquiry, slot);
+            infer_fabric(analysis, slot);
     }
-    for (int a = 0; a < inquiry->gpu_count; a++)
-        for (int b = 0; b < inquiry->gpu_count; b++)
-            if (a != b)
-                infer_pair(&inquiry->gpus[a], p2p_route_of(inquiry, a, b));
+    for (int a = 0; a < analysis->gpu_count; a++)
+        for (int b = 0; b < analysis->gpu_count; b++) {
+if (a != b)
+infer_pair(&analysis->gpus[a], p2p_route_of(analysis, a, b));
+analysis->wiring.link_types[a * analysis->gpu_count + b] = link_type_of(analysis, a, b);
 }
-
-bool p2p_share_a_switch(const p2p_inquiry *inquiry, int a, int b)
-{
-    p2p_distance distance = p2p_link_of(inquiry, a, b)->distance;
-    return (distance == P2P_DISTANCE_PIX || distance == P2P_DISTANCE_PXB) &&
-           inquiry->machine->gpus[a].virtualized != 1;
 }

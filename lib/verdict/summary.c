@@ -1,7 +1,7 @@
 #include "verdict/summary.h"
 
-#include "verdict/inquiry.h"
-#include "verdict/kinds.h"
+#include "verdict/analysis.h"
+#include "verdict/ranking.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -25,7 +25,7 @@ const char *p2p_plural(size_t count)
 static bool shows_a_rate(const p2p_run *run)
 {
     for (p2p_row *row = run->rows; row < run->rows + run->row_count; row++)
-        if (p2p_view_shows_rate(&(p2p_row_view){.row = row}) && !p2p_ops[row->test->op].pageable)
+        if (p2p_row_shows_rate(row) && row->test->op->judged != P2P_JUDGED_NOT_ON_SPEED)
             return true;
     return false;
 }

@@ -1,0 +1,126 @@
+#include "verdict/failures.h"
+
+#include <string.h>
+
+static p2p_finding *report_row(p2p_findings *findings, p2p_component component, const p2p_row *row)
+{
+    static const char *const what[] = {[P2P_ROW_CORRUPT] = "delivered wrong data", [P2P_ROW_FAILED] = "failed", [P2P_ROW_TIMEOUT] = "timed out"};
+    return p2p_add_finding(findings, P2P_FAIL, component, "%s %s%s%s", p2p_row_name(findings->analysis->machine, row).text, what[row->status], row->reason[0] ? ": " : "", row->reason);
+}
+
+static void report_cause(const p2p_analysis *analysis, p2p_findings *findings, const p2p_cause *cause, const void *unused)
+{
+    (void)unused;
+    p2p_finding *finding = report_row(findings, cause->component, analysis->rows[cause->example.origin].row);
+    if (cause->bad_observations > 1)
+        p2p_add_evidence(finding, "%d rows in all", cause->bad_observations);
+    p2p_add_extent(finding, cause);
+}
+
+/* The best evidence is a one-way row, which tells the direction; then one that saw wrong words
+ * itself; then the one that involves the fewest components. */
+static double weight_of(const p2p_graded_row *graded)
+{
+    const p2p_row *row = graded->row;
+    return 1 + 8 * (row->test->pattern->alone) +
+           4 * (row->remark == P2P_REMARK_NONE) + 2 * (graded->scope == P2P_SCOPE_LOCAL) +
+           (graded->scope == P2P_SCOPE_HOST);
+}
+
+bool p2p_failed_with_others(const p2p_row *row)
+{
+    return row->status == P2P_ROW_FAILED && row->remark == P2P_REMARK_ONE_OF_MANY;
+}
+
+/* The GPU that is known to have failed by itself, if any. */
+static int culprit_of(const p2p_graded_row *graded)
+{
+    if (graded->row->remark == P2P_REMARK_IN_SRC)
+        return graded->src;
+    return graded->row->remark == P2P_REMARK_IN_DST ? graded->dst : P2P_UNKNOWN;
+}
+
+void p2p_report_failed_rows(const p2p_analysis *analysis, p2p_findings *findings, p2p_row_status status)
+{
+    const p2p_row *first = NULL;
+    size_t count = 0, before = findings->count;
+    for (size_t i = 0; i < analysis->row_count; i++) {
+        const p2p_graded_row *graded = &analysis->rows[i];
+        bool failed = graded->row->status == status && !p2p_failed_with_others(graded->row);
+        p2p_observation seen = p2p_observe_row(analysis, graded, failed ? weight_of(graded) : 0);
+        int culprit = failed ? culprit_of(graded) : P2P_UNKNOWN;
+        if (culprit >= 0)
+            seen.src = seen.dst = culprit;
+        if (culprit >= 0 || !p2p_row_is_total(graded->row)) /* that fails with any of its transfers */
+            findings->observations[count++] = seen;
+        if (failed && !first)
+            first = graded->row;
+    }
+    p2p_report_causes(findings, count, report_cause, NULL);
+    if (first && findings->count == before)
+        report_row(findings, P2P_NODE, first);
+}
+
+size_t p2p_report_gaps(const p2p_analysis *analysis, p2p_findings *findings,  const char *what,
+                          bool (*is_gap)(const p2p_analysis *, const p2p_graded_row *))
+{
+    const p2p_row *first = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < analysis->row_count; i++)
+        if (is_gap(analysis, &analysis->rows[i]) && count++ == 0)
+            first = analysis->rows[i].row;
+    if (first)
+        p2p_add_finding(findings, P2P_WARN, P2P_NODE, "%zu of %zu figures %s, first %s%s%s",
+                        count, analysis->row_count, what, p2p_row_name(analysis->machine, first).text,
+                        first->reason[0] ? ": " : "", first->reason);
+    return count;
+}
+
+bool p2p_gpu_has_rows(const p2p_analysis *analysis, int slot)
+{
+    for (size_t i = 0; i < analysis->row_count; i++)
+        if (p2p_row_is_on(P2P_GPU(slot), &analysis->rows[i]))
+            return true;
+    return false;
+}
+
+bool p2p_lost_a_gpu_midway(const p2p_analysis *analysis)
+{
+    for (int slot = 0; slot < analysis->gpu_count; slot++)
+        if (analysis->machine->gpus[slot].state == P2P_GPU_LOST && p2p_gpu_has_rows(analysis, slot))
+            return true;
+    return false;
+}
+
+bool p2p_start_failed_with(const p2p_run *run, const char *error)
+{
+    const char *fact = p2p_run_fact(run, P2P_FACT_START_ERROR);
+    return fact && (!error || strcmp(fact, error) == 0);
+}
+
+const char *p2p_why_stopped(const p2p_run *run, const char *otherwise)
+{
+    const char *stopped = p2p_run_fact(run, P2P_FACT_STOPPED);
+    return stopped && *stopped ? stopped : otherwise;
+}
+
+void p2p_report_skipped_between_hosts(const p2p_analysis *analysis, p2p_findings *findings, bool within_clique)
+{
+    const p2p_gpu *gpus = analysis->machine->gpus;
+    const p2p_graded_row *first = NULL;
+    size_t count = 0;
+    for (const p2p_graded_row *graded = analysis->rows; graded < analysis->rows + analysis->row_count;
+         graded++)
+        if (p2p_is_between_gpus(graded) && graded->row->status == P2P_ROW_SKIPPED &&
+            graded->row->src.host != graded->row->dst.host &&
+            p2p_link_of(analysis, graded->src, graded->dst)->access == 0 &&
+            (strcmp(gpus[graded->src].clique, gpus[graded->dst].clique) == 0) == within_clique &&
+            count++ == 0)
+            first = graded;
+    if (first)
+        p2p_add_finding(findings, P2P_WARN, P2P_NODE,
+                        "%zu figures between nodes were skipped, first %s: %s", count,
+                        p2p_row_name(analysis->machine, first->row).text,
+                        p2p_link_of(analysis, first->src, first->dst)->reason);
+}
+

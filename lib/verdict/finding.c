@@ -1,0 +1,40 @@
+#include "verdict/finding.h"
+
+#include <string.h>
+
+void p2p_finding_set_rule(p2p_finding *finding, const p2p_rule *rule)
+{
+    P2P_TEXT(finding->kind, "%s", rule->name);
+    P2P_TEXT(finding->cause, "%s", rule->cause);
+    P2P_TEXT(finding->advice, "%s", rule->advice);
+}
+
+void p2p_finding_init(p2p_finding *finding, const p2p_rule *rule, p2p_severity severity)
+{
+    *finding = (p2p_finding){.severity = severity, .subject = P2P_SUBJECT_NODE};
+    p2p_finding_set_rule(finding, rule);
+}
+
+void p2p_finding_name_gpu(p2p_finding *finding, const p2p_machine *machine, int slot)
+{
+    const p2p_device_info *info = &machine->gpus[slot].info;
+    if (strcmp(finding->subject, P2P_SUBJECT_NODE) == 0)
+        finding->subject[0] = '\0';
+    P2P_TEXT_ADD(finding->subject, "->", "%s", p2p_gpu_label(machine, slot).text);
+    if (info->pci[0] || info->uuid[0])
+        P2P_TEXT_ADD(finding->identity, " -> ", "%s%s%s", info->pci,
+                     info->pci[0] && info->uuid[0] ? " " : "", info->uuid);
+}
+
+bool p2p_run_has_finding(const p2p_run *run, const p2p_rule *rule)
+{
+    for (size_t i = 0; i < run->finding_count; i++)
+        if (strcmp(run->findings[i].kind, rule->name) == 0)
+            return true;
+    return false;
+}
+
+bool p2p_finding_from_baseline(const p2p_finding *finding)
+{
+    return strncmp(finding->kind, "baseline-", strlen("baseline-")) == 0;
+}

@@ -1,0 +1,16 @@
+/* Which rows a line of the site's --limits applies to. */
+#ifndef P2P_VERDICT_LIMIT_MATCH_H
+#define P2P_VERDICT_LIMIT_MATCH_H
+
+#include "verdict/analysis.h"
+
+/* The rows from `first` to just before `end`. */
+typedef struct p2p_row_range {
+    size_t first, end;
+} p2p_row_range;
+
+/* For each limit, the rows that it may apply to. The caller frees it; NULL without memory. */
+p2p_row_range *p2p_limit_ranges(const p2p_run *run);
+bool p2p_limit_applies(const p2p_analysis *analysis, const p2p_limit *limit, const p2p_graded_row *graded);
+
+#endif
