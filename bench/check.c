@@ -62,7 +62,7 @@ static p2p_status check_one(const bench_options *options, const p2p_run *site, c
 static p2p_status load_what_is_needed(const char *dir, p2p_run *run)
 {
     P2P_TRY(p2p_folder_load_without_samples(dir, run));
-    if (!p2p_run_has_finding(run, P2P_FINDING_FLAKY))
+    if (!p2p_run_has_finding(run, &p2p_rule_flaky_link))
         return P2P_OK;
     p2p_run_free(run);
     return p2p_folder_load(dir, run);

@@ -2,7 +2,7 @@
 #include "compare/steps.h"
 
 #include "store/folder.h"
-#include "verdict/kinds.h"
+#include "verdict/ranking.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>

@@ -1,6 +1,6 @@
 #include "compare/steps.h"
 
-#include "verdict/kinds.h"
+#include "verdict/ranking.h"
 #include "verdict/summary.h"
 #include "verdict/thresholds.h"
 

@@ -20,7 +20,7 @@ p2p_status p2p_analysis_open(p2p_analysis *analysis, p2p_run *run)
     analysis->routes = p2p_analysis_alloc(analysis, gpus * gpus, sizeof *analysis->routes);
     analysis->rows = p2p_analysis_alloc(analysis, run->row_count, sizeof *analysis->rows);
     analysis->wiring = (p2p_wiring){(int)gpus, p2p_analysis_alloc(analysis, gpus * gpus, 1)};
-if (!analysis->gpus || !analysis->routes || !analysis->rows || !analysis->wiring.link_types) {
+    if (!analysis->gpus || !analysis->routes || !analysis->rows || !analysis->wiring.link_types) {
         p2p_analysis_close(analysis);
         return P2P_ERR_MEMORY;
     }
@@ -28,11 +28,11 @@ if (!analysis->gpus || !analysis->routes || !analysis->rows || !analysis->wiring
         p2p_row *row = &run->rows[i];
         row->expected = NAN;
         analysis->rows[i] = (p2p_graded_row){.row = row,
-                                          .src = p2p_endpoint_slot(&run->machine, row->src),
-                                          .dst = p2p_endpoint_slot(&run->machine, row->dst),
-                                          .scope = p2p_row_scope(row),
-                                          .nominal_gbs = NAN,
-                                          .alone_gbs = NAN};
+                                             .src = p2p_endpoint_slot(&run->machine, row->src),
+                                             .dst = p2p_endpoint_slot(&run->machine, row->dst),
+                                             .scope = p2p_row_scope(row),
+                                             .nominal_gbs = NAN,
+                                             .alone_gbs = NAN};
     }
     return P2P_OK;
 }
@@ -42,7 +42,7 @@ void p2p_analysis_close(p2p_analysis *analysis)
     free(analysis->gpus);
     free(analysis->routes);
     free(analysis->rows);
-free(analysis->wiring.link_types);
+    free(analysis->wiring.link_types);
 }
 
 p2p_route *p2p_route_of(const p2p_analysis *analysis, int from, int to)
@@ -54,7 +54,8 @@ const p2p_link *p2p_link_of(const p2p_analysis *analysis, int accessor, int peer
 {
     static const p2p_link unknown = {
         .access = P2P_UNKNOWN, .atomics = P2P_UNKNOWN, .nvlinks = P2P_UNKNOWN};
-    return analysis->machine->links ? p2p_machine_link(analysis->machine, accessor, peer) : &unknown;
+    return analysis->machine->links ? p2p_machine_link(analysis->machine, accessor, peer)
+                                    : &unknown;
 }
 
 bool p2p_are_siblings(const p2p_analysis *analysis, int a, int b)
@@ -79,7 +80,9 @@ bool p2p_row_is_measured(const p2p_row *row)
 
 bool p2p_row_shows_rate(const p2p_row *row)
 {
-    return p2p_row_is_measured(row) && p2p_test_unit(row->test) == P2P_UNIT_GBS && !row->test->pattern->sweeps_sms && row->sms <= 0 && (row->bytes <= 0 || (double)row->bytes >= p2p_thresholds.smallest_judged_bytes);
+    return p2p_row_is_measured(row) && p2p_test_unit(row->test) == P2P_UNIT_GBS &&
+           !row->test->pattern->sweeps_sms && row->sms <= 0 &&
+           (row->bytes <= 0 || (double)row->bytes >= p2p_thresholds.smallest_judged_bytes);
 }
 
 bool p2p_is_between_gpus(const p2p_graded_row *graded)
@@ -93,20 +96,25 @@ bool p2p_touches_busy_gpu(const p2p_analysis *analysis, const p2p_graded_row *gr
            (graded->dst >= 0 && analysis->gpus[graded->dst].maybe_busy);
 }
 
-p2p_observation p2p_observe_row(const p2p_analysis *analysis, const p2p_graded_row *graded, double weight)
+p2p_observation p2p_observe_row(const p2p_analysis *analysis, const p2p_graded_row *graded,
+                                double weight)
 {
-    return (p2p_observation){graded->src, graded->dst, weight, p2p_test_tells_direction(graded->row->test), (size_t)(graded - analysis->rows)};
+    return (p2p_observation){graded->src, graded->dst, weight,
+                             p2p_test_tells_direction(graded->row->test),
+                             (size_t)(graded - analysis->rows)};
 }
 
 bool p2p_is_plainly_slow(const p2p_graded_row *graded)
 {
-    return graded->grade != P2P_GRADE_FINE && graded->basis != P2P_BASIS_UNSTEADY && graded->basis != P2P_BASIS_LATENCY && graded->basis != P2P_BASIS_LOAD;
+    return graded->grade != P2P_GRADE_FINE && graded->basis != P2P_BASIS_UNSTEADY &&
+           graded->basis != P2P_BASIS_LATENCY && graded->basis != P2P_BASIS_LOAD;
 }
 
 void p2p_set_grade(p2p_graded_row *graded, p2p_grade grade, p2p_basis basis, double measured,
                    double reference)
 {
-    bool more_telling = basis == P2P_BASIS_FARTHER && graded->basis != basis && graded->basis != P2P_BASIS_STAGED;
+    bool more_telling =
+        basis == P2P_BASIS_FARTHER && graded->basis != basis && graded->basis != P2P_BASIS_STAGED;
     if (grade < graded->grade || (grade == graded->grade && !more_telling))
         return;
     graded->grade = grade;
@@ -116,7 +124,7 @@ void p2p_set_grade(p2p_graded_row *graded, p2p_grade grade, p2p_basis basis, dou
 }
 
 void p2p_grade_against(p2p_graded_row *graded, p2p_basis basis, double figure, double reference,
-                    p2p_marks marks)
+                       p2p_marks marks)
 {
     if (figure < marks.bad || figure < marks.doubtful)
         p2p_set_grade(graded, figure < marks.bad ? P2P_GRADE_BAD : P2P_GRADE_DOUBTFUL, basis,

@@ -57,7 +57,6 @@ typedef enum p2p_basis {
     P2P_BASIS_LOAD
 } p2p_basis;
 
-
 typedef struct p2p_graded_row {
     p2p_row *row;
     int src, dst; /* slots; P2P_UNKNOWN for an end that is not a GPU */
@@ -67,8 +66,8 @@ typedef struct p2p_graded_row {
     double nominal_gbs; /* NAN if unknown */
     double alone_gbs;   /* what it should reach with the link to itself; NAN if unknown */
     double similar_bad, similar_doubtful; /* shares of what similar links reach; 0 to not compare */
-    double gpu_bad, gpu_doubtful;   /* the same, if all such rows of a GPU fall short */
-    double reverse_bad;             /* the same, of the other direction */
+    double gpu_bad, gpu_doubtful;         /* the same, if all such rows of a GPU fall short */
+    double reverse_bad;                   /* the same, of the other direction */
 
     p2p_grade grade;
     p2p_basis basis;
@@ -82,13 +81,12 @@ typedef struct p2p_analysis {
     p2p_gpu_facts *gpus;
     int islands[P2P_MAX_GPUS]; /* by host; see p2p_machine_islands() */
     p2p_route *routes;
-p2p_wiring wiring;
+    p2p_wiring wiring;
     p2p_graded_row *rows;
     size_t row_count;
     p2p_status status; /* the first failure; later steps go on harmlessly */
-    
-} p2p_analysis;
 
+} p2p_analysis;
 
 /* Everything is unknown, and every row is fine. */
 p2p_status p2p_analysis_open(p2p_analysis *analysis, p2p_run *run);
@@ -121,12 +119,14 @@ static inline bool p2p_takes_route(const p2p_graded_row *graded, p2p_routes rout
 }
 
 /* The row as evidence for p2p_locate(); its origin is its number. */
-p2p_observation p2p_observe_row(const p2p_analysis *analysis, const p2p_graded_row *graded, double weight);
+p2p_observation p2p_observe_row(const p2p_analysis *analysis, const p2p_graded_row *graded,
+                                double weight);
 
 /* Grading. */
 
 /* Records a shortfall, unless the row has a graver one, or one as grave that tells as much. */
-void p2p_set_grade(p2p_graded_row *graded, p2p_grade grade, p2p_basis basis, double measured, double reference);
+void p2p_set_grade(p2p_graded_row *graded, p2p_grade grade, p2p_basis basis, double measured,
+                   double reference);
 /* Whether the row's headline rate is too low, rather than unsteady or low only under load. */
 bool p2p_is_plainly_slow(const p2p_graded_row *graded);
 
@@ -136,6 +136,7 @@ typedef struct p2p_marks {
 } p2p_marks;
 
 /* Records that the row falls short of `reference`, if `figure` is below one of the marks. */
-void p2p_grade_against(p2p_graded_row *graded, p2p_basis basis, double figure, double reference, p2p_marks marks);
+void p2p_grade_against(p2p_graded_row *graded, p2p_basis basis, double figure, double reference,
+                       p2p_marks marks);
 
 #endif

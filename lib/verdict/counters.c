@@ -29,7 +29,8 @@ static int64_t climb_of(const p2p_run *run, int slot, const p2p_counter *which, 
     return first < 0 ? 0 : last - first;
 }
 
-bool p2p_report_counter(const p2p_analysis *analysis, p2p_findings *findings, int slot, const p2p_counter *which)
+bool p2p_report_counter(const p2p_analysis *analysis, p2p_findings *findings, int slot,
+                        const p2p_counter *which)
 {
     double seconds;
     int64_t climb = climb_of(analysis->run, slot, which, &seconds);
@@ -39,7 +40,9 @@ bool p2p_report_counter(const p2p_analysis *analysis, p2p_findings *findings, in
     /* Whole seconds are enough, and read the same in every locale. */
     double run_seconds = fact ? (double)strtol(fact, NULL, 10) : 0;
     bool bad = (double)climb > which->allowed * fmax(1, run_seconds / which->period_seconds);
-    p2p_finding *finding = p2p_add_finding(findings, bad ? P2P_FAIL : P2P_INFO, P2P_GPU(slot), "%s rose by %lld during the run", which->name, (long long)climb);
+    p2p_finding *finding =
+        p2p_add_finding(findings, bad ? P2P_FAIL : P2P_INFO, P2P_GPU(slot),
+                        "%s rose by %lld during the run", which->name, (long long)climb);
     if (!isnan(seconds))
         p2p_add_evidence(finding, "first at %.1f s", seconds);
     if (bad)

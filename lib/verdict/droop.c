@@ -13,7 +13,8 @@ p2p_droop p2p_droop_of(const p2p_graded_row *graded)
     found.usual =
         fmax(row->median, row->samples_kept > 0 ? fmin(row->samples[0].value, row->p90) : 0);
     double lowest_fine =
-        found.usual * (graded->route_class == P2P_ROUTE_NVLINK ? p2p_thresholds.droop_nvlink : p2p_thresholds.droop_other);
+        found.usual * (graded->route_class == P2P_ROUTE_NVLINK ? p2p_thresholds.droop_nvlink
+                                                               : p2p_thresholds.droop_other);
     for (size_t i = 0; i < row->samples_kept; i++) {
         const p2p_sample *sample = &row->samples[i];
         if (!(sample->value < lowest_fine))

@@ -68,7 +68,7 @@ static void classify_host(const p2p_analysis *analysis, p2p_graded_row *graded)
     int node = graded->src < 0 ? graded->row->src.index : graded->row->dst.index;
     if (analysis->run->source != P2P_SOURCE_IMPORTED)
         graded->far = gpu->numa_node >= 0 ? node != gpu->numa_node
-                                        : analysis->machine->hosts[gpu->host].numa_count > 1;
+                                          : analysis->machine->hosts[gpu->host].numa_count > 1;
     graded->route_class = known->c2c ? P2P_ROUTE_HOST_C2C : P2P_ROUTE_HOST_PCIE;
     if (!known->c2c)
         graded->nominal_gbs = known->host_gbs;
@@ -113,15 +113,18 @@ static double published_efficiency(const p2p_analysis *analysis, const p2p_grade
     return product ? product->copy_efficiency : 0;
 }
 
-static double peak_gbs(const p2p_analysis *analysis, const p2p_graded_row *graded, const p2p_rate_rule *applied)
+static double peak_gbs(const p2p_analysis *analysis, const p2p_graded_row *graded,
+                       const p2p_rate_rule *applied)
 {
     double peak = graded->nominal_gbs * applied->efficiency;
     if (graded->route_class == P2P_ROUTE_NVLINK) {
         double efficiency = published_efficiency(analysis, graded);
         return peak * (efficiency > 0 ? efficiency : p2p_thresholds.unpublished_efficiency);
     }
-    return p2p_takes_route(graded, P2P_ROUTES_PCIE_PEER) && graded->nominal_gbs < p2p_thresholds.old_pcie_gbs ? peak * p2p_thresholds.old_pcie_efficiency
-                                                                        : peak;
+    return p2p_takes_route(graded, P2P_ROUTES_PCIE_PEER) &&
+                   graded->nominal_gbs < p2p_thresholds.old_pcie_gbs
+               ? peak * p2p_thresholds.old_pcie_efficiency
+               : peak;
 }
 
 /* A GB/s is a byte in a nanosecond. */
@@ -131,13 +134,15 @@ static double after_start_up(double gbs, int64_t bytes, double start_ns)
 }
 
 /* What lowers every threshold of a row. */
-static double slack_of(const p2p_analysis *analysis, const p2p_graded_row *graded, circumstances run)
+static double slack_of(const p2p_analysis *analysis, const p2p_graded_row *graded,
+                       circumstances run)
 {
     const p2p_gpu *gpu = &analysis->machine->gpus[gpu_of(graded)];
     double slack = graded->far ? p2p_thresholds.slack_far : 1;
     if (run.ungated)
         slack *= p2p_thresholds.slack_start_up;
-    if ((graded->scope == P2P_SCOPE_HOST || p2p_takes_route(graded, P2P_ROUTES_STAGED)) && gpu->virtualized == 1)
+    if ((graded->scope == P2P_SCOPE_HOST || p2p_takes_route(graded, P2P_ROUTES_STAGED)) &&
+        gpu->virtualized == 1)
         slack *= p2p_thresholds.slack_shared_host;
     if (graded->row->series == P2P_SERIES_SIZE && graded->route_class != P2P_ROUTE_NVLINK)
         slack *= p2p_thresholds.slack_sweep;
@@ -158,25 +163,29 @@ static bool may_stage_slowly(const p2p_analysis *analysis, const p2p_graded_row 
 static double floor_slack_of(const p2p_analysis *analysis, const p2p_graded_row *graded)
 {
     if (p2p_takes_route(graded, P2P_ROUTES_STAGED))
-        return graded->route_class == P2P_ROUTE_DETOUR || may_stage_slowly(analysis, graded) ? p2p_thresholds.slack_staging
-                                                                                 : 1;
+        return graded->route_class == P2P_ROUTE_DETOUR || may_stage_slowly(analysis, graded)
+                   ? p2p_thresholds.slack_staging
+                   : 1;
     if (graded->route_class == P2P_ROUTE_NVLINK && published_efficiency(analysis, graded) == 0)
         return p2p_thresholds.slack_unpublished;
     bool reads = graded->row->test->op->executor == P2P_SIDE_DST;
-    return p2p_takes_route(graded, P2P_ROUTES_PCIE_PEER) && reads ? p2p_thresholds.slack_pcie_read : 1;
+    return p2p_takes_route(graded, P2P_ROUTES_PCIE_PEER) && reads ? p2p_thresholds.slack_pcie_read
+                                                                  : 1;
 }
 
 /* What lowers only the share that it must reach of similar links. */
-static double similar_slack_of(const p2p_analysis *analysis, const p2p_graded_row *graded, circumstances run)
+static double similar_slack_of(const p2p_analysis *analysis, const p2p_graded_row *graded,
+                               circumstances run)
 {
     if (graded->route_class == P2P_ROUTE_STAGED &&
         p2p_link_of(analysis, graded->src, graded->dst)->distance == P2P_DISTANCE_UNKNOWN)
         return p2p_thresholds.slack_neighbours;
     if (graded->route_class == P2P_ROUTE_LOCAL)
         return run.tool.local_slack;
-    if ( graded->route_class != P2P_ROUTE_NVLINK)
+    if (graded->route_class != P2P_ROUTE_NVLINK)
         return 1;
-    return graded->row->value > run.tool.fast_nvlink_gbs ? run.tool.fast_nvlink_slack : run.tool.nvlink_slack;
+    return graded->row->value > run.tool.fast_nvlink_gbs ? run.tool.fast_nvlink_slack
+                                                         : run.tool.nvlink_slack;
 }
 
 static void compare_with_staged(const p2p_analysis *analysis, p2p_graded_row *graded)
@@ -187,7 +196,8 @@ static void compare_with_staged(const p2p_analysis *analysis, p2p_graded_row *gr
         return;
     double staged = p2p_route_of(analysis, graded->src, graded->dst)->staged_gbs;
     p2p_grade_against(graded, P2P_BASIS_STAGED, row->value, staged,
-                   (p2p_marks){p2p_thresholds.staged_share * staged, p2p_thresholds.staged_share_warn * staged});
+                      (p2p_marks){p2p_thresholds.staged_share * staged,
+                                  p2p_thresholds.staged_share_warn * staged});
 }
 
 /* The nominal rate of a GPU's own generation at full width, if it is a card whose link is known
@@ -211,12 +221,13 @@ static void compare_with_full_link(const p2p_analysis *analysis, p2p_graded_row 
         graded->route_class == P2P_ROUTE_LOCAL || graded->route_class == P2P_ROUTE_NVLINK)
         return;
     double peak = fmin(one, other) * applied->efficiency;
-    double lowest = after_start_up(peak, row->bytes, p2p_thresholds.slow_start_ns) * slack * p2p_thresholds.full_link_share;
+    double lowest = after_start_up(peak, row->bytes, p2p_thresholds.slow_start_ns) * slack *
+                    p2p_thresholds.full_link_share;
     p2p_grade_against(graded, P2P_BASIS_FULL_LINK, row->value, peak, (p2p_marks){0, lowest});
 }
 
-static void compare_with_link(const p2p_analysis *analysis, p2p_graded_row *graded, const p2p_rate_rule *applied,
-                              circumstances run)
+static void compare_with_link(const p2p_analysis *analysis, p2p_graded_row *graded,
+                              const p2p_rate_rule *applied, circumstances run)
 {
     const p2p_row *row = graded->row;
     double peak = peak_gbs(analysis, graded, applied), slack = slack_of(analysis, graded, run);
@@ -226,16 +237,18 @@ static void compare_with_link(const p2p_analysis *analysis, p2p_graded_row *grad
     if (run.tool.small_buffer && row->bytes <= 0) {
         /* What even the smallest size would reach is a fault, and what lies between in doubt. */
         marks.doubtful = fmax(marks.doubtful, marks.bad);
-        marks.bad *= after_start_up(peak, (int64_t)p2p_thresholds.smallest_judged_bytes, p2p_thresholds.slow_start_ns) / peak;
+        marks.bad *= after_start_up(peak, (int64_t)p2p_thresholds.smallest_judged_bytes,
+                                    p2p_thresholds.slow_start_ns) /
+                     peak;
     }
-    p2p_grade_against(graded, P2P_BASIS_LINK, row->value, after_start_up(peak, row->bytes, p2p_thresholds.start_ns),
-                   marks);
+    p2p_grade_against(graded, P2P_BASIS_LINK, row->value,
+                      after_start_up(peak, row->bytes, p2p_thresholds.start_ns), marks);
     compare_with_full_link(analysis, graded, applied, floor_slack);
 }
 
 /* Sets the shares that similar.c holds the row to. */
-static void set_similar_shares(const p2p_analysis *analysis, p2p_graded_row *graded, const p2p_rate_rule *applied,
-                            double slack, double similar_slack)
+static void set_similar_shares(const p2p_analysis *analysis, p2p_graded_row *graded,
+                               const p2p_rate_rule *applied, double slack, double similar_slack)
 {
     graded->similar_bad = applied->similar * slack * similar_slack;
     graded->similar_doubtful = applied->similar_warn * slack * similar_slack;
@@ -245,10 +258,13 @@ static void set_similar_shares(const p2p_analysis *analysis, p2p_graded_row *gra
     }
     graded->reverse_bad = fmin(graded->similar_bad / similar_slack, p2p_thresholds.reverse_share);
     /* A card's narrow slot may be by design, and matters little if its peers have other paths. */
-    if (graded->route_class != P2P_ROUTE_DETOUR || p2p_product_on_board(analysis->gpus[graded->src].product))
+    if (graded->route_class != P2P_ROUTE_DETOUR ||
+        p2p_product_on_board(analysis->gpus[graded->src].product))
         graded->gpu_bad = p2p_thresholds.gpu_share * slack;
     if (graded->route_class == P2P_ROUTE_DETOUR)
-        graded->gpu_doubtful = (graded->gpu_bad > 0 ? p2p_thresholds.gpu_share_warn : p2p_thresholds.gpu_share) * slack;
+        graded->gpu_doubtful =
+            (graded->gpu_bad > 0 ? p2p_thresholds.gpu_share_warn : p2p_thresholds.gpu_share) *
+            slack;
 }
 
 static void grade_rate(const p2p_analysis *analysis, p2p_graded_row *graded, circumstances run)
@@ -259,7 +275,7 @@ static void grade_rate(const p2p_analysis *analysis, p2p_graded_row *graded, cir
     double moving_ns = (double)row->bytes / fmax(peak, row->value);
     bool brief = row->bytes > 0 && moving_ns < p2p_thresholds.brief_ns;
     bool modelled = p2p_op_measures_link(row->test->op);
-if (!brief && !graded->far && modelled)
+    if (!brief && !graded->far && modelled)
         graded->alone_gbs = after_start_up(peak, row->bytes, p2p_thresholds.start_ns);
     if (row->test->pattern->concurrent || row->series == P2P_SERIES_SOAK)
         return;
@@ -267,11 +283,12 @@ if (!brief && !graded->far && modelled)
     if (graded->route_class != P2P_ROUTE_UNKNOWN && graded->route_class != P2P_ROUTE_DETOUR)
         row->expected = graded->alone_gbs;
     if (brief || (row->series == P2P_SERIES_SIZE && row->bytes > 0))
-        slack *= fmax(p2p_thresholds.slack_start_up, moving_ns / (moving_ns + p2p_thresholds.start_spread_ns));
+        slack *= fmax(p2p_thresholds.slack_start_up,
+                      moving_ns / (moving_ns + p2p_thresholds.start_spread_ns));
     set_similar_shares(analysis, graded, applied, slack, similar_slack_of(analysis, graded, run));
     if (!modelled)
-return;
-compare_with_staged(analysis, graded);
+        return;
+    compare_with_staged(analysis, graded);
     compare_with_link(analysis, graded, applied, run);
 }
 
@@ -292,8 +309,10 @@ void p2p_grade_against_links(p2p_analysis *analysis)
             grade_rate(analysis, graded, run);
         else if (unit == P2P_UNIT_GOPS && graded->route_class == P2P_ROUTE_NVLINK)
             graded->similar_bad = graded->reverse_bad = p2p_thresholds.unmodelled_share;
-        else if (row->test->op->judged == P2P_JUDGED_AS_LATENCY && graded->scope != P2P_SCOPE_LOCAL &&
-                 row->test->pattern->alone && row->value > p2p_thresholds.most_latency_ns)
-            p2p_set_grade(graded, P2P_GRADE_BAD, P2P_BASIS_LATENCY, row->value, p2p_thresholds.most_latency_ns);
+        else if (row->test->op->judged == P2P_JUDGED_AS_LATENCY &&
+                 graded->scope != P2P_SCOPE_LOCAL && row->test->pattern->alone &&
+                 row->value > p2p_thresholds.most_latency_ns)
+            p2p_set_grade(graded, P2P_GRADE_BAD, P2P_BASIS_LATENCY, row->value,
+                          p2p_thresholds.most_latency_ns);
     }
 }

@@ -4,14 +4,20 @@
 
 static p2p_finding *report_row(p2p_findings *findings, p2p_component component, const p2p_row *row)
 {
-    static const char *const what[] = {[P2P_ROW_CORRUPT] = "delivered wrong data", [P2P_ROW_FAILED] = "failed", [P2P_ROW_TIMEOUT] = "timed out"};
-    return p2p_add_finding(findings, P2P_FAIL, component, "%s %s%s%s", p2p_row_name(findings->analysis->machine, row).text, what[row->status], row->reason[0] ? ": " : "", row->reason);
+    static const char *const what[] = {[P2P_ROW_CORRUPT] = "delivered wrong data",
+                                       [P2P_ROW_FAILED] = "failed",
+                                       [P2P_ROW_TIMEOUT] = "timed out"};
+    return p2p_add_finding(findings, P2P_FAIL, component, "%s %s%s%s",
+                           p2p_row_name(findings->analysis->machine, row).text, what[row->status],
+                           row->reason[0] ? ": " : "", row->reason);
 }
 
-static void report_cause(const p2p_analysis *analysis, p2p_findings *findings, const p2p_cause *cause, const void *unused)
+static void report_cause(const p2p_analysis *analysis, p2p_findings *findings,
+                         const p2p_cause *cause, const void *unused)
 {
     (void)unused;
-    p2p_finding *finding = report_row(findings, cause->component, analysis->rows[cause->example.origin].row);
+    p2p_finding *finding =
+        report_row(findings, cause->component, analysis->rows[cause->example.origin].row);
     if (cause->bad_observations > 1)
         p2p_add_evidence(finding, "%d rows in all", cause->bad_observations);
     p2p_add_extent(finding, cause);
@@ -22,9 +28,8 @@ static void report_cause(const p2p_analysis *analysis, p2p_findings *findings, c
 static double weight_of(const p2p_graded_row *graded)
 {
     const p2p_row *row = graded->row;
-    return 1 + 8 * (row->test->pattern->alone) +
-           4 * (row->remark == P2P_REMARK_NONE) + 2 * (graded->scope == P2P_SCOPE_LOCAL) +
-           (graded->scope == P2P_SCOPE_HOST);
+    return 1 + 8 * (row->test->pattern->alone) + 4 * (row->remark == P2P_REMARK_NONE) +
+           2 * (graded->scope == P2P_SCOPE_LOCAL) + (graded->scope == P2P_SCOPE_HOST);
 }
 
 bool p2p_failed_with_others(const p2p_row *row)
@@ -40,7 +45,8 @@ static int culprit_of(const p2p_graded_row *graded)
     return graded->row->remark == P2P_REMARK_IN_DST ? graded->dst : P2P_UNKNOWN;
 }
 
-void p2p_report_failed_rows(const p2p_analysis *analysis, p2p_findings *findings, p2p_row_status status)
+void p2p_report_failed_rows(const p2p_analysis *analysis, p2p_findings *findings,
+                            p2p_row_status status)
 {
     const p2p_row *first = NULL;
     size_t count = 0, before = findings->count;
@@ -51,7 +57,8 @@ void p2p_report_failed_rows(const p2p_analysis *analysis, p2p_findings *findings
         int culprit = failed ? culprit_of(graded) : P2P_UNKNOWN;
         if (culprit >= 0)
             seen.src = seen.dst = culprit;
-        if (culprit >= 0 || !p2p_row_is_total(graded->row)) /* that fails with any of its transfers */
+        if (culprit >= 0 ||
+            !p2p_row_is_total(graded->row)) /* that fails with any of its transfers */
             findings->observations[count++] = seen;
         if (failed && !first)
             first = graded->row;
@@ -61,8 +68,8 @@ void p2p_report_failed_rows(const p2p_analysis *analysis, p2p_findings *findings
         report_row(findings, P2P_NODE, first);
 }
 
-size_t p2p_report_gaps(const p2p_analysis *analysis, p2p_findings *findings,  const char *what,
-                          bool (*is_gap)(const p2p_analysis *, const p2p_graded_row *))
+size_t p2p_report_gaps(const p2p_analysis *analysis, p2p_findings *findings, const char *what,
+                       bool (*is_gap)(const p2p_analysis *, const p2p_graded_row *))
 {
     const p2p_row *first = NULL;
     size_t count = 0;
@@ -70,8 +77,8 @@ size_t p2p_report_gaps(const p2p_analysis *analysis, p2p_findings *findings,  co
         if (is_gap(analysis, &analysis->rows[i]) && count++ == 0)
             first = analysis->rows[i].row;
     if (first)
-        p2p_add_finding(findings, P2P_WARN, P2P_NODE, "%zu of %zu figures %s, first %s%s%s",
-                        count, analysis->row_count, what, p2p_row_name(analysis->machine, first).text,
+        p2p_add_finding(findings, P2P_WARN, P2P_NODE, "%zu of %zu figures %s, first %s%s%s", count,
+                        analysis->row_count, what, p2p_row_name(analysis->machine, first).text,
                         first->reason[0] ? ": " : "", first->reason);
     return count;
 }
@@ -104,13 +111,14 @@ const char *p2p_why_stopped(const p2p_run *run, const char *otherwise)
     return stopped && *stopped ? stopped : otherwise;
 }
 
-void p2p_report_skipped_between_hosts(const p2p_analysis *analysis, p2p_findings *findings, bool within_clique)
+void p2p_report_skipped_between_hosts(const p2p_analysis *analysis, p2p_findings *findings,
+                                      bool within_clique)
 {
     const p2p_gpu *gpus = analysis->machine->gpus;
     const p2p_graded_row *first = NULL;
     size_t count = 0;
-    for (const p2p_graded_row *graded = analysis->rows; graded < analysis->rows + analysis->row_count;
-         graded++)
+    for (const p2p_graded_row *graded = analysis->rows;
+         graded < analysis->rows + analysis->row_count; graded++)
         if (p2p_is_between_gpus(graded) && graded->row->status == P2P_ROW_SKIPPED &&
             graded->row->src.host != graded->row->dst.host &&
             p2p_link_of(analysis, graded->src, graded->dst)->access == 0 &&
@@ -123,4 +131,3 @@ void p2p_report_skipped_between_hosts(const p2p_analysis *analysis, p2p_findings
                         p2p_row_name(analysis->machine, first->row).text,
                         p2p_link_of(analysis, first->src, first->dst)->reason);
 }
-

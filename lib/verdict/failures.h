@@ -5,14 +5,17 @@
 #include "verdict/rule.h"
 
 /* Adds a finding for each component that accounts for rows with this status. */
-void p2p_report_failed_rows(const p2p_analysis *analysis, p2p_findings *findings, p2p_row_status status);
+void p2p_report_failed_rows(const p2p_analysis *analysis, p2p_findings *findings,
+                            p2p_row_status status);
 /* It failed together with other rows, and only one of them need be at fault. */
 bool p2p_failed_with_others(const p2p_row *row);
 /* Adds one finding that counts the rows which `is_gap` accepts, and returns their number. */
-size_t p2p_report_gaps(const p2p_analysis *analysis, p2p_findings *findings, const char *what, bool (*is_gap)(const p2p_analysis *, const p2p_graded_row *));
+size_t p2p_report_gaps(const p2p_analysis *analysis, p2p_findings *findings, const char *what,
+                       bool (*is_gap)(const p2p_analysis *, const p2p_graded_row *));
 /* Adds one finding for the rows between hosts, of one NVLink clique or of two, that were skipped
  * because peer access is not available. */
-void p2p_report_skipped_between_hosts(const p2p_analysis *analysis, p2p_findings *findings, bool within_clique);
+void p2p_report_skipped_between_hosts(const p2p_analysis *analysis, p2p_findings *findings,
+                                      bool within_clique);
 
 bool p2p_gpu_has_rows(const p2p_analysis *analysis, int slot);
 /* That breaks whichever transfers are running, on any GPU. */

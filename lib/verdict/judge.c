@@ -1,6 +1,6 @@
+#include "verdict/judge.h"
 #include "verdict/curves.h"
 #include "verdict/grading.h"
-#include "verdict/judge.h"
 #include "verdict/ranking.h"
 #include "verdict/rule.h"
 #include "verdict/summary.h"
@@ -36,7 +36,8 @@ static void mark_suspects(p2p_analysis *analysis)
 {
     for (size_t i = 0; i < analysis->row_count; i++) {
         const p2p_graded_row *graded = &analysis->rows[i];
-        graded->row->suspect |= graded->grade != P2P_GRADE_FINE && graded->row->series != P2P_SERIES_SOAK;
+        graded->row->suspect |=
+            graded->grade != P2P_GRADE_FINE && graded->row->series != P2P_SERIES_SOAK;
     }
 }
 
@@ -75,11 +76,14 @@ static const p2p_rule *rule_after(const p2p_rule *last)
 static p2p_status apply_rules(const p2p_analysis *analysis, p2p_run *run)
 {
     size_t room = run->row_count + run->machine.gpu_count * run->machine.gpu_count + 1;
-    p2p_findings findings = {analysis, .items = run->findings, .count = run->finding_count, .explained = calloc(room, sizeof(bool)), .observations = calloc(room, sizeof(p2p_observation))};
+    p2p_findings findings = {analysis, .items = run->findings, .count = run->finding_count,
+                             .explained = calloc(room, sizeof(bool)),
+                             .observations = calloc(room, sizeof(p2p_observation))};
     if (!findings.explained || !findings.observations)
         findings.status = p2p_out_of_memory();
     while (findings.status == P2P_OK && (findings.rule = rule_after(findings.rule)))
-        if (findings.rule->check && (run->source != P2P_SOURCE_SPLIT || findings.rule->applies_to_split))
+        if (findings.rule->check &&
+            (run->source != P2P_SOURCE_SPLIT || findings.rule->applies_to_split))
             findings.rule->check(analysis, &findings);
     run->findings = findings.items;
     run->finding_count = findings.count;

@@ -22,7 +22,8 @@ static bool test_matches(const p2p_limit *limit, const p2p_row *row)
            (!row->test->pattern->concurrent || p2p_row_is_total(row) || names_both);
 }
 
-bool p2p_limit_applies(const p2p_analysis *analysis, const p2p_limit *limit, const p2p_graded_row *graded)
+bool p2p_limit_applies(const p2p_analysis *analysis, const p2p_limit *limit,
+                       const p2p_graded_row *graded)
 {
     const p2p_row *row = graded->row;
     if (!end_matches(limit->src, row->src) || !end_matches(limit->dst, row->dst))

@@ -11,6 +11,7 @@ typedef struct p2p_row_range {
 
 /* For each limit, the rows that it may apply to. The caller frees it; NULL without memory. */
 p2p_row_range *p2p_limit_ranges(const p2p_run *run);
-bool p2p_limit_applies(const p2p_analysis *analysis, const p2p_limit *limit, const p2p_graded_row *graded);
+bool p2p_limit_applies(const p2p_analysis *analysis, const p2p_limit *limit,
+                       const p2p_graded_row *graded);
 
 #endif

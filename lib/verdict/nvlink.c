@@ -129,7 +129,8 @@ void p2p_survey_nvlinks(p2p_analysis *analysis)
         sibling_links others = count_sibling_links(analysis, slot);
         facts->nvlink_grade = grade_links(analysis, slot, others);
         if (facts->nvlink_grade != P2P_GRADE_FINE)
-            facts->nvlinks_wanted = P2P_MAX(others.most, facts->product ? facts->product->nvlinks : 0);
+            facts->nvlinks_wanted =
+                P2P_MAX(others.most, facts->product ? facts->product->nvlinks : 0);
     }
 }
 

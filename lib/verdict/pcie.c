@@ -52,7 +52,8 @@ static double hop_gbs_as_read(const p2p_gpu *gpu)
     return p2p_pcie_gbs(gpu->hop_gen, gpu->hop_width);
 }
 
-static bool a_sibling_has_more(const p2p_analysis *analysis, int slot, double (*gbs)(const p2p_gpu *))
+static bool a_sibling_has_more(const p2p_analysis *analysis, int slot,
+                               double (*gbs)(const p2p_gpu *))
 {
     const p2p_gpu *gpus = analysis->machine->gpus;
     for (int other = 0; other < analysis->gpu_count; other++)
@@ -87,8 +88,8 @@ static void survey_hop(p2p_analysis *analysis, int slot, double best_gbs)
     if (isnan(hop) || gpu->virtualized == 1 || (facts->siblings == 1 && best_gbs > hop))
         return;
     if (hop < most && hop < facts->slot_gbs)
-        facts->hop_grade =
-            a_sibling_has_more(analysis, slot, hop_gbs_as_read) ? P2P_GRADE_BAD : P2P_GRADE_DOUBTFUL;
+        facts->hop_grade = a_sibling_has_more(analysis, slot, hop_gbs_as_read) ? P2P_GRADE_BAD
+                                                                               : P2P_GRADE_DOUBTFUL;
     facts->host_gbs = fmin(facts->slot_gbs, facts->hop_grade == P2P_GRADE_BAD ? most : hop);
 }
 

@@ -23,8 +23,8 @@ typedef struct p2p_product {
     double nvlink_gbs;            /* nominal, of one link, one way */
     int wirings[P2P_MAX_WIRINGS]; /* the link counts of a healthy pair, rising */
     double copy_efficiency;       /* share of nominal that a peer copy reaches; 0 if unpublished */
-    double c2c_gbs; /* what a host copy reaches, where the host link is NVLink */
-bool stages_slowly; /* it copies through the host at about half the usual rate */
+    double c2c_gbs;               /* what a host copy reaches, where the host link is NVLink */
+    bool stages_slowly;           /* it copies through the host at about half the usual rate */
     const char *source; /* of a measured figure or a wiring; the rest is NVIDIA's specification */
 } p2p_product;
 

@@ -19,7 +19,8 @@ static const p2p_rule *rule_of(const p2p_finding *finding)
 p2p_verdict p2p_finding_verdict(const p2p_finding *finding)
 {
     p2p_verdict verdict = rule_of(finding)->verdict;
-    return verdict == P2P_VERDICT_FAIL && finding->severity != P2P_FAIL ? P2P_VERDICT_PASS : verdict;
+    return verdict == P2P_VERDICT_FAIL && finding->severity != P2P_FAIL ? P2P_VERDICT_PASS
+                                                                        : verdict;
 }
 
 /* Lower comes first. */

@@ -40,7 +40,7 @@ typedef enum p2p_routes {
 } p2p_routes;
 
 typedef struct p2p_rate_rule {
-    double efficiency; /* of the nominal rate; for NVLink and C2C, of the product's figure */
+    double efficiency;        /* of the nominal rate; for NVLink and C2C, of the product's figure */
     double floor, floor_warn; /* shares of what is expected */
     double similar, similar_warn; /* shares of what similar links reach */
 } p2p_rate_rule;

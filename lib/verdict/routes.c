@@ -13,7 +13,7 @@ static void identify_gpus(p2p_analysis *analysis)
         while (strcmp(gpus[facts->model].info.name, gpus[slot].info.name) != 0)
             facts->model++;
         facts->product = facts->model < slot ? analysis->gpus[facts->model].product
-                                           : p2p_product_find(gpus[slot].info.name);
+                                             : p2p_product_find(gpus[slot].info.name);
         facts->repeated = p2p_machine_original(analysis->machine, slot) != slot;
         /* Slow figures are measured again, and the load with them, before a verdict stands. */
         facts->maybe_busy = p2p_gpu_maybe_busy(&gpus[slot], true);
@@ -104,7 +104,8 @@ static unsigned char link_type_of(const p2p_analysis *analysis, int a, int b)
 {
     p2p_distance distance = p2p_link_of(analysis, a, b)->distance;
     bool trusted = distance == P2P_DISTANCE_SYS || p2p_share_a_switch(analysis, a, b);
-    return p2p_link_type(p2p_route_of(analysis, a, b)->path, trusted ? distance : P2P_DISTANCE_UNKNOWN);
+    return p2p_link_type(p2p_route_of(analysis, a, b)->path,
+                         trusted ? distance : P2P_DISTANCE_UNKNOWN);
 }
 
 void p2p_survey_routes(p2p_analysis *analysis)
@@ -128,8 +129,8 @@ void p2p_survey_routes(p2p_analysis *analysis)
     }
     for (int a = 0; a < analysis->gpu_count; a++)
         for (int b = 0; b < analysis->gpu_count; b++) {
-if (a != b)
-infer_pair(&analysis->gpus[a], p2p_route_of(analysis, a, b));
-analysis->wiring.link_types[a * analysis->gpu_count + b] = link_type_of(analysis, a, b);
-}
+            if (a != b)
+                infer_pair(&analysis->gpus[a], p2p_route_of(analysis, a, b));
+            analysis->wiring.link_types[a * analysis->gpu_count + b] = link_type_of(analysis, a, b);
+        }
 }

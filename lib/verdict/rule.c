@@ -1,5 +1,5 @@
-#include "store/cell.h"
 #include "verdict/rule.h"
+#include "store/cell.h"
 
 #include <math.h>
 #include <stdarg.h>
@@ -21,8 +21,8 @@ void p2p_add_evidence(p2p_finding *finding, const char *clause, ...)
     va_end(args);
 }
 
-p2p_finding *p2p_add_finding(p2p_findings *findings, p2p_severity severity,
-                             p2p_component component, const char *evidence, ...)
+p2p_finding *p2p_add_finding(p2p_findings *findings, p2p_severity severity, p2p_component component,
+                             const char *evidence, ...)
 {
     p2p_finding *finding = P2P_APPEND(findings->items, findings->count);
     if (!finding) {
@@ -52,7 +52,8 @@ void p2p_add_extent(p2p_finding *finding, const p2p_cause *cause)
                          cause->component.from >= 0 ? "its " : "", cause->tested_paths);
 }
 
-void p2p_report_causes(p2p_findings *findings, size_t count, p2p_cause_reporter *report, const void *context)
+void p2p_report_causes(p2p_findings *findings, size_t count, p2p_cause_reporter *report,
+                       const void *context)
 {
     p2p_causes causes;
     if (p2p_locate(findings->observations, count, findings->analysis->wiring, &causes) != P2P_OK)
@@ -94,8 +95,8 @@ p2p_phrase p2p_describe_slow_row(const p2p_analysis *analysis, const p2p_graded_
                  graded->basis == P2P_BASIS_UNSTEADY ? "drops to" : "reaches",
                  p2p_figure_label(graded->measured).text,
                  p2p_unit_names[p2p_test_unit(graded->row->test)],
-                 100 * graded->measured / graded->reference, p2p_figure_label(graded->reference).text,
-                 references[graded->basis]);
+                 100 * graded->measured / graded->reference,
+                 p2p_figure_label(graded->reference).text, references[graded->basis]);
     return text;
 }
 
@@ -103,12 +104,15 @@ void p2p_mark_loads_explained(const p2p_analysis *analysis, bool *explained, p2p
 {
     for (size_t i = 0; i < analysis->row_count; i++) {
         const p2p_graded_row *graded = &analysis->rows[i];
-        explained[i] |= graded->grade != P2P_GRADE_FINE && graded->basis == P2P_BASIS_LOAD && p2p_takes_route(graded, routes);
+        explained[i] |= graded->grade != P2P_GRADE_FINE && graded->basis == P2P_BASIS_LOAD &&
+                        p2p_takes_route(graded, routes);
     }
 }
 
-/* The component's fine rows are marked too, or they would pass for proof that a second cause spares it. */
-const p2p_graded_row *p2p_mark_explained(const p2p_analysis *analysis, bool *explained, p2p_component component, p2p_routes routes)
+/* The component's fine rows are marked too, or they would pass for proof that a second cause spares
+ * it. */
+const p2p_graded_row *p2p_mark_explained(const p2p_analysis *analysis, bool *explained,
+                                         p2p_component component, p2p_routes routes)
 {
     const p2p_graded_row *worst = NULL;
     for (size_t i = 0; i < analysis->row_count; i++) {
@@ -116,7 +120,10 @@ const p2p_graded_row *p2p_mark_explained(const p2p_analysis *analysis, bool *exp
         if (explained[i] || !p2p_row_is_on(component, graded) || !p2p_takes_route(graded, routes))
             continue;
         explained[i] = true;
-        if (graded->grade != P2P_GRADE_FINE && (!worst || graded->grade > worst->grade || (graded->grade == worst->grade && p2p_slow_row_weight(graded) > p2p_slow_row_weight(worst))))
+        if (graded->grade != P2P_GRADE_FINE &&
+            (!worst || graded->grade > worst->grade ||
+             (graded->grade == worst->grade &&
+              p2p_slow_row_weight(graded) > p2p_slow_row_weight(worst))))
             worst = graded;
     }
     if (worst && worst->grade == P2P_GRADE_BAD)
@@ -124,9 +131,11 @@ const p2p_graded_row *p2p_mark_explained(const p2p_analysis *analysis, bool *exp
     return worst;
 }
 
-p2p_grade p2p_explain_rows(p2p_findings *findings, p2p_finding *finding, p2p_component component, p2p_routes routes)
+p2p_grade p2p_explain_rows(p2p_findings *findings, p2p_finding *finding, p2p_component component,
+                           p2p_routes routes)
 {
-    const p2p_graded_row *worst = p2p_mark_explained(findings->analysis, findings->explained, component, routes);
+    const p2p_graded_row *worst =
+        p2p_mark_explained(findings->analysis, findings->explained, component, routes);
     if (worst && finding)
         p2p_add_evidence(finding, "%s", p2p_describe_slow_row(findings->analysis, worst).text);
     return worst ? worst->grade : P2P_GRADE_FINE;

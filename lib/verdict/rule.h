@@ -10,30 +10,35 @@ typedef struct p2p_findings {
     const p2p_rule *rule; /* whose check is running */
     p2p_finding *items;
     size_t count;
-    bool *explained; /* by row: one of these findings accounts for its speed */
+    bool *explained;               /* by row: one of these findings accounts for its speed */
     p2p_observation *observations; /* room for one for each row and each pair of GPUs */
-    p2p_status status; /* the first failure; later calls go on harmlessly */
-    p2p_finding spare; /* takes a finding for which there was no memory */
+    p2p_status status;             /* the first failure; later calls go on harmlessly */
+    p2p_finding spare;             /* takes a finding for which there was no memory */
 } p2p_findings;
 
 /* Adds a finding of the rule, with this evidence. The result is never NULL, and lasts until the
  * next call. */
-p2p_finding *p2p_add_finding(p2p_findings *findings, p2p_severity severity, p2p_component component, const char *evidence, ...) P2P_PRINTF(4, 5);
+p2p_finding *p2p_add_finding(p2p_findings *findings, p2p_severity severity, p2p_component component,
+                             const char *evidence, ...) P2P_PRINTF(4, 5);
 /* Adds "; " and a clause to the evidence. */
 void p2p_add_evidence(p2p_finding *finding, const char *clause, ...) P2P_PRINTF(2, 3);
 /* Adds how far the cause reaches to the evidence, if it is more than one path. */
 void p2p_add_extent(p2p_finding *finding, const p2p_cause *cause);
 
 /* Locates the first `count` of findings->observations, and calls `report` for each cause. */
-typedef void p2p_cause_reporter(const p2p_analysis *analysis, p2p_findings *findings, const p2p_cause *cause, const void *context);
-void p2p_report_causes(p2p_findings *findings, size_t count, p2p_cause_reporter *report, const void *context);
+typedef void p2p_cause_reporter(const p2p_analysis *analysis, p2p_findings *findings,
+                                const p2p_cause *cause, const void *context);
+void p2p_report_causes(p2p_findings *findings, size_t count, p2p_cause_reporter *report,
+                       const void *context);
 
 /* Lets a finding account for the speed of a component's rows on these routes, so that they get no
  * finding of their own. Adds the worst of them to the evidence unless `finding` is NULL, and
  * returns its grade. */
-p2p_grade p2p_explain_rows(p2p_findings *findings, p2p_finding *finding, p2p_component component, p2p_routes routes);
+p2p_grade p2p_explain_rows(p2p_findings *findings, p2p_finding *finding, p2p_component component,
+                           p2p_routes routes);
 /* The same on any array of flags, returning the worst slow row that was unexplained, or NULL. */
-const p2p_graded_row *p2p_mark_explained(const p2p_analysis *analysis, bool *explained, p2p_component component, p2p_routes routes);
+const p2p_graded_row *p2p_mark_explained(const p2p_analysis *analysis, bool *explained,
+                                         p2p_component component, p2p_routes routes);
 /* Transfers that run together slow each other, so any slow component explains them all. */
 void p2p_mark_loads_explained(const p2p_analysis *analysis, bool *explained, p2p_routes routes);
 

@@ -23,8 +23,8 @@ static int model_at(const p2p_analysis *analysis, int slot)
 static p2p_row_key key_of(const p2p_analysis *analysis, const p2p_graded_row *graded)
 {
     const p2p_row *row = graded->row;
-    bool by_distance =
-        p2p_is_between_gpus(graded) && graded->route_class != P2P_ROUTE_NVLINK && graded->route_class != P2P_ROUTE_DETOUR;
+    bool by_distance = p2p_is_between_gpus(graded) && graded->route_class != P2P_ROUTE_NVLINK &&
+                       graded->route_class != P2P_ROUTE_DETOUR;
     bool between_hosts = row->src.host != row->dst.host;
     int src = model_at(analysis, graded->src), dst = model_at(analysis, graded->dst);
     if (graded->route_class == P2P_ROUTE_STAGED && src > dst) {
@@ -32,14 +32,15 @@ static p2p_row_key key_of(const p2p_analysis *analysis, const p2p_graded_row *gr
         src = dst;
         dst = model_at(analysis, graded->src);
     }
-    return (p2p_row_key){{p2p_test_key(row->test), row->series, row->bytes, graded->scope,
-                     p2p_endpoint_equal(row->executor, row->src), src, dst,
-                     
-                     graded->route_class, isnan(graded->nominal_gbs) ? 0 : llround(graded->nominal_gbs),
-                     by_distance ? p2p_link_of(analysis, graded->src, graded->dst)->distance : 0,
-                     graded->far || between_hosts,
-                     
-                     P2P_MIN(graded->src, graded->dst), P2P_MAX(graded->src, graded->dst)}};
+    return (p2p_row_key){
+        {p2p_test_key(row->test), row->series, row->bytes, graded->scope,
+         p2p_endpoint_equal(row->executor, row->src), src, dst,
+
+         graded->route_class, isnan(graded->nominal_gbs) ? 0 : llround(graded->nominal_gbs),
+         by_distance ? p2p_link_of(analysis, graded->src, graded->dst)->distance : 0,
+         graded->far || between_hosts,
+
+         P2P_MIN(graded->src, graded->dst), P2P_MAX(graded->src, graded->dst)}};
 }
 
 static p2p_graded_row *row_at(const p2p_analysis *analysis, p2p_row_group group, size_t i)
@@ -51,9 +52,10 @@ static void compare(p2p_graded_row *graded, p2p_basis basis, double reference, d
                     double doubtful_share)
 {
     const p2p_row *row = graded->row;
-    double at_best = row->value * (1 + fmin(fmax(row->precision, 0), p2p_thresholds.sampling_allowance));
+    double at_best =
+        row->value * (1 + fmin(fmax(row->precision, 0), p2p_thresholds.sampling_allowance));
     p2p_grade_against(graded, basis, at_best, reference,
-                   (p2p_marks){reference * bad_share, reference * doubtful_share});
+                      (p2p_marks){reference * bad_share, reference * doubtful_share});
 }
 
 /* One-way figures of NVLink and of one PCIe switch have no fast outliers, so the upper quartile
@@ -99,14 +101,14 @@ static void note_row(gpu_range *gpu, double value)
 
 /* Wiring makes some pairs slow, but leaves every GPU a fast one if it has enough partners. A card
  * without a bridge lacks that, but then its slowest pair is as good as the others'. */
-static void compare_gpus(const p2p_analysis *analysis, p2p_row_group links, double typical, double partners,
-                         double *scratch)
+static void compare_gpus(const p2p_analysis *analysis, p2p_row_group links, double typical,
+                         double partners, double *scratch)
 {
     if ((double)links.count < 2 * partners)
         return;
     gpu_range gpus[P2P_MAX_GPUS] = {{0}};
     for (size_t i = 0; i < links.count; i++) {
-const p2p_graded_row *graded = row_at(analysis, links, i);
+        const p2p_graded_row *graded = row_at(analysis, links, i);
         note_row(&gpus[graded->src], graded->row->value);
         note_row(&gpus[graded->dst], graded->row->value);
     }
@@ -119,15 +121,16 @@ const p2p_graded_row *graded = row_at(analysis, links, i);
         p2p_graded_row *graded = row_at(analysis, links, i / 2);
         const gpu_range *gpu = &gpus[i % 2 ? graded->dst : graded->src];
         if (gpu->rows >= 2 * partners)
-            p2p_grade_against(graded, P2P_BASIS_SIMILAR, fmax(gpu->best / usual_best, gpu->worst / typical),
-                           typical, (p2p_marks){graded->gpu_bad, graded->gpu_doubtful});
+            p2p_grade_against(graded, P2P_BASIS_SIMILAR,
+                              fmax(gpu->best / usual_best, gpu->worst / typical), typical,
+                              (p2p_marks){graded->gpu_bad, graded->gpu_doubtful});
     }
 }
 
 /* Returns what is typical of them. */
 static double grade_links(const p2p_analysis *analysis, p2p_row_group links, double *scratch)
 {
-size_t count = links.count;
+    size_t count = links.count;
     const p2p_graded_row *first = row_at(analysis, links, 0);
     for (size_t i = 0; i < count; i++)
         scratch[i] = links.rows[i].row->value;
@@ -135,9 +138,9 @@ size_t count = links.count;
     double typical = typical_of(first, scratch, count);
     bool tiers = may_hide_tiers(first, scratch, count);
     for (size_t i = 0; i < count && !tiers; i++) {
-p2p_graded_row *graded = row_at(analysis, links, i);
-compare(graded, P2P_BASIS_SIMILAR, typical, graded->similar_bad, graded->similar_doubtful);
-}
+        p2p_graded_row *graded = row_at(analysis, links, i);
+        compare(graded, P2P_BASIS_SIMILAR, typical, graded->similar_bad, graded->similar_doubtful);
+    }
     /* Staged neighbours may be slower than other pairs, but then both ways. */
     if (tiers || first->route_class == P2P_ROUTE_STAGED)
         compare_directions(analysis, links);
@@ -154,7 +157,8 @@ static void grade_transfer(const p2p_analysis *analysis, p2p_row_group transfer,
     for (p2p_row_group links = {0}; p2p_next_group(transfer, SIMILAR_LINKS, &links);) {
         const p2p_graded_row *first = row_at(analysis, links, 0);
         double typical = grade_links(analysis, links, scratch);
-        if (p2p_takes_route(first, P2P_ROUTES_PCIE_TREE & P2P_ROUTES_UPLINK) && typical > farther_gbs) {
+        if (p2p_takes_route(first, P2P_ROUTES_PCIE_TREE & P2P_ROUTES_UPLINK) &&
+            typical > farther_gbs) {
             farther_gbs = typical;
             farther_nominal_gbs = first->nominal_gbs;
         }
@@ -162,8 +166,10 @@ static void grade_transfer(const p2p_analysis *analysis, p2p_row_group transfer,
     /* Pairs under one PCIe switch should be no slower than pairs that are farther apart. */
     for (size_t i = 0; i < transfer.count; i++) {
         p2p_graded_row *graded = row_at(analysis, transfer, i);
-        if (graded->route_class == P2P_ROUTE_PCIE_SWITCH && graded->nominal_gbs >= farther_nominal_gbs)
-            compare(graded, P2P_BASIS_FARTHER, farther_gbs, fmin(graded->similar_bad, p2p_thresholds.farther_share), 0);
+        if (graded->route_class == P2P_ROUTE_PCIE_SWITCH &&
+            graded->nominal_gbs >= farther_nominal_gbs)
+            compare(graded, P2P_BASIS_FARTHER, farther_gbs,
+                    fmin(graded->similar_bad, p2p_thresholds.farther_share), 0);
     }
 }
 
@@ -176,7 +182,8 @@ void p2p_grade_against_similar(p2p_analysis *analysis)
     }
     for (size_t i = 0; i < analysis->row_count; i++)
         if (analysis->rows[i].similar_bad > 0)
-            p2p_row_index_add(&index, analysis->rows[i].row, (int)i, key_of(analysis, &analysis->rows[i]));
+            p2p_row_index_add(&index, analysis->rows[i].row, (int)i,
+                              key_of(analysis, &analysis->rows[i]));
     p2p_row_group all = p2p_row_index_sort(&index);
     for (p2p_row_group transfer = {0}; p2p_next_group(all, SAME_TRANSFER, &transfer);)
         grade_transfer(analysis, transfer, index.scratch);
@@ -203,7 +210,8 @@ void p2p_confirm_doubts(p2p_analysis *analysis)
     if (p2p_locate(seen, count, analysis->wiring, &causes) != P2P_OK)
         analysis->status = P2P_ERR_MEMORY;
     for (const p2p_cause *cause = causes.items; cause < causes.items + causes.count; cause++) {
-        if (cause->component.from < 0 || cause->component.to >= 0 || cause->bad_paths < p2p_thresholds.lined_up_share * cause->tested_paths)
+        if (cause->component.from < 0 || cause->component.to >= 0 ||
+            cause->bad_paths < p2p_thresholds.lined_up_share * cause->tested_paths)
             continue;
         for (p2p_graded_row *graded = analysis->rows; graded < end; graded++)
             if (is_slow_nvlink(graded) && p2p_row_is_on(cause->component, graded))

@@ -1,4 +1,5 @@
-/* The causes of the slow rows that the state of the hardware does not explain. Each row gets one. */
+/* The causes of the slow rows that the state of the hardware does not explain. Each row gets one.
+ */
 #ifndef P2P_VERDICT_SLOW_CAUSES_H
 #define P2P_VERDICT_SLOW_CAUSES_H
 
@@ -23,7 +24,9 @@ size_t p2p_report_slow(const p2p_analysis *analysis, p2p_findings *findings, p2p
 
 /* For the two settings that slow PCIe peer traffic, which other findings may point to as well. */
 #define P2P_ACS_CAUSE "ACS sends traffic within a PCIe switch through the CPU"
-#define P2P_ACS_ADVICE "Look for ReqRedir+ under ACSCtl in sudo lspci -vvv; on bare metal, turn ACS off on the switch and root ports"
+#define P2P_ACS_ADVICE                                                                        \
+    "Look for ReqRedir+ under ACSCtl in sudo lspci -vvv; on bare metal, turn ACS off on the " \
+    "switch and root ports"
 #define P2P_IOMMU_ADVICE "On bare metal, boot with iommu=pt or with the IOMMU off"
 bool p2p_iommu_translates(const p2p_gpu *gpu);
 

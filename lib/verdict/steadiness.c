@@ -20,7 +20,9 @@ static bool is_counted(const p2p_graded_row *graded)
 
 static double low_mark(const p2p_graded_row *graded)
 {
-    return graded->row->value * (graded->route_class == P2P_ROUTE_STAGED ? p2p_thresholds.low_sample_staged : p2p_thresholds.low_sample);
+    return graded->row->value * (graded->route_class == P2P_ROUTE_STAGED
+                                     ? p2p_thresholds.low_sample_staged
+                                     : p2p_thresholds.low_sample);
 }
 
 static double lowest_sample(const p2p_row *row)
@@ -61,7 +63,8 @@ typedef struct node_counts {
     int direction_count;
 } node_counts;
 
-static sample_counts *counts_of(const p2p_analysis *analysis, const node_counts *all, const p2p_graded_row *graded)
+static sample_counts *counts_of(const p2p_analysis *analysis, const node_counts *all,
+                                const p2p_graded_row *graded)
 {
     return &all->directions[graded->src * analysis->gpu_count + graded->dst];
 }
@@ -75,7 +78,8 @@ static double usual_rate(sample_counts own, sample_counts all)
 
 static bool stands_out(sample_counts own, sample_counts all)
 {
-    return chance_of(own.fresh_low, usual_rate(own, all) * own.fresh_samples) < p2p_thresholds.chance_to_recheck;
+    return chance_of(own.fresh_low, usual_rate(own, all) * own.fresh_samples) <
+           p2p_thresholds.chance_to_recheck;
 }
 
 static void grade_row(p2p_graded_row *graded, sample_counts own, sample_counts all, int directions)
@@ -86,9 +90,11 @@ static void grade_row(p2p_graded_row *graded, sample_counts own, sample_counts a
     graded->row->suspect = true;
     double chance = chance_of(own.low, usual_rate(own, all) * own.samples);
     double lowest = lowest_sample(graded->row);
-    if (own.low > 2 && lowest < low_mark(graded) && chance * directions < p2p_thresholds.chance_to_warn)
+    if (own.low > 2 && lowest < low_mark(graded) &&
+        chance * directions < p2p_thresholds.chance_to_warn)
         p2p_set_grade(graded,
-                      chance * directions < p2p_thresholds.chance_to_fail ? P2P_GRADE_BAD : P2P_GRADE_DOUBTFUL,
+                      chance * directions < p2p_thresholds.chance_to_fail ? P2P_GRADE_BAD
+                                                                          : P2P_GRADE_DOUBTFUL,
                       P2P_BASIS_UNSTEADY, lowest, graded->row->value);
 }
 
@@ -105,13 +111,15 @@ static void grade_rows(p2p_analysis *analysis, node_counts *one_way, node_counts
         count_samples(graded, counts_of(analysis, all, graded));
         count_samples(graded, &all->classes[graded->route_class]);
     }
-    for (p2p_graded_row *graded = analysis->rows; graded < end && one_way->direction_count > 0; graded++) {
+    for (p2p_graded_row *graded = analysis->rows; graded < end && one_way->direction_count > 0;
+         graded++) {
         if (!is_counted(graded) || graded->row->test->pattern->two_way)
             continue;
-        grade_row(graded, *counts_of(analysis, one_way, graded), one_way->classes[graded->route_class],
-                  one_way->direction_count);
-        graded->row->suspect |= !graded->row->rechecked && stands_out(*counts_of(analysis, two_way, graded),
-                                                                  two_way->classes[graded->route_class]);
+        grade_row(graded, *counts_of(analysis, one_way, graded),
+                  one_way->classes[graded->route_class], one_way->direction_count);
+        graded->row->suspect |=
+            !graded->row->rechecked && stands_out(*counts_of(analysis, two_way, graded),
+                                                  two_way->classes[graded->route_class]);
     }
 }
 

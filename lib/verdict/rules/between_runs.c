@@ -50,9 +50,9 @@ const p2p_rule p2p_rule_no_report = {
 };
 
 const p2p_rule p2p_rule_baseline_incomparable = {
-.name = "baseline-incomparable",
-.verdict = P2P_VERDICT_INCOMPLETE,
-.priority = 900,
-.cause = "The baseline and this run have too little in common",
-.advice = "Measure both with the same options",
+    .name = "baseline-incomparable",
+    .verdict = P2P_VERDICT_INCOMPLETE,
+    .priority = 900,
+    .cause = "The baseline and this run have too little in common",
+    .advice = "Measure both with the same options",
 };

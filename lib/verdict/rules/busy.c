@@ -8,11 +8,11 @@ static bool is_at_work(const p2p_gpu *gpu)
     return gpu->other_processes > 0 && gpu->utilization >= P2P_BUSY_UTILIZATION;
 }
 
-static void report_busy(const p2p_analysis *analysis, p2p_findings *findings, int slot, const char *what, const p2p_graded_row *worst)
+static void report_busy(const p2p_analysis *analysis, p2p_findings *findings, int slot,
+                        const char *what, const p2p_graded_row *worst)
 {
     const p2p_gpu *gpu = &analysis->machine->gpus[slot];
-    p2p_finding *finding =
-        p2p_add_finding(findings, P2P_WARN, P2P_GPU(slot), "%s", what);
+    p2p_finding *finding = p2p_add_finding(findings, P2P_WARN, P2P_GPU(slot), "%s", what);
     if (gpu->other_processes > 0)
         p2p_add_evidence(finding, "other processes on it: %d", gpu->other_processes);
     if (gpu->utilization >= P2P_BUSY_UTILIZATION)
@@ -25,7 +25,8 @@ static void report_busy(const p2p_analysis *analysis, p2p_findings *findings, in
  * Either of them alone is reported only if it has slow figures to excuse. */
 static void check_used_gpu(const p2p_analysis *analysis, p2p_findings *findings, int slot)
 {
-    const p2p_graded_row *worst = p2p_mark_explained(analysis, findings->explained, P2P_GPU(slot), P2P_ROUTES_ALL);
+    const p2p_graded_row *worst =
+        p2p_mark_explained(analysis, findings->explained, P2P_GPU(slot), P2P_ROUTES_ALL);
     if (!is_at_work(&analysis->machine->gpus[slot]) && !(worst && worst->grade == P2P_GRADE_BAD))
         return;
     p2p_mark_loads_explained(analysis, findings->explained, P2P_ROUTES_ALL);
@@ -40,7 +41,8 @@ static void check_neighbour(const p2p_analysis *analysis, p2p_findings *findings
         if (gpus[slot].state != P2P_GPU_USED || gpus[slot].host != other->host ||
             strcmp(gpus[slot].pci_root, other->pci_root) != 0)
             continue;
-        const p2p_graded_row *worst = p2p_mark_explained(analysis, findings->explained, P2P_GPU(slot), P2P_ROUTES_UPLINK);
+        const p2p_graded_row *worst =
+            p2p_mark_explained(analysis, findings->explained, P2P_GPU(slot), P2P_ROUTES_UPLINK);
         if (!worst || worst->grade != P2P_GRADE_BAD)
             continue;
         p2p_phrase what;

@@ -3,7 +3,7 @@
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
-p2p_report_slow(analysis, findings, P2P_SLOW_UNDER_LOAD);
+    p2p_report_slow(analysis, findings, P2P_SLOW_UNDER_LOAD);
 }
 
 const p2p_rule p2p_rule_collapse = {

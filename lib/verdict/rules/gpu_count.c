@@ -15,9 +15,8 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
     }
     if (found >= expected)
         return;
-    p2p_finding *finding =
-        p2p_add_finding(findings, P2P_FAIL, P2P_NODE,
-                        "%d of the %ld expected GPUs are there", found, expected);
+    p2p_finding *finding = p2p_add_finding(
+        findings, P2P_FAIL, P2P_NODE, "%d of the %ld expected GPUs are there", found, expected);
     if (hidden > 0)
         p2p_add_evidence(finding, "%d more are hidden from this job", hidden);
 }

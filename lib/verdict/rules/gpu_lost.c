@@ -23,9 +23,8 @@ static int place_on_bus(const p2p_analysis *analysis, int slot)
 static void report_lost(const p2p_analysis *analysis, p2p_findings *findings, int slot)
 {
     const p2p_gpu *gpu = &analysis->machine->gpus[slot];
-    p2p_finding *finding =
-        p2p_add_finding(findings, P2P_FAIL, P2P_GPU(slot),
-                        "the GPU is lost%s%s", gpu->reason[0] ? ": " : "", gpu->reason);
+    p2p_finding *finding = p2p_add_finding(findings, P2P_FAIL, P2P_GPU(slot), "the GPU is lost%s%s",
+                                           gpu->reason[0] ? ": " : "", gpu->reason);
     p2p_endpoint usual = p2p_gpu_endpoint(gpu);
     usual.index = place_on_bus(analysis, slot);
     if (usual.index < 0 || usual.index == gpu->index || p2p_gpu_has_rows(analysis, slot))
@@ -39,9 +38,9 @@ static void report_lost(const p2p_analysis *analysis, p2p_findings *findings, in
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
-for (int slot = 0; slot < analysis->gpu_count; slot++)
-if (analysis->machine->gpus[slot].state == P2P_GPU_LOST)
-report_lost(analysis, findings, slot);
+    for (int slot = 0; slot < analysis->gpu_count; slot++)
+        if (analysis->machine->gpus[slot].state == P2P_GPU_LOST)
+            report_lost(analysis, findings, slot);
 }
 
 const p2p_rule p2p_rule_gpu_lost = {

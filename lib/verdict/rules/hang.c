@@ -3,8 +3,8 @@
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
-if (!p2p_lost_a_gpu_midway(analysis))
-p2p_report_failed_rows(analysis, findings, P2P_ROW_TIMEOUT);
+    if (!p2p_lost_a_gpu_midway(analysis))
+        p2p_report_failed_rows(analysis, findings, P2P_ROW_TIMEOUT);
 }
 
 const p2p_rule p2p_rule_hang = {

@@ -3,10 +3,10 @@
 
 static bool has_wrong_data(const p2p_run *run)
 {
-for (size_t i = 0; i < run->row_count; i++)
-if (run->rows[i].status == P2P_ROW_CORRUPT)
-return true;
-return false;
+    for (size_t i = 0; i < run->row_count; i++)
+        if (run->rows[i].status == P2P_ROW_CORRUPT)
+            return true;
+    return false;
 }
 
 static bool is_invalid(const p2p_analysis *analysis, const p2p_graded_row *graded)
@@ -25,7 +25,7 @@ static bool is_invalid(const p2p_analysis *analysis, const p2p_graded_row *grade
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
-p2p_report_gaps(analysis, findings, "are invalid", is_invalid);
+    p2p_report_gaps(analysis, findings, "are invalid", is_invalid);
 }
 
 const p2p_rule p2p_rule_invalid = {
@@ -33,7 +33,8 @@ const p2p_rule p2p_rule_invalid = {
     .verdict = P2P_VERDICT_INCOMPLETE,
     .priority = 390,
     .cause = "A transfer could not be set up, or not timed reliably",
-    .advice = "Measure again on an idle machine; if small transfers did not overlap, make them larger",
+    .advice =
+        "Measure again on an idle machine; if small transfers did not overlap, make them larger",
     .check = check,
     .applies_to_split = true,
 };

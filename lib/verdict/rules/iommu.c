@@ -3,15 +3,18 @@
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
-if (p2p_report_slow(analysis, findings, P2P_SLOW_BY_IOMMU) > 0)
-return;
-for (size_t i = 0; i < analysis->row_count; i++) {
-const p2p_graded_row *graded = &analysis->rows[i];
-if (p2p_takes_route(graded, P2P_ROUTES_PCIE_PEER) && p2p_iommu_translates(&analysis->machine->gpus[graded->src])) {
-p2p_add_finding(findings, P2P_WARN, P2P_NODE, "the IOMMU translates, which NVIDIA does not support for PCIe peer traffic on bare metal");
-return;
-}
-}
+    if (p2p_report_slow(analysis, findings, P2P_SLOW_BY_IOMMU) > 0)
+        return;
+    for (size_t i = 0; i < analysis->row_count; i++) {
+        const p2p_graded_row *graded = &analysis->rows[i];
+        if (p2p_takes_route(graded, P2P_ROUTES_PCIE_PEER) &&
+            p2p_iommu_translates(&analysis->machine->gpus[graded->src])) {
+            p2p_add_finding(findings, P2P_WARN, P2P_NODE,
+                            "the IOMMU translates, which NVIDIA does not support for PCIe peer "
+                            "traffic on bare metal");
+            return;
+        }
+    }
 }
 
 const p2p_rule p2p_rule_iommu = {

@@ -54,13 +54,15 @@ static const char *why_it_should(const p2p_analysis *analysis, int a, int b)
     return both_reach_a_third(analysis, a, b) ? "both reach a third GPU over PCIe" : NULL;
 }
 
-static void report_missing(const p2p_analysis *analysis, p2p_findings *findings, const p2p_cause *cause, const void *unused)
+static void report_missing(const p2p_analysis *analysis, p2p_findings *findings,
+                           const p2p_cause *cause, const void *unused)
 {
     (void)unused;
     int a = cause->example.src, b = cause->example.dst;
-    p2p_finding *finding = p2p_add_finding(findings, P2P_FAIL, cause->component,
-        "%s has no peer access to %s, although %s", p2p_gpu_label(analysis->machine, a).text,
-        p2p_gpu_label(analysis->machine, b).text, why_it_should(analysis, a, b));
+    p2p_finding *finding = p2p_add_finding(
+        findings, P2P_FAIL, cause->component, "%s has no peer access to %s, although %s",
+        p2p_gpu_label(analysis->machine, a).text, p2p_gpu_label(analysis->machine, b).text,
+        why_it_should(analysis, a, b));
     p2p_add_extent(finding, cause);
     if (p2p_link_of(analysis, a, b)->reason[0])
         p2p_add_evidence(finding, "%s", p2p_link_of(analysis, a, b)->reason);
@@ -79,10 +81,12 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
     for (int a = 0; a < analysis->gpu_count; a++)
         for (int b = 0; b < analysis->gpu_count; b++) {
             int access = p2p_link_of(analysis, a, b)->access;
-            if (a == b || access < 0 || !may_have_peers(analysis, a) || !may_have_peers(analysis, b) ||
-                is_cut_off(&analysis->gpus[a]) || is_cut_off(&analysis->gpus[b]))
+            if (a == b || access < 0 || !may_have_peers(analysis, a) ||
+                !may_have_peers(analysis, b) || is_cut_off(&analysis->gpus[a]) ||
+                is_cut_off(&analysis->gpus[b]))
                 continue;
-            findings->observations[count++] = (p2p_observation){a, b, access == 0 && why_it_should(analysis, a, b), .one_way = true};
+            findings->observations[count++] = (p2p_observation){
+                a, b, access == 0 && why_it_should(analysis, a, b), .one_way = true};
         }
     p2p_report_causes(findings, count, report_missing, NULL);
 }

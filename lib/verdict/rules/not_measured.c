@@ -15,13 +15,16 @@ static bool is_unexpected_skip(const p2p_analysis *analysis, const p2p_graded_ro
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
-const p2p_run *run = analysis->run;
-if (p2p_start_failed_with(run, NULL) || p2p_report_gaps(analysis, findings, "were not measured", is_unexpected_skip) > 0)
-return;
-for (size_t i = 0; i < run->row_count; i++)
-if (run->rows[i].status != P2P_ROW_SKIPPED)
-return;
-p2p_add_finding(findings, P2P_WARN, P2P_NODE, "nothing was measured: %s", run->row_count > 0 && run->rows[0].reason[0] ? run->rows[0].reason : "no test applies to these GPUs");
+    const p2p_run *run = analysis->run;
+    if (p2p_start_failed_with(run, NULL) ||
+        p2p_report_gaps(analysis, findings, "were not measured", is_unexpected_skip) > 0)
+        return;
+    for (size_t i = 0; i < run->row_count; i++)
+        if (run->rows[i].status != P2P_ROW_SKIPPED)
+            return;
+    p2p_add_finding(findings, P2P_WARN, P2P_NODE, "nothing was measured: %s",
+                    run->row_count > 0 && run->rows[0].reason[0] ? run->rows[0].reason
+                                                                 : "no test applies to these GPUs");
 }
 
 const p2p_rule p2p_rule_not_measured = {

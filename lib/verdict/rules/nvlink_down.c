@@ -8,7 +8,8 @@ static int common_end(const p2p_analysis *analysis)
     int worst = 0, total = 0, equals = 0;
     for (int slot = 0; slot < analysis->gpu_count; slot++) {
         total += p2p_nvlinks_missing(&analysis->gpus[slot]);
-        if (p2p_nvlinks_missing(&analysis->gpus[slot]) > p2p_nvlinks_missing(&analysis->gpus[worst]))
+        if (p2p_nvlinks_missing(&analysis->gpus[slot]) >
+            p2p_nvlinks_missing(&analysis->gpus[worst]))
             worst = slot;
     }
     if (total == 0 || analysis->gpus[worst].on_switch)
@@ -32,23 +33,26 @@ static p2p_component both_ends(const p2p_analysis *analysis)
         return P2P_NODE;
     const p2p_gpu_facts *a = &analysis->gpus[ends.from], *b = &analysis->gpus[ends.to];
     bool direct = true;
-for (int slot = 0; slot < analysis->gpu_count; slot++)
-direct &= !analysis->gpus[slot].on_switch || !p2p_are_siblings(analysis, slot, ends.from);
+    for (int slot = 0; slot < analysis->gpu_count; slot++)
+        direct &= !analysis->gpus[slot].on_switch || !p2p_are_siblings(analysis, slot, ends.from);
     return direct && a->nvlinks == b->nvlinks ? ends : P2P_NODE;
 }
 
 /* `slot` is one of the component's GPUs. */
-static void report_links(const p2p_analysis *analysis, p2p_findings *findings, int slot, p2p_component component)
+static void report_links(const p2p_analysis *analysis, p2p_findings *findings, int slot,
+                         p2p_component component)
 {
     const p2p_gpu_facts *gpu = &analysis->gpus[slot];
     bool read = analysis->machine->gpus[slot].nvlinks_active >= 0;
-    bool bad = gpu->nvlink_grade == P2P_GRADE_BAD, one_gpu = component.from >= 0 && component.to < 0;
-    p2p_finding *finding = p2p_add_finding(findings, bad ? P2P_FAIL : P2P_WARN, component, "%s%d of %d NVLinks %s",
-        component.from < 0 ? "every GPU lacks links: "
-        : one_gpu     ? ""
-                      : "at both ends, ",
-        gpu->nvlinks, gpu->nvlinks_wanted,
-        read ? "are active" : "show in the topology or the rates");
+    bool bad = gpu->nvlink_grade == P2P_GRADE_BAD,
+         one_gpu = component.from >= 0 && component.to < 0;
+    p2p_finding *finding =
+        p2p_add_finding(findings, bad ? P2P_FAIL : P2P_WARN, component, "%s%d of %d NVLinks %s",
+                        component.from < 0 ? "every GPU lacks links: "
+                        : one_gpu          ? ""
+                                           : "at both ends, ",
+                        gpu->nvlinks, gpu->nvlinks_wanted,
+                        read ? "are active" : "show in the topology or the rates");
     for (int other = 0; other < analysis->gpu_count && !gpu->on_switch && one_gpu; other++)
         if (other != slot && p2p_nvlinks_missing(&analysis->gpus[other]) > 0)
             p2p_add_evidence(finding, "%s may be the other end",
@@ -84,6 +88,7 @@ const p2p_rule p2p_rule_nvlink_down = {
     .verdict = P2P_VERDICT_FAIL,
     .priority = 70,
     .cause = "A link that did not train, or a badly seated GPU or bridge",
-    .advice = "See nvidia-smi nvlink -s; reset the GPU, and reseat it or its bridge if the links stay down",
+    .advice = "See nvidia-smi nvlink -s; reset the GPU, and reseat it or its bridge if the links "
+              "stay down",
     .check = check,
 };

@@ -18,7 +18,8 @@ static void check_hop(const p2p_analysis *analysis, p2p_findings *findings, int 
         if (share_bad_hop(analysis, slot, earlier))
             return;
     bool bad = analysis->gpus[slot].hop_grade == P2P_GRADE_BAD;
-    p2p_finding *finding = p2p_add_finding(findings, bad ? P2P_FAIL : P2P_WARN, P2P_GPU(slot),
+    p2p_finding *finding = p2p_add_finding(
+        findings, bad ? P2P_FAIL : P2P_WARN, P2P_GPU(slot),
         "the PCIe link above it at %s runs at Gen%d x%d and could do Gen%d x%d", gpu->hop_pci,
         gpu->hop_gen, gpu->hop_width, gpu->hop_max_gen, gpu->hop_max_width);
     for (int other = slot; other < analysis->gpu_count; other++) {
@@ -35,7 +36,7 @@ static void check_hop(const p2p_analysis *analysis, p2p_findings *findings, int 
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
-    
+
     for (int slot = 0; slot < analysis->gpu_count; slot++)
         if (analysis->gpus[slot].hop_grade != P2P_GRADE_FINE)
             check_hop(analysis, findings, slot);
@@ -46,6 +47,7 @@ const p2p_rule p2p_rule_pcie_uplink = {
     .verdict = P2P_VERDICT_FAIL,
     .priority = 100,
     .cause = "A link between a PCIe switch and the CPU trained down",
-    .advice = "Compare LnkSta with LnkCap of that port in lspci -vv; check its cable and the firmware's settings",
+    .advice = "Compare LnkSta with LnkCap of that port in lspci -vv; check its cable and the "
+              "firmware's settings",
     .check = check,
 };

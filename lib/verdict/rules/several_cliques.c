@@ -3,7 +3,7 @@
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
-p2p_report_skipped_between_hosts(analysis, findings, false);
+    p2p_report_skipped_between_hosts(analysis, findings, false);
 }
 
 const p2p_rule p2p_rule_several_cliques = {

@@ -3,7 +3,7 @@
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
-p2p_report_slow(analysis, findings, P2P_SLOW_GPU);
+    p2p_report_slow(analysis, findings, P2P_SLOW_GPU);
 }
 
 const p2p_rule p2p_rule_slow_gpu = {
@@ -11,6 +11,7 @@ const p2p_rule p2p_rule_slow_gpu = {
     .verdict = P2P_VERDICT_FAIL,
     .priority = 190,
     .cause = "This GPU's links or clocks, or a narrower slot",
-    .advice = "See nvidia-smi nvlink -s and nvidia-smi -q for it; reset it, then reseat or replace it",
+    .advice =
+        "See nvidia-smi nvlink -s and nvidia-smi -q for it; reset it, then reseat or replace it",
     .check = check,
 };

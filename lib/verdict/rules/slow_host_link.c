@@ -3,7 +3,7 @@
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
-p2p_report_slow(analysis, findings, P2P_SLOW_HOST_LINK);
+    p2p_report_slow(analysis, findings, P2P_SLOW_HOST_LINK);
 }
 
 const p2p_rule p2p_rule_slow_host_link = {
@@ -11,6 +11,7 @@ const p2p_rule p2p_rule_slow_host_link = {
     .verdict = P2P_VERDICT_FAIL,
     .priority = 170,
     .cause = "A narrow or slow PCIe link, remote or slow host memory, or other traffic on the host",
-    .advice = "Check the link under load with lspci -vv, then the NUMA placement and the memory modules",
+    .advice =
+        "Check the link under load with lspci -vv, then the NUMA placement and the memory modules",
     .check = check,
 };

@@ -3,14 +3,16 @@
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
-p2p_report_slow(analysis, findings, P2P_SLOW_NODE);
+    p2p_report_slow(analysis, findings, P2P_SLOW_NODE);
 }
 
 const p2p_rule p2p_rule_slow_node = {
     .name = "slow-node",
     .verdict = P2P_VERDICT_FAIL,
     .priority = 180,
-    .cause = "Something that the pairs share: a switch, the IOMMU, ACS, a virtual machine's layout or the driver",
-    .advice = "Compare p2pbench topo with a good node's; check the fabric manager's log and the firmware's settings",
+    .cause = "Something that the pairs share: a switch, the IOMMU, ACS, a virtual machine's layout "
+             "or the driver",
+    .advice = "Compare p2pbench topo with a good node's; check the fabric manager's log and the "
+              "firmware's settings",
     .check = check,
 };

@@ -21,8 +21,8 @@ static int64_t harmful(int64_t reasons)
 
 static bool own_work_drooped(const p2p_analysis *analysis, int slot)
 {
-    for (const p2p_graded_row *graded = analysis->rows; graded < analysis->rows + analysis->row_count;
-         graded++)
+    for (const p2p_graded_row *graded = analysis->rows;
+         graded < analysis->rows + analysis->row_count; graded++)
         if (p2p_endpoint_slot(analysis->machine, graded->row->executor) == slot &&
             !p2p_touches_busy_gpu(analysis, graded) && p2p_is_bad_droop(graded))
             return true;
@@ -42,8 +42,8 @@ static void check_throttling(const p2p_analysis *analysis, p2p_findings *finding
     }
     if (!seen)
         return;
-    p2p_finding *finding = p2p_add_finding(findings, P2P_WARN, P2P_GPU(slot),
-                                           "its clocks were lowered");
+    p2p_finding *finding =
+        p2p_add_finding(findings, P2P_WARN, P2P_GPU(slot), "its clocks were lowered");
     for (size_t i = 0; i < P2P_COUNT(throttle_reasons); i++)
         if (seen & throttle_reasons[i].bit)
             p2p_add_evidence(finding, "%s", throttle_reasons[i].name);

@@ -4,7 +4,8 @@
 static bool covers_candidates(const p2p_analysis *analysis, p2p_component component)
 {
     for (size_t i = 0; i < analysis->row_count; i++)
-        if (p2p_failed_with_others(analysis->rows[i].row) && !p2p_row_is_on(component, &analysis->rows[i]))
+        if (p2p_failed_with_others(analysis->rows[i].row) &&
+            !p2p_row_is_on(component, &analysis->rows[i]))
             return false;
     return true;
 }
@@ -27,8 +28,8 @@ static void check_candidates(const p2p_analysis *analysis, p2p_findings *finding
 {
     const p2p_graded_row *first = NULL;
     char links[sizeof findings->spare.evidence] = "";
-    for (const p2p_graded_row *graded = analysis->rows; graded < analysis->rows + analysis->row_count;
-         graded++) {
+    for (const p2p_graded_row *graded = analysis->rows;
+         graded < analysis->rows + analysis->row_count; graded++) {
         if (!p2p_failed_with_others(graded->row))
             continue;
         first = first ? first : graded;
@@ -44,10 +45,10 @@ static void check_candidates(const p2p_analysis *analysis, p2p_findings *finding
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
-if (p2p_lost_a_gpu_midway(analysis))
-return;
-p2p_report_failed_rows(analysis, findings, P2P_ROW_FAILED);
-check_candidates(analysis, findings);
+    if (p2p_lost_a_gpu_midway(analysis))
+        return;
+    p2p_report_failed_rows(analysis, findings, P2P_ROW_FAILED);
+    check_candidates(analysis, findings);
 }
 
 const p2p_rule p2p_rule_transfer_error = {

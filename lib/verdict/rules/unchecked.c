@@ -44,7 +44,8 @@ static void note_row(const p2p_analysis *analysis, const p2p_graded_row *graded,
              graded->route_class == P2P_ROUTE_UNKNOWN ||
                  (graded->route_class == P2P_ROUTE_NVLINK && isnan(graded->nominal_gbs)),
              "peer rates against their links");
-    note_gap(list, p2p_takes_route(graded, P2P_ROUTES_PCIE_PEER) && !gpu->iommu[0], "the IOMMU mode");
+    note_gap(list, p2p_takes_route(graded, P2P_ROUTES_PCIE_PEER) && !gpu->iommu[0],
+             "the IOMMU mode");
     note_gap(list, graded->route_class == P2P_ROUTE_PCIE_SWITCH && gpu->acs < 0, "ACS");
 }
 
@@ -60,8 +61,7 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
         if (analysis->machine->gpus[slot].state == P2P_GPU_USED && !analysis->gpus[slot].repeated)
             note_gpu(analysis, slot, &list);
     if (list.text[0])
-        p2p_add_finding(findings, P2P_INFO, P2P_NODE, "could not check %s",
-                        list.text);
+        p2p_add_finding(findings, P2P_INFO, P2P_NODE, "could not check %s", list.text);
 }
 
 const p2p_rule p2p_rule_unchecked = {
@@ -69,6 +69,7 @@ const p2p_rule p2p_rule_unchecked = {
     .verdict = P2P_VERDICT_PASS,
     .priority = 280,
     .cause = "The run does not hold this evidence",
-    .advice = "Run p2pbench with its default sizes on the machine itself, where NVML can be read, or set your own floors with --limits",
+    .advice = "Run p2pbench with its default sizes on the machine itself, where NVML can be read, "
+              "or set your own floors with --limits",
     .check = check,
 };
