@@ -155,7 +155,7 @@ p2p_status bench_parse_transfers(const char *text, void *field)
     p2p_settings *settings = field;
     settings->transfers = transfers;
     for (size_t i = 0; i < p2p_test_count; i++)
-        settings->tests |= (uint64_t)(p2p_tests[i].pattern == P2P_PATTERN_CUSTOM) << i;
+        settings->tests |= (uint64_t)(p2p_tests[i].pattern->user_defined) << i;
     FILE *file = fopen(text, "rb");
     if (!file && !strpbrk(text, ">:, "))
         return p2p_fail(P2P_ERR_INPUT,

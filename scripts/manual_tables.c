@@ -39,12 +39,13 @@ static void print_rate_rule(const p2p_rate_rule *rule)
 
 static void print_rates(void)
 {
-    puts("## Rates\n\n"
-         "Each cell gives the efficiency; the floor, as a share of `expected`; and the share of\n"
-         "similar links. A rate below either share fails, and one below a share in brackets warns.\n"
-         "On NVLink and C2C the efficiency is a factor on the [product's](#products) figure.\n\n"
-         "| Route | Copy | Kernel | Two-way copy | Other kernels | Healthy figures |\n"
-         "|---|---|---|---|---|---|");
+    puts(
+        "## Rates\n\n"
+        "Each cell gives the efficiency; the floor, as a share of `expected`; and the share of\n"
+        "similar links. A rate below either share fails, and one below a share in brackets warns.\n"
+        "On NVLink and C2C the efficiency is a factor on the [product's](#products) figure.\n\n"
+        "| Route | Copy | Kernel | Two-way copy | Other kernels | Healthy figures |\n"
+        "|---|---|---|---|---|---|");
     for (const p2p_route_rates *route = p2p_rate_table; route < p2p_rate_table + P2P_ROUTE_COUNT;
          route++) {
         if (!route->name)

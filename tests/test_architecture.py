@@ -46,7 +46,9 @@ def test_no_files_of_the_library_call_each_other_in_a_circle():
         name = str(built).split(".dir/")[1].removesuffix(".o")
         if "/" in name and not (ROOT / "lib" / name).exists():
             continue  # left from an earlier build
-        listing = subprocess.check_output(["nm", "--extern-only", "--portability", built], text=True)
+        listing = subprocess.check_output(
+            ["nm", "--extern-only", "--portability", built], text=True
+        )
         symbols = [line.split()[:2] for line in listing.splitlines()]
         defined_in |= {symbol: name for symbol, kind in symbols if kind != "U"}
         uses[name] = [symbol for symbol, kind in symbols if kind == "U"]

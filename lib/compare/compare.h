@@ -55,7 +55,7 @@ typedef struct p2p_change {
 /* One test on two kinds of path, or in two runs, each as its median. */
 typedef struct p2p_path_ratio {
     const p2p_test *test;
-    p2p_leg leg;
+    p2p_direction direction;
     p2p_path paths[2];
     double medians[2]; /* NAN if only sweeps were measured */
     int leader;        /* 0 or 1: which is ahead at the end of a size sweep; else P2P_UNKNOWN */

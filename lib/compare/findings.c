@@ -5,7 +5,7 @@
 #include "compare/attribution.h"
 #include "compare/positions.h"
 #include "store/cell.h"
-#include "verdict/kinds.h"
+#include "verdict/ranking.h"
 
 #include <math.h>
 #include <stdlib.h>

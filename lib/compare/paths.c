@@ -30,8 +30,8 @@ static void add_run(side *to, const p2p_run *run)
         bool sweep = row->series == P2P_SERIES_SIZE;
         if (!p2p_row_has_figure(row) || (!sweep && row->series != P2P_SERIES_NONE))
             continue;
-        p2p_row_key key = {{p2p_leg_of(row->src, row->dst), p2p_test_key(row->test), row->path,
-                            p2p_row_sweep_step(row)}};
+        p2p_row_key key = {{p2p_direction_of(row->src, row->dst), p2p_test_key(row->test),
+                            row->path, p2p_row_sweep_step(row)}};
         p2p_row_index_add(&to->all, row, 0, key);
         int src = p2p_endpoint_slot(machine, row->src), dst = p2p_endpoint_slot(machine, row->dst);
         if (!row->test->op->staged || !machine->links || src < 0 || dst < 0)
@@ -108,7 +108,7 @@ static p2p_status add_ratio(const pairing *pair, const p2p_row_group paths[2])
     if (!ratio)
         return P2P_ERR_MEMORY;
     *ratio = (p2p_path_ratio){.test = paths[1].rows->row->test,
-                              .leg = (p2p_leg)key_of(paths[1], KEY_LEG)};
+                              .direction = (p2p_direction)key_of(paths[1], KEY_LEG)};
     for (int i = 0; i < 2; i++) {
         ratio->paths[i] =
             i == 0 && pair->staged ? P2P_PATH_STAGED : (p2p_path)key_of(paths[i], KEY_PATH);

@@ -94,11 +94,11 @@ static void start_own_gpus(int rank, p2p_set *set, const p2p_machine *machine)
         const p2p_gpu *gpu = &machine->gpus[slot];
         if (gpu->rank != rank || gpu->state != P2P_GPU_USED)
             continue;
-        int original = p2p_machine_original(machine, slot), companions = 0;
+        int original = p2p_machine_original(machine, slot), other_ranks = 0;
         for (int other = 0; other < (int)machine->gpu_count; other++)
-            companions += other != slot && p2p_machine_original(machine, other) == original;
+            other_ranks += other != slot && p2p_machine_original(machine, other) == original;
         own->gpus[gpu->ordinal].state = P2P_GPU_USED;
-        p2p_set_expect_companions(set, gpu->ordinal, companions);
+        p2p_set_expect_other_ranks(set, gpu->ordinal, other_ranks);
     }
     if (p2p_set_size(set) > 0)
         (void)p2p_set_start(set);

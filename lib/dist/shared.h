@@ -14,7 +14,7 @@ typedef struct p2p_shared {
     int any_device;            /* the first of those */
     p2p_exchange exchange;
     p2p_vmm *memory;    /* by buffer */
-    p2p_vmm *multicast; /* by the first buffer of each multicast team */
+    p2p_vmm *multicast; /* by the first buffer of each multicast group */
 } p2p_shared;
 
 /* These two call nothing in CUDA. All zero may be freed too. */

@@ -4,7 +4,7 @@
 #define P2P_FLEET_FLEET_H
 
 #include "fleet/hosts.h"
-#include "verdict/kinds.h"
+#include "verdict/ranking.h"
 
 /* One test over one kind of path: what nodes are compared by. */
 typedef struct p2p_fleet_figure {
@@ -98,7 +98,7 @@ void p2p_fleet_free(p2p_fleet *fleet);
 /* What its figures are; if any is simulated, that. */
 p2p_source p2p_fleet_source(const p2p_fleet *fleet);
 /* Appends a finding about the node as a whole; NULL with the error set. */
-p2p_finding *p2p_fleet_add_finding(p2p_fleet_node *node, p2p_finding_type kind,
+p2p_finding *p2p_fleet_add_finding(p2p_fleet_node *node, const p2p_rule *kind,
                                    p2p_severity severity);
 /* Narrows a finding's subject to one of the node's `gpus`; a second call makes it a direction. */
 void p2p_fleet_name_gpu(p2p_finding *finding, const p2p_fleet_gpu *gpu);

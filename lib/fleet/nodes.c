@@ -28,7 +28,7 @@ static p2p_fleet_node *add_node(p2p_fleet *fleet, p2p_hosts *hosts, const char *
     return NULL;
 }
 
-p2p_finding *p2p_fleet_add_finding(p2p_fleet_node *node, p2p_finding_type kind,
+p2p_finding *p2p_fleet_add_finding(p2p_fleet_node *node, const p2p_rule *kind,
                                    p2p_severity severity)
 {
     p2p_finding *finding = P2P_APPEND(node->findings, node->finding_count);
@@ -90,7 +90,7 @@ static p2p_status add_host_of_folder(p2p_hosts *hosts, const char *dir)
 }
 
 static p2p_status add_without_run(p2p_fleet *fleet, p2p_hosts *hosts, const char *dir,
-                                  p2p_finding_type kind, const char *why)
+                                  const p2p_rule *kind, const char *why)
 {
     p2p_fleet_node *node = add_node(fleet, hosts, dir);
     p2p_finding *finding = node ? p2p_fleet_add_finding(node, kind, P2P_WARN) : NULL;
@@ -104,7 +104,7 @@ p2p_status p2p_fleet_add_unreadable(p2p_fleet *fleet, const char *dir, const cha
 {
     p2p_hosts hosts = {0};
     P2P_TRY(add_host_of_folder(&hosts, dir));
-    return add_without_run(fleet, &hosts, dir, P2P_FINDING_UNREADABLE, why);
+    return add_without_run(fleet, &hosts, dir, &p2p_rule_unreadable, why);
 }
 
 p2p_status p2p_fleet_add_absent(p2p_fleet *fleet, const p2p_hosts *expected)
@@ -121,7 +121,7 @@ p2p_status p2p_fleet_add_absent(p2p_fleet *fleet, const p2p_hosts *expected)
         p2p_hosts absent = {0};
         status = p2p_hosts_add(&absent, expected->items[i]);
         if (status == P2P_OK)
-            status = add_without_run(fleet, &absent, NULL, P2P_FINDING_NO_REPORT,
+            status = add_without_run(fleet, &absent, NULL, &p2p_rule_no_report,
                                      "this host is expected, but no run is from it");
     }
     p2p_strings_free(&reported);

@@ -135,7 +135,7 @@ static p2p_status report_slow(const p2p_fleet_group *group, p2p_fleet_node *node
     /* A lone figure through host memory may have met other traffic. */
     bool sure = group->one_model && (found->direct || found->slow_count > 1);
     p2p_finding *finding =
-        p2p_fleet_add_finding(node, P2P_FINDING_FLEET_SLOW, sure ? P2P_FAIL : P2P_WARN);
+        p2p_fleet_add_finding(node, &p2p_rule_fleet_slow, sure ? P2P_FAIL : P2P_WARN);
     if (!finding)
         return P2P_ERR_MEMORY;
     if (found->component.from != P2P_UNKNOWN)

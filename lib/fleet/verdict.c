@@ -56,7 +56,7 @@ static p2p_status compare_drivers(p2p_fleet_node **nodes, size_t count)
     for (size_t i = 0; i < count && *usual; i++) {
         if (!nodes[i]->driver[0] || strcmp(nodes[i]->driver, usual) == 0)
             continue;
-        p2p_finding *finding = p2p_fleet_add_finding(nodes[i], P2P_FINDING_FLEET_DRIVER, P2P_WARN);
+        p2p_finding *finding = p2p_fleet_add_finding(nodes[i], &p2p_rule_fleet_driver, P2P_WARN);
         if (!finding)
             return P2P_ERR_MEMORY;
         P2P_TEXT(finding->evidence, "it has driver %s, where %zu of %zu similar nodes have %s",
@@ -97,7 +97,7 @@ static p2p_status compare_links_of(p2p_fleet_node *node, const p2p_fleet_node *u
             finding->identity[0] = '\0';
             break;
         }
-        finding = p2p_fleet_add_finding(node, P2P_FINDING_FLEET_LINKS, P2P_WARN);
+        finding = p2p_fleet_add_finding(node, &p2p_rule_fleet_link_state, P2P_WARN);
         if (!finding)
             return P2P_ERR_MEMORY;
         p2p_fleet_name_gpu(finding, &node->gpus[i]);
@@ -145,7 +145,7 @@ static p2p_status compare_gpu_counts(const p2p_fleet *fleet, p2p_fleet_node *nod
                          p2p_thresholds.fleet_outnumbered * (double)own->node_count;
     bool sure = odd && own->model[0] && strcmp(other->cpu, own->cpu) == 0;
     p2p_finding *finding =
-        p2p_fleet_add_finding(node, P2P_FINDING_FLEET_GPU_COUNT, sure ? P2P_FAIL : P2P_WARN);
+        p2p_fleet_add_finding(node, &p2p_rule_fleet_gpu_count, sure ? P2P_FAIL : P2P_WARN);
     if (!finding)
         return P2P_ERR_MEMORY;
     P2P_TEXT(finding->evidence, "it has %d GPUs, against %d on %zu node%s of this model",

@@ -179,7 +179,7 @@ static p2p_status interpret(p2p_reader *reader, p2p_matrix *matrix)
     if (!p2p_layout_is_square(known->layout))
         return P2P_OK;
     read_access(reader, matrix);
-    if (p2p_test_is_two_way(test))
+    if (test->pattern->two_way)
         interpret_two_way(matrix, test);
     return P2P_OK;
 }

@@ -156,7 +156,7 @@ unsigned p2p_row_scope(const p2p_row *row)
 
 bool p2p_row_is_total(const p2p_row *row)
 {
-    return p2p_test_is_collective(row->test) &&
+    return row->test->pattern->concurrent &&
            (row->src.kind == P2P_END_ALL || row->dst.kind == P2P_END_ALL);
 }
 
@@ -179,24 +179,25 @@ p2p_phrase p2p_row_name(const p2p_machine *machine, const p2p_row *row)
     return name;
 }
 
-const char *const p2p_leg_names[] = {"peer",   "local",    "to host",     "from host",
-                                     "to all", "from all", "all to host", "all from host",
-                                     "total",  NULL};
+const char *const p2p_direction_names[] = {"peer",   "local",    "to host",     "from host",
+                                           "to all", "from all", "all to host", "all from host",
+                                           "total",  NULL};
 
-bool p2p_leg_has_gpu(p2p_leg leg)
+bool p2p_direction_has_gpu(p2p_direction direction)
 {
-    return leg != P2P_LEG_ALL_TO_HOST && leg != P2P_LEG_ALL_FROM_HOST && leg != P2P_LEG_TOTAL;
+    return direction != P2P_DIRECTION_ALL_TO_HOST && direction != P2P_DIRECTION_ALL_FROM_HOST &&
+           direction != P2P_DIRECTION_TOTAL;
 }
 
-p2p_leg p2p_leg_of(p2p_endpoint src, p2p_endpoint dst)
+p2p_direction p2p_direction_of(p2p_endpoint src, p2p_endpoint dst)
 {
     if (src.kind == P2P_END_GPU && dst.kind == P2P_END_GPU)
-        return p2p_endpoint_equal(src, dst) ? P2P_LEG_LOCAL : P2P_LEG_PEER;
+        return p2p_endpoint_equal(src, dst) ? P2P_DIRECTION_LOCAL : P2P_DIRECTION_PEER;
     if (src.kind == P2P_END_GPU)
-        return dst.kind == P2P_END_NUMA ? P2P_LEG_TO_HOST : P2P_LEG_TO_ALL;
+        return dst.kind == P2P_END_NUMA ? P2P_DIRECTION_TO_HOST : P2P_DIRECTION_TO_ALL;
     if (dst.kind == P2P_END_GPU)
-        return src.kind == P2P_END_NUMA ? P2P_LEG_FROM_HOST : P2P_LEG_FROM_ALL;
+        return src.kind == P2P_END_NUMA ? P2P_DIRECTION_FROM_HOST : P2P_DIRECTION_FROM_ALL;
     if (dst.kind == P2P_END_NUMA)
-        return P2P_LEG_ALL_TO_HOST;
-    return src.kind == P2P_END_NUMA ? P2P_LEG_ALL_FROM_HOST : P2P_LEG_TOTAL;
+        return P2P_DIRECTION_ALL_TO_HOST;
+    return src.kind == P2P_END_NUMA ? P2P_DIRECTION_ALL_FROM_HOST : P2P_DIRECTION_TOTAL;
 }

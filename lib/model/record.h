@@ -219,20 +219,20 @@ bool p2p_row_crosses_host(const p2p_row *row);
 p2p_phrase p2p_row_name(const p2p_machine *machine, const p2p_row *row);
 
 /* The kinds of endpoint between which a row's data flows. */
-typedef enum p2p_leg {
-    P2P_LEG_PEER,
-    P2P_LEG_LOCAL,
-    P2P_LEG_TO_HOST,
-    P2P_LEG_FROM_HOST,
-    P2P_LEG_TO_ALL,
-    P2P_LEG_FROM_ALL,
-    P2P_LEG_ALL_TO_HOST,
-    P2P_LEG_ALL_FROM_HOST,
-    P2P_LEG_TOTAL
-} p2p_leg;
-extern const char *const p2p_leg_names[];
-p2p_leg p2p_leg_of(p2p_endpoint src, p2p_endpoint dst);
+typedef enum p2p_direction {
+    P2P_DIRECTION_PEER,
+    P2P_DIRECTION_LOCAL,
+    P2P_DIRECTION_TO_HOST,
+    P2P_DIRECTION_FROM_HOST,
+    P2P_DIRECTION_TO_ALL,
+    P2P_DIRECTION_FROM_ALL,
+    P2P_DIRECTION_ALL_TO_HOST,
+    P2P_DIRECTION_ALL_FROM_HOST,
+    P2P_DIRECTION_TOTAL
+} p2p_direction;
+extern const char *const p2p_direction_names[];
+p2p_direction p2p_direction_of(p2p_endpoint src, p2p_endpoint dst);
 /* Whether at least one end is a single GPU. */
-bool p2p_leg_has_gpu(p2p_leg leg);
+bool p2p_direction_has_gpu(p2p_direction direction);
 
 #endif

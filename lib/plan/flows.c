@@ -36,7 +36,7 @@ int p2p_near_node(const p2p_machine *machine, int slot)
 static bool source_executes(const p2p_request *request)
 {
     p2p_side side = request->op->executor;
-    if (request->role == P2P_ROLE_RIDER)
+    if (request->role == P2P_ROLE_FUSED)
         return false;
     return side == P2P_SIDE_GPU ? !is_host(request->src) : side == P2P_SIDE_SRC;
 }
@@ -320,7 +320,7 @@ static p2p_status share_executors(const p2p_builder *builder, const p2p_job *job
     for (int i = 0; i < job->flow_count; i++)
         streams[flows[i].executor] = kernels[flows[i].executor] = 0;
     for (int i = 0; i < job->flow_count; i++) {
-        if (flows[i].role == P2P_ROLE_RIDER)
+        if (flows[i].role == P2P_ROLE_FUSED)
             continue;
         flows[i].stream_slot = streams[flows[i].executor]++;
         kernels[flows[i].executor] += flows[i].op->kernel && moves_bulk(flows[i].op);
@@ -379,7 +379,7 @@ p2p_status p2p_add_job(p2p_builder *builder, const p2p_request *requests, int co
     for (const p2p_request *request = requests; request < requests + count; request++) {
         if (independent)
             refused = refuse(builder, request, why, sizeof why);
-        if (request->role == P2P_ROLE_MAIN || request->role == P2P_ROLE_RIDER) {
+        if (request->role == P2P_ROLE_MAIN || request->role == P2P_ROLE_FUSED) {
             p2p_row *row;
             P2P_TRY(add_row(builder, request, &row));
             if (refused) {

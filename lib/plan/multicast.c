@@ -70,12 +70,13 @@ static p2p_status add_buffers(p2p_builder *builder, const int *group, int size, 
 {
     p2p_plan *plan = builder->plan;
     for (*first = 0; *first < (int)plan->buffer_count; ++*first)
-        if (plan->buffers[*first].kind == P2P_BUFFER_TEAM && plan->buffers[*first].gpu == group[0])
+        if (plan->buffers[*first].kind == P2P_BUFFER_MULTICAST &&
+            plan->buffers[*first].gpu == group[0])
             return P2P_OK;
     for (int i = 0; i < size; i++)
-        P2P_TRY(p2p_add_buffer(builder,
-                               (p2p_buffer){P2P_BUFFER_TEAM, group[i], P2P_NONE,
-                                            .bytes = store_bytes(builder, group), .team = *first}));
+        P2P_TRY(p2p_add_buffer(builder, (p2p_buffer){P2P_BUFFER_MULTICAST, group[i], P2P_NONE,
+                                                     .bytes = store_bytes(builder, group),
+                                                     .first_member = *first}));
     return P2P_OK;
 }
 

@@ -74,7 +74,7 @@ static p2p_status add_link(walk *w, p2p_end src, p2p_end dst, int stage, int ord
                             {test->op, P2P_ROLE_MAIN, dst, src, .total_row = P2P_NONE}};
     int count = 2;
     if (test->pattern->one_executor) {
-        flows[1].role = P2P_ROLE_RIDER;
+        flows[1].role = P2P_ROLE_FUSED;
     } else if (test->pattern->two_way) {
         if (!w->builder->settings->only && (to_host || src.gpu > dst.gpu))
             return P2P_OK; /* the job from the other end has this direction too */

@@ -21,7 +21,7 @@
 typedef enum p2p_buffer_kind {
     P2P_BUFFER_DEVICE,
     P2P_BUFFER_SHARED,      /* device memory that other processes map */
-    P2P_BUFFER_TEAM,        /* device memory that is bound to a multicast object */
+    P2P_BUFFER_MULTICAST,   /* device memory that is bound to a multicast object */
     P2P_BUFFER_HOST_SOURCE, /* only ever read by GPUs, so it is filled once */
     P2P_BUFFER_HOST_SINK
 } p2p_buffer_kind;
@@ -32,7 +32,7 @@ typedef struct p2p_buffer {
     int numa_node; /* host memory only */
     bool pageable;
     int64_t bytes;
-    int team; /* of a multicast buffer: the buffer of the group's first member */
+    int first_member; /* of a multicast buffer: the buffer of the group's first member */
 } p2p_buffer;
 
 typedef struct p2p_region {
@@ -42,7 +42,7 @@ typedef struct p2p_region {
 
 typedef enum p2p_role {
     P2P_ROLE_MAIN,
-    P2P_ROLE_RIDER,   /* moved by the kernel of the job's first flow, and timed with it */
+    P2P_ROLE_FUSED,   /* moved by the kernel of the job's first flow, and timed with it */
     P2P_ROLE_ECHO,    /* the answering side of a ping-pong */
     P2P_ROLE_LOAD,    /* keeps the link busy */
     P2P_ROLE_RECEIVER /* one more GPU that the multicast of the job's first flow reaches */
@@ -107,7 +107,7 @@ static inline bool p2p_buffer_is_host(const p2p_buffer *buffer)
 
 static inline bool p2p_flow_has_figure(const p2p_flow *flow)
 {
-    return flow->role == P2P_ROLE_MAIN || flow->role == P2P_ROLE_RIDER;
+    return flow->role == P2P_ROLE_MAIN || flow->role == P2P_ROLE_FUSED;
 }
 
 #endif

@@ -116,7 +116,7 @@ void p2p_set_read_under_load(p2p_set *set, int device)
         gpu->throttle = P2P_MAX(gpu->throttle, 0) | throttle;
 }
 
-void p2p_set_expect_companions(p2p_set *set, int device, int count)
+void p2p_set_expect_other_ranks(p2p_set *set, int device, int count)
 {
     set->slots[device].other_ranks = count;
 }
@@ -159,7 +159,7 @@ void p2p_set_confirm_load(p2p_set *set)
             gpu->utilization < P2P_BUSY_UTILIZATION)
             continue;
         if (!waited)
-            p2p_os_sleep_ns(P2P_REST_NS);
+            p2p_os_sleep_ns(P2P_UTILIZATION_WAIT_NS);
         waited = true;
         gpu->utilization =
             least_known(gpu->utilization, p2p_monitor_utilization(set->slots[device].monitored));

@@ -19,7 +19,7 @@ p2p_status p2p_set_start(p2p_set *set);
 /* For a job of several processes. The first fills in the paths to GPUs that only NVML shows to
  * this one; the second says how many of them will use a GPU beside it. */
 void p2p_set_trace_hidden_links(p2p_set *set);
-void p2p_set_expect_companions(p2p_set *set, int device, int count);
+void p2p_set_expect_other_ranks(p2p_set *set, int device, int count);
 
 /* One host, and every GPU whether used or not. A GPU that CUDA lists has slot == ordinal. */
 p2p_machine *p2p_set_machine(p2p_set *set);
@@ -50,9 +50,9 @@ void p2p_set_read_under_load(p2p_set *set, int device);
 /* The `after` counters, other processes again, and whether a GPU has been lost meanwhile. */
 void p2p_set_read_after(p2p_set *set);
 /* Load with no process in sight may be that of another container, or what is left of the last
- * job in NVML's average. If a member shows such load, this sleeps for P2P_REST_NS and reads
- * again. */
-#define P2P_REST_NS INT64_C(1200000000)
+ * job in NVML's average. If a member shows such load, this sleeps for P2P_UTILIZATION_WAIT_NS and
+ * reads again. */
+#define P2P_UTILIZATION_WAIT_NS INT64_C(1200000000)
 void p2p_set_confirm_load(p2p_set *set);
 /* All of a reading but its time and slot. */
 void p2p_set_read_health(p2p_set *set, int device, p2p_reading *reading);

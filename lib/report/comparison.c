@@ -83,7 +83,7 @@ static void add_paths(p2p_document *doc, const p2p_comparison *comparison)
                                         P2P_COUNT(headings), formats);
     for (size_t i = 0; i < comparison->by_path.count; i++) {
         const p2p_path_ratio *ratio = &comparison->by_path.list[i];
-        p2p_put_text(table, "%s", p2p_leg_names[ratio->leg]);
+        p2p_put_text(table, "%s", p2p_direction_names[ratio->direction]);
         p2p_put_text(table, "%s", ratio->test->name);
         p2p_put_text(table, "%s", p2p_path_names[ratio->paths[0]]);
         p2p_put_text(table, "%s", p2p_path_names[ratio->paths[1]]);

@@ -16,7 +16,7 @@ typedef struct legend {
 } legend;
 
 typedef struct column {
-    p2p_leg leg;
+    p2p_direction direction;
     int index; /* the peer's slot, or the NUMA node; else 0 */
 } column;
 
@@ -95,27 +95,29 @@ static void add_legend(const matrix *m)
 static void add_entry(matrix *m, const p2p_row *row, bool p99)
 {
     const p2p_machine *machine = &m->run->machine;
-    p2p_leg leg = p2p_leg_of(row->src, row->dst);
-    bool inward = leg == P2P_LEG_FROM_HOST || leg == P2P_LEG_FROM_ALL;
+    p2p_direction direction = p2p_direction_of(row->src, row->dst);
+    bool inward = direction == P2P_DIRECTION_FROM_HOST || direction == P2P_DIRECTION_FROM_ALL;
     p2p_endpoint gpu = inward ? row->dst : row->src, other = inward ? row->src : row->dst;
     entry *e = P2P_APPEND(m->entries, m->entry_count);
     if (!e) {
         m->doc->failed = true;
         return;
     }
-    *e =
-        (entry){.row = row, .line = p2p_endpoint_slot(machine, gpu), .column.leg = leg, .p99 = p99};
+    *e = (entry){.row = row,
+                 .line = p2p_endpoint_slot(machine, gpu),
+                 .column.direction = direction,
+                 .p99 = p99};
     if (m->by_test)
         e->line = (int)p2p_test_key(row->test) * 4 + (row->series == P2P_SERIES_SOAK) * 2 + p99;
-    if (leg == P2P_LEG_PEER)
+    if (direction == P2P_DIRECTION_PEER)
         e->column.index = p2p_endpoint_slot(machine, other);
     else if (other.kind == P2P_END_NUMA)
         e->column.index = other.index;
 }
 
-static bool is_host_leg(p2p_leg leg)
+static bool is_host_direction(p2p_direction direction)
 {
-    return leg == P2P_LEG_TO_HOST || leg == P2P_LEG_FROM_HOST;
+    return direction == P2P_DIRECTION_TO_HOST || direction == P2P_DIRECTION_FROM_HOST;
 }
 
 /* If no line has figures for two NUMA nodes, one pair of columns serves for the host. */
@@ -123,20 +125,20 @@ static void merge_numa_nodes(matrix *m)
 {
     entry *end = m->entries + m->entry_count;
     for (const entry *a = m->entries; a != end; a++)
-        for (const entry *b = m->entries; b != a && is_host_leg(a->column.leg); b++)
-            if (a->line == b->line && a->column.leg == b->column.leg &&
+        for (const entry *b = m->entries; b != a && is_host_direction(a->column.direction); b++)
+            if (a->line == b->line && a->column.direction == b->column.direction &&
                 a->column.index != b->column.index)
                 return;
     for (entry *e = m->entries; e != end; e++)
-        if (is_host_leg(e->column.leg))
+        if (is_host_direction(e->column.direction))
             e->column.index = P2P_UNKNOWN;
 }
 
 static int compare_columns(const void *a, const void *b)
 {
     const column *first = a, *second = b;
-    if (first->leg != second->leg)
-        return first->leg < second->leg ? -1 : 1;
+    if (first->direction != second->direction)
+        return first->direction < second->direction ? -1 : 1;
     return (first->index > second->index) - (first->index < second->index);
 }
 
@@ -154,12 +156,12 @@ static void list_columns(matrix *m)
 
 static const char *column_heading(const matrix *m, column c)
 {
-    if (c.leg == P2P_LEG_PEER)
+    if (c.direction == P2P_DIRECTION_PEER)
         return p2p_gpu_heading(m->doc, &m->run->machine, c.index, false);
-    if (is_host_leg(c.leg) && c.index >= 0)
-        return p2p_document_text(m->doc, "%s numa%d", c.leg == P2P_LEG_TO_HOST ? "to" : "from",
-                                 c.index);
-    return p2p_leg_names[c.leg];
+    if (is_host_direction(c.direction) && c.index >= 0)
+        return p2p_document_text(m->doc, "%s numa%d",
+                                 c.direction == P2P_DIRECTION_TO_HOST ? "to" : "from", c.index);
+    return p2p_direction_names[c.direction];
 }
 
 static p2p_table *add_table(matrix *m, const char *title)
@@ -169,7 +171,7 @@ static p2p_table *add_table(matrix *m, const char *title)
         m->doc->failed = true;
         return NULL;
     }
-    bool peers = m->column_count > 0 && m->columns[0].leg == P2P_LEG_PEER;
+    bool peers = m->column_count > 0 && m->columns[0].direction == P2P_DIRECTION_PEER;
     headings[0].name = m->by_test ? "test" : peers ? "from \\ to" : "";
     for (size_t c = 0; c < m->column_count; c++)
         headings[1 + c] = (p2p_heading){column_heading(m, m->columns[c]), .right = true};
@@ -254,18 +256,18 @@ static p2p_table *put_entries(matrix *m, const char *title)
 static void put_ranges(const matrix *m, p2p_table *table, const char *name, size_t offset)
 {
     const char *text = "";
-    for (p2p_leg leg = 0; p2p_leg_names[leg]; leg++) {
+    for (p2p_direction direction = 0; p2p_direction_names[direction]; direction++) {
         double low = NAN, high = NAN;
         for (size_t i = 0; i < m->entry_count; i++) {
             double figure = *(const double *)((const char *)m->entries[i].row + offset);
-            low = m->entries[i].column.leg == leg ? fmin(low, figure) : low;
-            high = m->entries[i].column.leg == leg ? fmax(high, figure) : high;
+            low = m->entries[i].column.direction == direction ? fmin(low, figure) : low;
+            high = m->entries[i].column.direction == direction ? fmax(high, figure) : high;
         }
         p2p_label from = p2p_figure_label(low), to = p2p_figure_label(high);
         bool same = strcmp(from.text, to.text) == 0;
         if (!isnan(low))
             text = p2p_document_text(m->doc, "%s%s%s %s%s%s", text, *text ? ", " : "",
-                                     p2p_leg_names[leg], from.text, same ? "" : "-",
+                                     p2p_direction_names[direction], from.text, same ? "" : "-",
                                      same ? "" : to.text);
     }
     if (*text)

@@ -28,8 +28,9 @@ p2p_run_rows p2p_run_rows_sort(p2p_document *doc, const p2p_run *run)
         p2p_row_index_init(&rows.index, P2P_MAX(run->row_count, run->curve_count)) != P2P_OK;
     for (size_t i = 0; i < run->row_count && !doc->failed; i++) {
         const p2p_row *row = &run->rows[i];
-        p2p_row_key key = {{p2p_test_key(row->test), row->series, p2p_leg_of(row->src, row->dst),
-                            row->path, p2p_row_sweep_step(row)}};
+        p2p_row_key key = {{p2p_test_key(row->test), row->series,
+                            p2p_direction_of(row->src, row->dst), row->path,
+                            p2p_row_sweep_step(row)}};
         p2p_row_index_add(&rows.index, row, 0, key);
     }
     rows.all = p2p_row_index_sort(&rows.index);

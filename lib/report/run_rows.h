@@ -5,7 +5,7 @@
 #include "model/row_groups.h"
 #include "report/document.h"
 
-/* Rows are keyed by test, series, leg, path and sweep step. For p2p_next_group(): */
+/* Rows are keyed by test, series, direction, path and sweep step. For p2p_next_group(): */
 #define P2P_GROUP_BY_SERIES 2
 #define P2P_GROUP_BY_PATH 4
 #define P2P_GROUP_BY_STEP 5

@@ -1,4 +1,4 @@
-/* The table with a line for each test, leg and path. */
+/* The table with a line for each test, direction and path. */
 #include "report/run_rows.h"
 #include "report/run_tables.h"
 
@@ -38,7 +38,7 @@ static void put_group(const p2p_run_rows *sorted, p2p_table *table, p2p_row_grou
     p2p_group_extremes s = p2p_find_extremes(sorted->run, group);
     p2p_put(table, p2p_text_cell(row->test->name));
     p2p_put(table, p2p_text_cell(p2p_series_names[row->series]));
-    p2p_put(table, p2p_text_cell(p2p_leg_names[p2p_leg_of(row->src, row->dst)]));
+    p2p_put(table, p2p_text_cell(p2p_direction_names[p2p_direction_of(row->src, row->dst)]));
     p2p_put(table, p2p_text_cell(p2p_row_path_name(row)));
     p2p_put(table, p2p_integer_cell((int64_t)s.ok));
     p2p_put(table, p2p_text_cell(p2p_unit_names[p2p_test_unit(row->test)]));

@@ -1,4 +1,4 @@
-/* A table for each sweep: a column for each leg and path, and a line for each step. */
+/* A table for each sweep: a column for each direction and path, and a line for each step. */
 #include "model/stats.h"
 #include "report/run_rows.h"
 #include "report/run_tables.h"
@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-#define MAX_SWEEP_COLUMNS 128 /* more than there are combinations of leg and path */
+#define MAX_SWEEP_COLUMNS 128 /* more than there are combinations of direction and path */
 
 typedef struct sweep {
     const p2p_row *example;
@@ -26,16 +26,16 @@ static p2p_label size_near(double bytes)
     return label;
 }
 
-static p2p_leg leg_of(p2p_row_group column)
+static p2p_direction leg_of(p2p_row_group column)
 {
-    return p2p_leg_of(column.rows->row->src, column.rows->row->dst);
+    return p2p_direction_of(column.rows->row->src, column.rows->row->dst);
 }
 
 static bool is_curve_of(const sweep *s, size_t column, const p2p_curve *curve)
 {
     p2p_row_group rows = s->columns[column], step = {0};
     if (curve->test != s->example->test || curve->series != s->example->series ||
-        p2p_leg_of(curve->src, curve->dst) != leg_of(rows))
+        p2p_direction_of(curve->src, curve->dst) != leg_of(rows))
         return false;
     /* A curve does not say its path. The rows of one step name each transfer of the column. */
     bool alone = true;
@@ -138,8 +138,8 @@ static bool is_all_skipped(const p2p_run_rows *sorted, p2p_row_group group)
 static const char *column_name(const p2p_run_rows *sorted, p2p_row_group group)
 {
     const char *path = p2p_row_path_name(group.rows->row);
-    return p2p_document_text(sorted->doc, "%s%s%s", p2p_leg_names[leg_of(group)], *path ? ", " : "",
-                             path);
+    return p2p_document_text(sorted->doc, "%s%s%s", p2p_direction_names[leg_of(group)],
+                             *path ? ", " : "", path);
 }
 
 static void add_sweep(const p2p_run_rows *sorted, p2p_row_group rows, unsigned formats)

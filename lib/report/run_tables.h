@@ -12,7 +12,8 @@ void p2p_add_findings(p2p_document *doc, const p2p_finding *findings, size_t cou
                       unsigned formats);
 /* A matrix for each test, or on one GPU a single table. Sweeps are left to p2p_add_sweeps(). */
 void p2p_add_matrices(p2p_document *doc, const p2p_run *run, unsigned formats);
-/* A line for each test, leg and path, with the range of its figures. JUnit's has the sweeps too. */
+/* A line for each test, direction and path, with the range of its figures. JUnit's has the sweeps
+ * too. */
 void p2p_add_summary(p2p_document *doc, const p2p_run *run, unsigned formats);
 /* A table for each sweep, with its knees. */
 void p2p_add_sweeps(p2p_document *doc, const p2p_run *run, unsigned formats);

@@ -23,7 +23,7 @@ static void describe_memory(const p2p_runner *runner, const p2p_work *work, size
 {
     const p2p_buffer *src = buffer_of(runner, work->flow->src, P2P_BUFFER_DEVICE);
     const p2p_buffer *dst = buffer_of(runner, work->flow->dst, P2P_BUFFER_DEVICE);
-    const p2p_buffer *member = buffer_of(runner, work->flow->dst, P2P_BUFFER_TEAM);
+    const p2p_buffer *member = buffer_of(runner, work->flow->dst, P2P_BUFFER_MULTICAST);
     launch->src = first_bytes(work->src, bytes);
     launch->dst = first_bytes(work->dst, bytes);
     launch->src_device = src && dst ? runner->gpus[src->gpu].device : P2P_NONE;
@@ -33,7 +33,7 @@ static void describe_memory(const p2p_runner *runner, const p2p_work *work, size
         launch->reverse_dst = first_bytes(work->partner->dst, bytes);
     }
     if (member)
-        launch->multicast = runner->shared.multicast[member->team].at;
+        launch->multicast = runner->shared.multicast[member->first_member].at;
 }
 
 cudaError_t p2p_enqueue(const p2p_runner *runner, p2p_work *work, p2p_amount amount)
@@ -42,7 +42,7 @@ cudaError_t p2p_enqueue(const p2p_runner *runner, p2p_work *work, p2p_amount amo
     const p2p_gpu_context *executor = &runner->gpus[flow->executor];
     /* What a duplex kernel loads is the data of the opposite flow. */
     const p2p_work *loaded =
-        work->partner && work->partner->flow->role == P2P_ROLE_RIDER ? work->partner : work;
+        work->partner && work->partner->flow->role == P2P_ROLE_FUSED ? work->partner : work;
     p2p_launch launch = {
         .stream = executor->streams[flow->stream_slot].stream,
         .gpu = &runner->run->machine.gpus[flow->executor],

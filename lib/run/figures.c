@@ -274,7 +274,7 @@ void p2p_record_gpu_failure(p2p_runner *runner)
         p2p_row *row = &runner->run->rows[work->flow->row];
         /* One kernel makes both directions of a duplex, so either may be at fault. */
         const p2p_flow_result *result =
-            work->flow->role == P2P_ROLE_RIDER ? work->partner->result : work->result;
+            work->flow->role == P2P_ROLE_FUSED ? work->partner->result : work->result;
         if (result->hung)
             p2p_end_row(row, (p2p_row_end){P2P_ROW_TIMEOUT, .reason = "the transfer did not end"});
         else if (stuck_owner_of(work) != P2P_NONE)

@@ -1,6 +1,6 @@
 #include "run/resources.h"
 
-#include "dist/teams.h"
+#include "dist/multicast.h"
 #include "kernels/pattern.h"
 #include "run/peers.h"
 #include "run/rows.h"
@@ -120,12 +120,12 @@ static void end_jobs_of(p2p_runner *runner, int buffer, p2p_row_status status, c
         }
 }
 
-/* A multicast team that cannot be formed ends only its own jobs. */
+/* A multicast group that cannot be formed ends only its own jobs. */
 p2p_status p2p_resources_share(p2p_runner *runner)
 {
     P2P_TRY(p2p_shared_open(&runner->shared));
     for (int i = 0; i < (int)runner->plan.buffer_count; i++) {
-        p2p_status status = p2p_team_open(&runner->shared, i);
+        p2p_status status = p2p_multicast_open(&runner->shared, i);
         if (status == P2P_ERR_INTERRUPTED)
             return status;
         if (status != P2P_OK)
@@ -184,7 +184,7 @@ static p2p_status drain_gpu(int device, void *argument)
 static p2p_status close_shared(int device, void *shared)
 {
     (void)device;
-    p2p_teams_close(shared);
+    p2p_multicast_close(shared);
     p2p_shared_release(shared);
     return P2P_OK;
 }

@@ -33,7 +33,7 @@ static size_t gpu_count(const p2p_runner *runner)
 
 static bool queues_here(const p2p_runner *runner, const p2p_work *work)
 {
-    return work->flow->role != P2P_ROLE_RIDER && work->flow->role != P2P_ROLE_RECEIVER &&
+    return work->flow->role != P2P_ROLE_FUSED && work->flow->role != P2P_ROLE_RECEIVER &&
            p2p_is_ours(runner, work->flow->executor);
 }
 

@@ -228,7 +228,7 @@ p2p_status p2p_recheck_suspects(p2p_runner *runner)
         MOST = 24
     };
     const int64_t usual_ns = 2 * P2P_SECOND, longest_ns = 6 * P2P_SECOND;
-    if (runner->set && runner->deadline_ns - runner->now_ns > 2 * P2P_REST_NS)
+    if (runner->set && runner->deadline_ns - runner->now_ns > 2 * P2P_UTILIZATION_WAIT_NS)
         p2p_set_confirm_load(runner->set); /* or it would excuse the suspects */
     P2P_TRY(p2p_agree(runner, P2P_OK));
     p2p_round *alone = NULL;

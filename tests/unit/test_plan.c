@@ -166,7 +166,7 @@ static void check_apart(const planned *p, const p2p_flow *a, const p2p_flow *b)
     assert_false(overlap(a->dst, a->bytes, b->dst, b->bytes));
     if (overlap(a->src, a->bytes, b->src, b->bytes))
         assert_int_equal(p->plan.buffers[a->src.buffer].kind, P2P_BUFFER_HOST_SOURCE);
-    if (a->executor == b->executor && a->role != P2P_ROLE_RIDER && b->role != P2P_ROLE_RIDER)
+    if (a->executor == b->executor && a->role != P2P_ROLE_FUSED && b->role != P2P_ROLE_FUSED)
         assert_int_not_equal(a->stream_slot, b->stream_slot);
 }
 

@@ -1,13 +1,13 @@
-/* Multicast teams. Each member binds a buffer of its own to the team's object, and a store to
+/* Multicast groups. Each member binds a buffer of its own to the group's object, and a store to
  * the object's addresses lands in all of them. The first member's buffer keeps the object.
  *
  * Binding and mapping block until every member has been added, so the processes agree after
  * each step, and none goes on if one has failed. */
-#include "dist/teams.h"
+#include "dist/multicast.h"
 
 #include "probe/cuda.h"
 
-typedef struct team {
+typedef struct mc_group {
     p2p_shared *shared;
     p2p_vmm *object;
     int first_buffer, size;
@@ -15,22 +15,22 @@ typedef struct team {
     p2p_importers importers;
     int own_count;
     int own_buffers[P2P_MAX_FAN], own_devices[P2P_MAX_FAN];
-} team;
+} mc_group;
 
-static bool is_in_team(const p2p_plan *plan, int buffer, int first_buffer)
+static bool is_in_group(const p2p_plan *plan, int buffer, int first_buffer)
 {
-    return buffer != P2P_NONE && plan->buffers[buffer].kind == P2P_BUFFER_TEAM &&
-           plan->buffers[buffer].team == first_buffer;
+    return buffer != P2P_NONE && plan->buffers[buffer].kind == P2P_BUFFER_MULTICAST &&
+           plan->buffers[buffer].first_member == first_buffer;
 }
 
-static team find_team(p2p_shared *shared, int first_buffer)
+static mc_group find_group(p2p_shared *shared, int first_buffer)
 {
     const p2p_plan *plan = shared->plan;
     const p2p_gpu *gpus = shared->machine->gpus;
-    team t = {shared, &shared->multicast[first_buffer], .first_buffer = first_buffer};
+    mc_group t = {shared, &shared->multicast[first_buffer], .first_buffer = first_buffer};
     for (int i = first_buffer; i < (int)plan->buffer_count; i++) {
         int slot = plan->buffers[i].gpu;
-        if (!is_in_team(plan, i, first_buffer))
+        if (!is_in_group(plan, i, first_buffer))
             continue;
         t.size++;
         p2p_importers_add(&t.importers, &gpus[slot], &gpus[plan->buffers[first_buffer].gpu]);
@@ -47,14 +47,14 @@ static team find_team(p2p_shared *shared, int first_buffer)
     return t;
 }
 
-static p2p_status add_members(team *t)
+static p2p_status add_members(mc_group *t)
 {
     for (int i = 0; i < t->own_count; i++)
         P2P_TRY(p2p_multicast_add(t->object, t->own_devices[i]));
     return P2P_OK;
 }
 
-static p2p_status bind_members(team *t)
+static p2p_status bind_members(mc_group *t)
 {
     for (int i = 0; i < t->own_count; i++) {
         p2p_vmm *memory = &t->shared->memory[t->own_buffers[i]];
@@ -67,7 +67,7 @@ static p2p_status bind_members(team *t)
     return P2P_OK;
 }
 
-static p2p_status form(team *t)
+static p2p_status form(mc_group *t)
 {
     p2p_shared *shared = t->shared;
     const p2p_buffer *first = &shared->plan->buffers[t->first_buffer];
@@ -85,20 +85,20 @@ static p2p_status form(team *t)
                                               : P2P_OK);
 }
 
-p2p_status p2p_team_open(p2p_shared *shared, int buffer)
+p2p_status p2p_multicast_open(p2p_shared *shared, int buffer)
 {
-    if (!is_in_team(shared->plan, buffer, buffer))
+    if (!is_in_group(shared->plan, buffer, buffer))
         return P2P_OK;
-    team t = find_team(shared, buffer);
+    mc_group t = find_group(shared, buffer);
     return form(&t);
 }
 
-void p2p_teams_close(p2p_shared *shared)
+void p2p_multicast_close(p2p_shared *shared)
 {
     for (int i = 0; i < (int)shared->plan->buffer_count; i++) {
-        if (!is_in_team(shared->plan, i, i))
+        if (!is_in_group(shared->plan, i, i))
             continue;
-        team t = find_team(shared, i);
+        mc_group t = find_group(shared, i);
         p2p_vmm_unmap(t.object);
         for (int own = 0; own < t.own_count; own++)
             p2p_multicast_unbind(t.object, &shared->memory[t.own_buffers[own]], t.own_devices[own]);

@@ -1,0 +1,12 @@
+/* Multicast objects, and the buffers that are bound to them. */
+#ifndef P2P_DIST_MULTICAST_H
+#define P2P_DIST_MULTICAST_H
+
+#include "dist/shared.h"
+
+/* Collective: forms the group whose first buffer this is. It does nothing for any other buffer. */
+p2p_status p2p_multicast_open(p2p_shared *shared, int buffer);
+/* Needs a current context. Call it before p2p_shared_release(). */
+void p2p_multicast_close(p2p_shared *shared);
+
+#endif
