@@ -6,20 +6,21 @@ const char *const p2p_unit_names[] = {"GB/s", "Gop/s", "ns", NULL};
 const char *const p2p_scope_names[] = {"peer", "host", "local", NULL};
 const char *const p2p_profile_names[] = {"quick", "default", "full", NULL};
 
-const struct p2p_pattern p2p_old_patterns[] = {
-    {.alone = true},
-    {.sweeps_sms = true},
-    {.loaded = true},
-    {.two_way = true},
-    {.two_way = true, .one_executor = true},
-    {.concurrent = true, .hub = P2P_HUB_DST},
-    {.concurrent = true, .hub = P2P_HUB_SRC},
-    {.concurrent = true, .partners = P2P_PARTNERS_ALL},
-    {.concurrent = true, .partners = P2P_PARTNERS_NEXT},
-    {.concurrent = true, .partners = P2P_PARTNERS_OPPOSITE},
-    {.concurrent = true, .with_host = true},
-    {.concurrent = true, .user_defined = true},
-    {.multicast = true}};
+const struct p2p_pattern p2p_pattern_pairs = {.alone = true};
+const struct p2p_pattern p2p_pattern_sm_sweep = {.sweeps_sms = true};
+const struct p2p_pattern p2p_pattern_loaded = {.loaded = true};
+const struct p2p_pattern p2p_pattern_bidir = {.two_way = true};
+const struct p2p_pattern p2p_pattern_duplex = {.two_way = true, .one_executor = true};
+const struct p2p_pattern p2p_pattern_fan_in = {.concurrent = true, .hub = P2P_HUB_DST};
+const struct p2p_pattern p2p_pattern_fan_out = {.concurrent = true, .hub = P2P_HUB_SRC};
+const struct p2p_pattern p2p_pattern_all_to_all = {.concurrent = true,
+                                                   .partners = P2P_PARTNERS_ALL};
+const struct p2p_pattern p2p_pattern_ring = {.concurrent = true, .partners = P2P_PARTNERS_NEXT};
+const struct p2p_pattern p2p_pattern_bisection = {.concurrent = true,
+                                                  .partners = P2P_PARTNERS_OPPOSITE};
+const struct p2p_pattern p2p_pattern_all_host = {.concurrent = true, .with_host = true};
+const struct p2p_pattern p2p_pattern_custom = {.concurrent = true, .user_defined = true};
+const struct p2p_pattern p2p_pattern_multicast = {.multicast = true};
 
 /* Defined in lib/ops. */
 extern const p2p_op p2p_op_copy_push, p2p_op_copy_staged, p2p_op_copy_pageable, p2p_op_copy_latency,
@@ -34,61 +35,61 @@ enum {
     ANY = P2P_SCOPE_ALL
 };
 
-#define TEST(name, op, pattern, scopes, profile, ...)                             \
-    {                                                                             \
-        name, &p2p_op_##op, P2P_PATTERN_##pattern, scopes, P2P_PROFILE_##profile, \
-            .help = __VA_ARGS__                                                   \
+#define TEST(name, op, pattern, scopes, profile, ...)                              \
+    {                                                                              \
+        name, &p2p_op_##op, &p2p_pattern_##pattern, scopes, P2P_PROFILE_##profile, \
+            .help = __VA_ARGS__                                                    \
     }
 
 const p2p_test p2p_tests[] = {
-    TEST("copy_push", copy_push, PAIRS, ANY, QUICK, "A copy in the source's stream"),
-    TEST("copy_pull", copy_pull, PAIRS, PEER | HOST, QUICK, "A copy in the destination's stream"),
-    TEST("copy_staged", copy_staged, PAIRS, PEER, DEFAULT,
+    TEST("copy_push", copy_push, pairs, ANY, QUICK, "A copy in the source's stream"),
+    TEST("copy_pull", copy_pull, pairs, PEER | HOST, QUICK, "A copy in the destination's stream"),
+    TEST("copy_staged", copy_staged, pairs, PEER, DEFAULT,
          "A copy with peer access off, so through the host"),
-    TEST("copy_bidir", copy, BIDIR, PEER | HOST, DEFAULT, "Copies both ways at once"),
-    TEST("write", write, PAIRS, ANY, QUICK, "A kernel on the source stores"),
-    TEST("read", read, PAIRS, ANY, QUICK, "A kernel on the destination loads",
+    TEST("copy_bidir", copy, bidir, PEER | HOST, DEFAULT, "Copies both ways at once"),
+    TEST("write", write, pairs, ANY, QUICK, "A kernel on the source stores"),
+    TEST("read", read, pairs, ANY, QUICK, "A kernel on the destination loads",
          .soak_scopes = LOCAL),
-    TEST("write_bidir", write, BIDIR, PEER, DEFAULT, "Both GPUs store to each other at once"),
-    TEST("read_bidir", read, BIDIR, PEER, DEFAULT, "Both GPUs load from each other at once"),
-    TEST("duplex", duplex, DUPLEX, PEER | HOST, DEFAULT,
+    TEST("write_bidir", write, bidir, PEER, DEFAULT, "Both GPUs store to each other at once"),
+    TEST("read_bidir", read, bidir, PEER, DEFAULT, "Both GPUs load from each other at once"),
+    TEST("duplex", duplex, duplex, PEER | HOST, DEFAULT,
          "One GPU loads from and stores to the other end at once"),
-    TEST("atomic_rate", atomic_rate, PAIRS, ANY, DEFAULT,
+    TEST("atomic_rate", atomic_rate, pairs, ANY, DEFAULT,
          "System-scope atomic adds on the other end"),
-    TEST("copy_latency", copy_latency, PAIRS, ANY, DEFAULT, "One queued 16-byte copy"),
-    TEST("read_latency", read_latency, PAIRS, ANY, DEFAULT, "One dependent load, there and back"),
-    TEST("atomic_latency", atomic_latency, PAIRS, ANY, DEFAULT,
+    TEST("copy_latency", copy_latency, pairs, ANY, DEFAULT, "One queued 16-byte copy"),
+    TEST("read_latency", read_latency, pairs, ANY, DEFAULT, "One dependent load, there and back"),
+    TEST("atomic_latency", atomic_latency, pairs, ANY, DEFAULT,
          "One dependent atomic, there and back"),
-    TEST("pingpong", pingpong, PAIRS, PEER | LOCAL, DEFAULT,
+    TEST("pingpong", pingpong, pairs, PEER | LOCAL, DEFAULT,
          "Two kernels pass a flag; half a round trip"),
-    TEST("tma_read", tma_read, PAIRS, ANY, FULL, "Bulk asynchronous loads, sm_90 and later"),
-    TEST("tma_write", tma_write, PAIRS, ANY, FULL, "Bulk asynchronous stores, sm_90 and later"),
-    TEST("copy_pageable", copy_pageable, PAIRS, HOST, FULL,
+    TEST("tma_read", tma_read, pairs, ANY, FULL, "Bulk asynchronous loads, sm_90 and later"),
+    TEST("tma_write", tma_write, pairs, ANY, FULL, "Bulk asynchronous stores, sm_90 and later"),
+    TEST("copy_pageable", copy_pageable, pairs, HOST, FULL,
          "A copy to or from host memory that is not pinned"),
-    TEST("loaded_latency", read_latency, LOADED, PEER | HOST, FULL,
+    TEST("loaded_latency", read_latency, loaded, PEER | HOST, FULL,
          "read_latency while a copy saturates the same link"),
-    TEST("write_by_sms", write, SM_SWEEP, ANY, FULL, "write, with more and more SMs"),
-    TEST("read_by_sms", read, SM_SWEEP, ANY, FULL, "read, with more and more SMs"),
-    TEST("fan_in", copy_push, FAN_IN, PEER, FULL, "All GPUs copy to one"),
-    TEST("fan_in_kernel", write, FAN_IN, PEER, FULL, "All GPUs store to one"),
-    TEST("fan_out", copy_push, FAN_OUT, PEER, FULL, "One GPU copies to all"),
-    TEST("fan_out_kernel", write, FAN_OUT, PEER, DEFAULT, "One GPU stores to all"),
-    TEST("all_to_all", copy_push, ALL_TO_ALL, PEER, FULL, "Every GPU copies to every other",
+    TEST("write_by_sms", write, sm_sweep, ANY, FULL, "write, with more and more SMs"),
+    TEST("read_by_sms", read, sm_sweep, ANY, FULL, "read, with more and more SMs"),
+    TEST("fan_in", copy_push, fan_in, PEER, FULL, "All GPUs copy to one"),
+    TEST("fan_in_kernel", write, fan_in, PEER, FULL, "All GPUs store to one"),
+    TEST("fan_out", copy_push, fan_out, PEER, FULL, "One GPU copies to all"),
+    TEST("fan_out_kernel", write, fan_out, PEER, DEFAULT, "One GPU stores to all"),
+    TEST("all_to_all", copy_push, all_to_all, PEER, FULL, "Every GPU copies to every other",
          .soak_scopes = PEER),
-    TEST("all_to_all_kernel", write, ALL_TO_ALL, PEER, DEFAULT, "Every GPU stores to every other",
+    TEST("all_to_all_kernel", write, all_to_all, PEER, DEFAULT, "Every GPU stores to every other",
          .soak_scopes = PEER),
-    TEST("ring", copy_push, RING, PEER, FULL, "Every GPU copies to the next"),
-    TEST("ring_kernel", write, RING, PEER, FULL, "Every GPU stores to the next"),
-    TEST("bisection", copy_push, BISECTION, PEER, FULL,
+    TEST("ring", copy_push, ring, PEER, FULL, "Every GPU copies to the next"),
+    TEST("ring_kernel", write, ring, PEER, FULL, "Every GPU stores to the next"),
+    TEST("bisection", copy_push, bisection, PEER, FULL,
          "The two halves of the machine copy to each other"),
-    TEST("bisection_kernel", write, BISECTION, PEER, FULL,
+    TEST("bisection_kernel", write, bisection, PEER, FULL,
          "The two halves of the machine store to each other"),
-    TEST("all_host", copy, ALL_HOST, HOST, DEFAULT,
+    TEST("all_host", copy, all_host, HOST, DEFAULT,
          "All GPUs copy from the host at once, then to it", .soak_scopes = HOST),
-    TEST("all_host_kernel", load_or_store, ALL_HOST, HOST, FULL,
+    TEST("all_host_kernel", load_or_store, all_host, HOST, FULL,
          "All GPUs load from the host at once, then store to it", .soak_scopes = HOST),
-    TEST("custom", copy, CUSTOM, ANY, NONE, "The transfers given with --transfers, all at once"),
-    TEST("multicast", multicast, MULTICAST, PEER, NONE,
+    TEST("custom", copy, custom, ANY, NONE, "The transfers given with --transfers, all at once"),
+    TEST("multicast", multicast, multicast, PEER, NONE,
          "One store reaches all GPUs through NVSwitch"),
 };
 const size_t p2p_test_count = P2P_COUNT(p2p_tests);

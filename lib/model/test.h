@@ -41,7 +41,6 @@ struct p2p_pattern {
 typedef p2p_op p2p_op_traits;
 typedef const struct p2p_pattern *p2p_pattern;
 extern const p2p_op p2p_op_copy_push, p2p_op_duplex, p2p_op_pingpong, p2p_op_multicast;
-extern const struct p2p_pattern p2p_old_patterns[];
 #define p2p_ops 0
 #define P2P_OP_COPY (&p2p_op_copy)
 #define P2P_OP_COPY_PUSH (&p2p_op_copy_push)
@@ -49,19 +48,32 @@ extern const struct p2p_pattern p2p_old_patterns[];
 #define P2P_OP_PINGPONG (&p2p_op_pingpong)
 #define P2P_OP_MULTICAST (&p2p_op_multicast)
 #define P2P_OP_COUNT ((const p2p_op *)UINTPTR_MAX)
-#define P2P_PATTERN_PAIRS (&p2p_old_patterns[0])
-#define P2P_PATTERN_SM_SWEEP (&p2p_old_patterns[1])
-#define P2P_PATTERN_LOADED (&p2p_old_patterns[2])
-#define P2P_PATTERN_BIDIR (&p2p_old_patterns[3])
-#define P2P_PATTERN_DUPLEX (&p2p_old_patterns[4])
-#define P2P_PATTERN_FAN_IN (&p2p_old_patterns[5])
-#define P2P_PATTERN_FAN_OUT (&p2p_old_patterns[6])
-#define P2P_PATTERN_ALL_TO_ALL (&p2p_old_patterns[7])
-#define P2P_PATTERN_RING (&p2p_old_patterns[8])
-#define P2P_PATTERN_BISECTION (&p2p_old_patterns[9])
-#define P2P_PATTERN_ALL_HOST (&p2p_old_patterns[10])
-#define P2P_PATTERN_CUSTOM (&p2p_old_patterns[11])
-#define P2P_PATTERN_MULTICAST (&p2p_old_patterns[12])
+extern const struct p2p_pattern p2p_pattern_pairs;
+#define P2P_PATTERN_PAIRS (&p2p_pattern_pairs)
+extern const struct p2p_pattern p2p_pattern_sm_sweep;
+#define P2P_PATTERN_SM_SWEEP (&p2p_pattern_sm_sweep)
+extern const struct p2p_pattern p2p_pattern_loaded;
+#define P2P_PATTERN_LOADED (&p2p_pattern_loaded)
+extern const struct p2p_pattern p2p_pattern_bidir;
+#define P2P_PATTERN_BIDIR (&p2p_pattern_bidir)
+extern const struct p2p_pattern p2p_pattern_duplex;
+#define P2P_PATTERN_DUPLEX (&p2p_pattern_duplex)
+extern const struct p2p_pattern p2p_pattern_fan_in;
+#define P2P_PATTERN_FAN_IN (&p2p_pattern_fan_in)
+extern const struct p2p_pattern p2p_pattern_fan_out;
+#define P2P_PATTERN_FAN_OUT (&p2p_pattern_fan_out)
+extern const struct p2p_pattern p2p_pattern_all_to_all;
+#define P2P_PATTERN_ALL_TO_ALL (&p2p_pattern_all_to_all)
+extern const struct p2p_pattern p2p_pattern_ring;
+#define P2P_PATTERN_RING (&p2p_pattern_ring)
+extern const struct p2p_pattern p2p_pattern_bisection;
+#define P2P_PATTERN_BISECTION (&p2p_pattern_bisection)
+extern const struct p2p_pattern p2p_pattern_all_host;
+#define P2P_PATTERN_ALL_HOST (&p2p_pattern_all_host)
+extern const struct p2p_pattern p2p_pattern_custom;
+#define P2P_PATTERN_CUSTOM (&p2p_pattern_custom)
+extern const struct p2p_pattern p2p_pattern_multicast;
+#define P2P_PATTERN_MULTICAST (&p2p_pattern_multicast)
 
 enum {
     P2P_SCOPE_PEER = 1,
