@@ -6,21 +6,21 @@ const char *const p2p_unit_names[] = {"GB/s", "Gop/s", "ns", NULL};
 const char *const p2p_scope_names[] = {"peer", "host", "local", NULL};
 const char *const p2p_profile_names[] = {"quick", "default", "full", NULL};
 
-const struct p2p_pattern p2p_pattern_pairs = {.alone = true};
-const struct p2p_pattern p2p_pattern_sm_sweep = {.sweeps_sms = true};
-const struct p2p_pattern p2p_pattern_loaded = {.loaded = true};
-const struct p2p_pattern p2p_pattern_bidir = {.two_way = true};
-const struct p2p_pattern p2p_pattern_duplex = {.two_way = true, .one_executor = true};
-const struct p2p_pattern p2p_pattern_fan_in = {.concurrent = true, .hub = P2P_HUB_DST};
-const struct p2p_pattern p2p_pattern_fan_out = {.concurrent = true, .hub = P2P_HUB_SRC};
-const struct p2p_pattern p2p_pattern_all_to_all = {.concurrent = true,
-                                                   .partners = P2P_PARTNERS_ALL};
-const struct p2p_pattern p2p_pattern_ring = {.concurrent = true, .partners = P2P_PARTNERS_NEXT};
-const struct p2p_pattern p2p_pattern_bisection = {.concurrent = true,
-                                                  .partners = P2P_PARTNERS_OPPOSITE};
-const struct p2p_pattern p2p_pattern_all_host = {.concurrent = true, .with_host = true};
-const struct p2p_pattern p2p_pattern_custom = {.concurrent = true, .user_defined = true};
-const struct p2p_pattern p2p_pattern_multicast = {.multicast = true};
+static const p2p_pattern pattern_pairs = {.alone = true};
+static const p2p_pattern pattern_sm_sweep = {.sweeps_sms = true};
+static const p2p_pattern pattern_loaded = {.loaded = true};
+static const p2p_pattern pattern_bidir = {.two_way = true};
+static const p2p_pattern pattern_duplex = {.two_way = true, .one_executor = true};
+static const p2p_pattern pattern_fan_in = {.concurrent = true, .hub = P2P_HUB_DST};
+static const p2p_pattern pattern_fan_out = {.concurrent = true, .hub = P2P_HUB_SRC};
+static const p2p_pattern pattern_all_to_all = {.concurrent = true, .partners = P2P_PARTNERS_ALL};
+static const p2p_pattern pattern_ring = {.concurrent = true, .partners = P2P_PARTNERS_NEXT};
+static const p2p_pattern pattern_bisection = {.concurrent = true,
+                                              .partners = P2P_PARTNERS_OPPOSITE};
+static const p2p_pattern pattern_all_host = {.concurrent = true, .with_host = true};
+static const p2p_pattern pattern_custom = {.concurrent = true, .user_defined = true};
+#define pattern_multicast p2p_pattern_multicast
+const p2p_pattern p2p_pattern_multicast = {.multicast = true};
 
 /* Defined in lib/ops. */
 extern const p2p_op p2p_op_copy_push, p2p_op_copy_staged, p2p_op_copy_pageable, p2p_op_copy_latency,
@@ -35,10 +35,9 @@ enum {
     ANY = P2P_SCOPE_ALL
 };
 
-#define TEST(name, op, pattern, scopes, profile, ...)                              \
-    {                                                                              \
-        name, &p2p_op_##op, &p2p_pattern_##pattern, scopes, P2P_PROFILE_##profile, \
-            .help = __VA_ARGS__                                                    \
+#define TEST(name, op, pattern, scopes, profile, ...)                                              \
+    {                                                                                              \
+        name, &p2p_op_##op, &pattern_##pattern, scopes, P2P_PROFILE_##profile, .help = __VA_ARGS__ \
     }
 
 const p2p_test p2p_tests[] = {
@@ -121,14 +120,4 @@ bool p2p_test_is_latency(const p2p_test *test)
 bool p2p_test_tells_direction(const p2p_test *test)
 {
     return test->pattern->alone && p2p_test_unit(test) == P2P_UNIT_GBS;
-}
-
-bool p2p_test_is_two_way(const p2p_test *test)
-{
-    return test->pattern->two_way;
-}
-
-bool p2p_test_is_collective(const p2p_test *test)
-{
-    return test->pattern->concurrent;
 }

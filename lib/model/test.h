@@ -20,7 +20,7 @@ typedef enum p2p_partners {
 } p2p_partners;
 
 /* Which transfers run at the same time. */
-struct p2p_pattern {
+typedef struct p2p_pattern {
     /* One link at a time. */
     bool alone;        /* one transfer at full strength, and nothing else on its link */
     bool sweeps_sms;   /* one transfer, with 1, 2, 3, 4, 6, ... SMs */
@@ -35,45 +35,12 @@ struct p2p_pattern {
     bool with_host;        /* every GPU with its nearest host memory; a total for each NUMA node */
     bool user_defined;     /* the transfers of --transfers */
     bool multicast;        /* one row for each GPU, between it and `all` */
-};
+} p2p_pattern;
 
 /* The old names, until their last user has moved. */
-typedef p2p_op p2p_op_traits;
-typedef const struct p2p_pattern *p2p_pattern;
-extern const p2p_op p2p_op_copy_push, p2p_op_duplex, p2p_op_pingpong, p2p_op_multicast;
-#define p2p_ops 0
-#define P2P_OP_COPY (&p2p_op_copy)
-#define P2P_OP_COPY_PUSH (&p2p_op_copy_push)
-#define P2P_OP_DUPLEX (&p2p_op_duplex)
-#define P2P_OP_PINGPONG (&p2p_op_pingpong)
-#define P2P_OP_MULTICAST (&p2p_op_multicast)
-#define P2P_OP_COUNT ((const p2p_op *)UINTPTR_MAX)
-extern const struct p2p_pattern p2p_pattern_pairs;
-#define P2P_PATTERN_PAIRS (&p2p_pattern_pairs)
-extern const struct p2p_pattern p2p_pattern_sm_sweep;
-#define P2P_PATTERN_SM_SWEEP (&p2p_pattern_sm_sweep)
-extern const struct p2p_pattern p2p_pattern_loaded;
-#define P2P_PATTERN_LOADED (&p2p_pattern_loaded)
-extern const struct p2p_pattern p2p_pattern_bidir;
-#define P2P_PATTERN_BIDIR (&p2p_pattern_bidir)
-extern const struct p2p_pattern p2p_pattern_duplex;
-#define P2P_PATTERN_DUPLEX (&p2p_pattern_duplex)
-extern const struct p2p_pattern p2p_pattern_fan_in;
-#define P2P_PATTERN_FAN_IN (&p2p_pattern_fan_in)
-extern const struct p2p_pattern p2p_pattern_fan_out;
-#define P2P_PATTERN_FAN_OUT (&p2p_pattern_fan_out)
-extern const struct p2p_pattern p2p_pattern_all_to_all;
-#define P2P_PATTERN_ALL_TO_ALL (&p2p_pattern_all_to_all)
-extern const struct p2p_pattern p2p_pattern_ring;
-#define P2P_PATTERN_RING (&p2p_pattern_ring)
-extern const struct p2p_pattern p2p_pattern_bisection;
-#define P2P_PATTERN_BISECTION (&p2p_pattern_bisection)
-extern const struct p2p_pattern p2p_pattern_all_host;
-#define P2P_PATTERN_ALL_HOST (&p2p_pattern_all_host)
-extern const struct p2p_pattern p2p_pattern_custom;
-#define P2P_PATTERN_CUSTOM (&p2p_pattern_custom)
-extern const struct p2p_pattern p2p_pattern_multicast;
+extern const p2p_pattern p2p_pattern_multicast;
 #define P2P_PATTERN_MULTICAST (&p2p_pattern_multicast)
+#define P2P_OP_COUNT ((const p2p_op *)UINTPTR_MAX)
 
 enum {
     P2P_SCOPE_PEER = 1,
@@ -94,7 +61,7 @@ extern const char *const p2p_profile_names[];
 typedef struct p2p_test {
     const char *name;
     const p2p_op *op;
-    const struct p2p_pattern *pattern;
+    const p2p_pattern *pattern;
     unsigned scopes;
     p2p_profile profile; /* the shortest that includes it */
     const char *help;
@@ -113,9 +80,5 @@ p2p_unit p2p_test_unit(const p2p_test *test);
 bool p2p_test_is_latency(const p2p_test *test);
 /* Its rate is that of one direction, with nothing else running. */
 bool p2p_test_tells_direction(const p2p_test *test);
-/* Both directions of one link run at once. */
-bool p2p_test_is_two_way(const p2p_test *test);
-/* Its transfers compete with each other for links, and it has totals. */
-bool p2p_test_is_collective(const p2p_test *test);
 
 #endif

@@ -254,7 +254,7 @@ static p2p_status plan_custom(wave *w)
 
 static p2p_status plan_waves(wave *w)
 {
-    const struct p2p_pattern *pattern = w->builder->batch.test->pattern;
+    const p2p_pattern *pattern = w->builder->batch.test->pattern;
     int others = w->builder->member_count - 1;
     if (pattern->hub != P2P_HUB_NONE)
         return plan_fans(w, pattern->hub == P2P_HUB_DST);
@@ -289,7 +289,7 @@ static p2p_status plan_members(p2p_builder *builder, int first_host)
 /* Hosts that NVLink does not join each run a pattern of their own, with its own total. */
 p2p_status p2p_plan_concurrent(p2p_builder *builder)
 {
-    const struct p2p_pattern *pattern = builder->batch.test->pattern;
+    const p2p_pattern *pattern = builder->batch.test->pattern;
     if (pattern->with_host || pattern->user_defined)
         return plan_members(builder, 0);
     int islands[P2P_MAX_GPUS], all[P2P_MAX_GPUS], count = builder->member_count;

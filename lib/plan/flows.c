@@ -83,7 +83,7 @@ static bool crosses_processes(const p2p_builder *builder, const p2p_request *req
 /* Ranks that share a GPU are time-sliced, so their kernels cannot run at the same time. */
 static bool needs_both_ranks_at_once(const p2p_builder *builder, const p2p_request *request)
 {
-    const struct p2p_pattern *pattern = builder->batch.test->pattern;
+    const p2p_pattern *pattern = builder->batch.test->pattern;
     return crosses_processes(builder, request) &&
            link_of(builder, request)->path == P2P_PATH_LOCAL &&
            (request->op->needs_answer || !(pattern->alone || pattern->sweeps_sms));
