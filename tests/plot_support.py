@@ -1,5 +1,7 @@
 """Small made-up run folders for the tests of plots/, and readers for what it draws."""
 
+import math
+import re
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -48,6 +50,12 @@ def plot(*args, program=PLOT, **kwargs):
     return subprocess.run(command, capture_output=True, text=True, check=False, **kwargs)
 
 
+def _place(text):
+    if text.get("x"):
+        return float(text.get("x")), float(text.get("y"))
+    return tuple(map(float, re.match(r"translate\((\S+) (\S+)\)", text.get("transform")).groups()))
+
+
 class Svg:
     def __init__(self, path):
         self.root = ElementTree.parse(path).getroot()
@@ -56,16 +64,24 @@ class Svg:
 
     def places(self, text):
         found = (e for e in self.root.iter(f"{SVG}text") if e.text == text)
-        return [(float(e.get("x")), float(e.get("y"))) for e in found]
+        return [_place(element) for element in found]
 
     def cell(self, line, column):
         """The text level with the leftmost label `line`, and under the topmost label `column`."""
         y = min(self.places(line))[1]
         x = min(self.places(column), key=lambda place: place[1])[0]
         for e in self.root.iter(f"{SVG}text"):
-            if abs(float(e.get("x")) - x) < 2 and abs(float(e.get("y")) - y) < 2:
+            if math.dist(_place(e), (x, y)) < 3:
                 return e.text
         return None
+
+    def count(self, style):
+        """The shapes with this in their style, as "stroke: #ff0033"."""
+        return sum(
+            style in (element.get("style") or "")
+            for element in self.root.iter()
+            if element.tag in (f"{SVG}path", f"{SVG}use") and not element.get("id")
+        )
 
 
 class Page(HTMLParser):

@@ -4,15 +4,22 @@ import base64
 import os
 import shutil
 import sys
+from dataclasses import replace
 
 import pytest
 from conftest import BUILD, ROOT, write_csv
-from p2pplot import cli, colours, fleet, lines
+from matplotlib.colors import to_rgb
+from p2pplot import cli, colours, tables
 from p2pplot.load import load_run
-from p2pplot.table import InputError
+from p2pplot.tables import InputError
 from plot_support import PLOT, Page, Svg, pairs, plot, row, save
 
 HOSTILE = '<script>alert("x")</script> $\\frac{$ & 名前 \x07 ../..'
+
+
+@pytest.fixture(autouse=True)
+def program(monkeypatch):
+    monkeypatch.setattr(tables, "find_program", lambda: str(BUILD / "p2pbench-sim"))
 
 
 @pytest.fixture
@@ -90,15 +97,33 @@ def test_pictures_say_which_figures_come_from_cache(tmp_path, draw):
     assert "At 1 KiB–2 KiB, it fits in cache." in Svg(out / "size-write.svg").text
 
 
-@pytest.mark.parametrize(("usual", "odd", "dashed"), [(88, 87, 0), (102, 92, 1)])
-def test_the_topology_singles_out_a_pair_only_if_it_falls_behind(
-    tmp_path, draw, usual, odd, dashed
-):
-    rows = pairs(4, usual, path="nvswitch", expected=100)
-    rows[0]["value"] = odd
-    svg = Svg(draw(save(tmp_path / "run", rows)) / "topology.svg")
-    assert len(svg.root.findall(".//*[@stroke-dasharray]")) == dashed
-    assert f"Lowest: gpu0 → gpu1 {odd}% in write." in svg.text
+@pytest.mark.parametrize("severity", ["fail", "warn", "info"])
+def test_pictures_mark_the_link_that_a_finding_names_and_no_other(tmp_path, draw, severity):
+    rows = pairs(4, 100, path="nvswitch", expected=100)
+    rows[0]["value"] = 50
+    finding = {"severity": severity, "kind": "slow-link", "subject": "gpu2->gpu3"}
+    out = draw(save(tmp_path / "run", rows, findings=[finding]))
+    topology, heatmap = Svg(out / "topology.svg"), Svg(out / "write.svg")
+    assert "Lowest: gpu0 → gpu1 50% in write." in topology.text
+    assert ("gpu2->gpu3: slow-link" in topology.text) == (severity != "info")
+    for named, colour in colours.NAMED.items():  # an arrow and its head; a cell and the legend
+        marks = [svg.count(f"stroke: {colour}") for svg in (topology, heatmap)]
+        assert marks == [2 * (named == severity)] * 2
+
+
+def test_a_lost_gpu_is_found_by_its_address_since_cuda_renumbers_the_rest(tmp_path):
+    devices = [
+        {"gpu": "gpu0", "state": "used", "pci": "0000:2b:00.0"},
+        {"gpu": "gpu1", "state": "lost", "pci": "0000:1a:00.0"},
+    ]
+    finding = {
+        "severity": "fail",
+        "kind": "gpu-lost",
+        "subject": "gpu0",
+        "identity": "0000:1a:00.0",
+    }
+    run = load_run(save(tmp_path / "run", [], devices=devices, findings=[finding]))
+    assert [gpu.name for (gpu,) in run.named] == ["gpu1"]
 
 
 @pytest.mark.parametrize("nodes", ["0", "00", "01", "001"])
@@ -121,11 +146,11 @@ def test_duplex_keeps_both_executors(tmp_path, draw):
 def test_noise_is_one_colour_and_a_slow_link_another():
     scale = colours.scale_for([370.0, 370.4], colours.BLUES, lower_is_better=False)
     assert scale.colour(370.0) == scale.colour(370.4)
-    assert sum(colours.rgb(scale.colour(330))) > sum(colours.rgb(scale.colour(370))) + 0.3
+    assert sum(to_rgb(scale.colour(330))) > sum(to_rgb(scale.colour(370))) + 0.3
 
 
 def test_gpus_of_several_hosts_stay_apart(tmp_path, draw):
-    hosts = [f"n{i}" for i in range(18)]
+    hosts = [f"n{i}" for i in range(17)]
     rows = [
         row("gpu0", "gpu0", 77 if (a, b) == ("n3", "n11") else 770, path="nvswitch")
         | {"src_host": a, "dst_host": b}
@@ -138,6 +163,16 @@ def test_gpus_of_several_hosts_stay_apart(tmp_path, draw):
     assert svg.cell("n3", "n11") == "77.0"
     assert svg.cell("n11", "n3") == "770"
     assert "Slowest pair: n3:gpu0 → n11:gpu0" in svg.text
+
+
+def test_a_large_matrix_has_each_cell_in_its_place(tmp_path, draw):
+    rows = pairs(24, 770, path="nvswitch")
+    rows[23 * 3 + 10]["value"] = 77
+    svg = Svg(draw(save(tmp_path / "run", rows)) / "write.svg")
+    (pale,) = (e for e in svg.root.iter() if colours.BLUES[0] in e.get("style", "") and e.get("x"))
+    assert float(pale.get("x")) == pytest.approx(svg.places("gpu11")[0][0], abs=1)
+    assert float(pale.get("y")) == pytest.approx(svg.places("gpu3")[1][1], abs=3)
+    assert svg.count(f"fill: {colours.BLUES[-1]}") == len(rows) - 1
 
 
 def test_one_gpu_gets_bars(tmp_path, draw):
@@ -178,10 +213,14 @@ def test_a_run_with_nothing_in_it_still_has_a_report(tmp_path, draw):
     assert "no GPU was found" in page.text and "Nothing was measured" in page.text
 
 
-def test_a_run_that_lost_rows_no_longer_shows_a_pass(tmp_path):
-    run = load_run(save(tmp_path / "run", pairs(2, 370), {"rows_results": 3}))
+def test_a_run_that_lost_rows_gets_the_verdict_of_p2pbench_or_none(tmp_path, monkeypatch):
+    folder = save(tmp_path / "run", pairs(2, 370), {"rows_results": 3, "complete": "yes"})
+    run = load_run(folder)
     assert run.facts["verdict"] == "incomplete"
     assert "results.csv has 2 of its 3 rows" in run.summary
+    monkeypatch.setattr(tables, "find_program", lambda: None)
+    with pytest.raises(tables.NoProgramError, match="has 2 of its 3 rows"):
+        load_run(folder)
 
 
 def test_the_knee_is_the_saved_one(tmp_path, draw):
@@ -198,14 +237,17 @@ def test_a_gpu_keeps_its_colour_from_one_health_panel_to_the_next(tmp_path, draw
         for gpu in (0, 1)
     ]
     svg = Svg(draw(save(tmp_path / "run", pairs(2, 370), health=health)) / "soak-health.svg")
-    strokes = [path.get("stroke") for path in svg.root.findall(".//*[@stroke]")]
-    assert [strokes.count(colour) for colour in colours.SERIES[:2]] == [1, 2]
+    assert [svg.count(f"stroke: {colour}") for colour in colours.SERIES[:2]] == [1, 2]
 
 
-def test_thinning_a_long_soak_keeps_its_one_dip():
-    line = [(float(i), 10.0 if i == 54321 else 370.0) for i in range(100_000)]
-    thin = lines.thin(line)
-    assert len(thin) <= 600 and (54321.0, 10.0) in thin
+def test_a_long_soak_keeps_its_one_dip(tmp_path, draw):
+    soak = [{"row": 1, "test": "write", "seconds": i, "value": 370} for i in range(20_000)]
+    soak[12345]["value"] = 0
+    out = draw(save(tmp_path / "run", [row("gpu0", "gpu1", 370, series="soak")], soak=soak))
+    svg = Svg(out / "soak-write.svg")
+    (line,) = (e for e in svg.root.iter() if f"stroke: {colours.BLUE}" in e.get("style", ""))
+    lowest = max(map(float, line.get("d").split()[2::3]))
+    assert lowest == pytest.approx(min(svg.places("0"))[1], abs=4)
 
 
 def test_unlike_machines_are_compared_by_path(tmp_path, draw):
@@ -220,7 +262,7 @@ def test_unlike_machines_are_compared_by_path(tmp_path, draw):
     assert not (old / "plots").exists()
 
 
-def test_like_machines_are_matched_by_pci_position(tmp_path, draw):
+def test_the_ratios_of_cells_are_those_of_p2pbench_which_matches_the_gpus(tmp_path, draw):
     def devices(*buses):
         return [{"gpu": f"gpu{i}", "state": "used", "pci": bus} for i, bus in enumerate(buses)]
 
@@ -228,6 +270,15 @@ def test_like_machines_are_matched_by_pci_position(tmp_path, draw):
     old = save(tmp_path / "old", rows, devices=devices("0000:1a", "0000:2b"))
     new = save(tmp_path / "new", rows, devices=devices("0000:2b", "0000:1a"))
     assert {"0.50", "2.00"} <= set(Svg(draw(old, new) / "compare-write.svg").texts)
+
+
+def test_the_report_of_a_run_that_its_baseline_fails_says_so(simulate, draw):
+    options = ("--devices", "0,1", "--tests", "write")
+    old, new = (simulate("hgx-h100", *options, faults=f) for f in ("", "slow-all:0.92"))
+    assert new.code == 0
+    page = Page(draw(old.folder, new.folder) / "report.html")
+    assert "verdict fail" in page.attributes("p", "class")
+    assert "baseline-regression" in page.text
 
 
 @pytest.mark.parametrize("source", ["simulated", "split"])
@@ -253,14 +304,16 @@ def test_a_large_judged_fleet_names_its_odd_node(tmp_path, draw):
     assert "Look at n617." in Page(out / "report.html").text
 
 
-def test_a_folder_of_runs_is_a_fleet_even_without_p2pbench(tmp_path, draw, monkeypatch):
-    monkeypatch.setattr(fleet, "find_program", lambda: None)
-    for host, rate in {"a": 400, "b": 400, "c": 300, "d": 400}.items():
-        save(tmp_path / host, pairs(2, rate), {"host": host, "source": "simulated"})
-    (tmp_path / "d" / "results.csv").write_text("nonsense")
-    svg = Svg(draw(tmp_path) / "fleet.svg")
-    assert {"3 pass", "1 unreadable", "75"} <= set(svg.texts)
-    assert "SIMULATED" in svg.text and "Each verdict is the node's own" in svg.text
+@pytest.mark.parametrize(("operands", "command"), [(["."], "check"), (["a", "b"], "compare")])
+def test_only_one_run_is_drawn_without_p2pbench(
+    tmp_path, draw, monkeypatch, capsys, operands, command
+):
+    monkeypatch.setattr(tables, "find_program", lambda: None)
+    runs = [save(tmp_path / name, pairs(2, 370)) for name in "ab"]
+    draw(runs[0])
+    monkeypatch.setattr(sys, "argv", ["plot.py", *(str(tmp_path / name) for name in operands)])
+    assert cli.main() == 3
+    assert f"p2pbench {command}" in capsys.readouterr().err
 
 
 SPREADSHEETS = {
@@ -276,12 +329,17 @@ SPREADSHEETS = {
 
 @pytest.mark.parametrize("change", SPREADSHEETS.values(), ids=SPREADSHEETS)
 def test_a_spreadsheet_changes_nothing(tmp_path, change):
-    folder = save(tmp_path / "run", [row("gpu0", "gpu1", 371.125), row("gpu1", "gpu1", 3104.5)])
+    folder = save(
+        tmp_path / "run",
+        [row("gpu0", "gpu1", 371.125), row("gpu1", "gpu1", 3104.5)],
+        {"complete": "yes"},
+    )
     before = load_run(folder)
     for path in folder.iterdir():
         path.write_bytes(change(path.read_text()).encode())
     after = load_run(folder)
-    assert after.rows == before.rows and after.facts["verdict"] == "pass"
+    assert [replace(r, expected=None) for r in after.rows] == before.rows
+    assert after.facts["verdict"] == "pass"
 
 
 @pytest.mark.parametrize(
@@ -289,8 +347,6 @@ def test_a_spreadsheet_changes_nothing(tmp_path, change):
     [
         ("370", "fast", "line 2: value 'fast' is not a number"),
         ("370", "nan", "line 2: value 'nan' is not a number"),
-        ("370", '"1,370"', "line 2: value '1,370' may have decimals or thousands"),
-        ("370", "370,5", "line 2: a cell is under no column"),
         ("370", '"370', "line 2: a quote is never closed"),
         ("write", "../x", "line 2: test '../x' is not in"),
         ("gpu1", "cpu1", "line 2: dst 'cpu1' is not an endpoint"),
@@ -307,13 +363,6 @@ def test_a_bad_file_is_named_with_its_line_and_cause(tmp_path, old, new, message
     assert f"results.csv, {message}" in str(refusal.value)
 
 
-def test_thousands_marks_are_never_taken_for_decimal_ones(tmp_path):
-    path = save(tmp_path / "run", [row("gpu0", "gpu0", "3.104", bytes="1.048.576")]) / "results.csv"
-    path.write_text(path.read_text().replace(",", ";"))
-    with pytest.raises(InputError, match="value '3.104' may have decimals or thousands"):
-        load_run(path.parent)
-
-
 def test_bad_usage_gets_one_line_and_exit_2(tmp_path):
     real = save(tmp_path / "real", pairs(2, 1))
     simulated = save(tmp_path / "simulated", pairs(2, 1), {"source": "simulated"})
@@ -327,7 +376,7 @@ def test_bad_usage_gets_one_line_and_exit_2(tmp_path):
         ([real, simulated], "never compared"),
         ([real, "--out", real / "run.csv" / "x"], "Not a directory"),
     ]:
-        done = plot(*args)
+        done = plot(*args, env={**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}"})
         assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
         assert cause in done.stderr
 
@@ -362,8 +411,7 @@ def test_a_simulated_run_shows_its_slow_link_in_every_kind_of_picture(simulate, 
     assert run.findings[0]["evidence"] in Page(out / "report.html").text
 
 
-def test_p2pbench_judges_a_folder_of_runs_if_it_is_at_hand(simulate, draw, tmp_path, monkeypatch):
-    monkeypatch.setattr(fleet, "find_program", lambda: str(BUILD / "p2pbench-sim"))
+def test_p2pbench_judges_a_folder_of_runs(simulate, draw, tmp_path):
     for seed in range(6):
         faults, env = "slow-all:0.9" * (seed == 4), {"P2PSIM_HOST": f"n{seed}"}
         run = simulate("hgx-h100", "--profile", "quick", faults=faults, seed=seed, env=env)

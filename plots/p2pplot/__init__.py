@@ -1,6 +1,6 @@
-"""Draws saved p2pbench runs. Verdicts and statistics come from the files; nothing is judged here.
+"""Draws saved p2pbench runs. Verdicts and statistics come from p2pbench; nothing is judged here.
 
-table, load and fleet read the files into the types of run. render, canvas, axis, colours, words,
-bars and lines are drawing tools. heatmap, overview, topology, series, compare and fleet_chart make
-pictures, and report arranges them with the parts in page.
+tables, load and fleet read its files and answers into the types of run. chart, grid, bars, lines,
+colours and words help with drawing. heatmap, overview, topology, series, compare and fleet_chart
+make the pictures, and report arranges them with machine and page.
 """

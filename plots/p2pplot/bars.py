@@ -1,19 +1,22 @@
-"""Sections of horizontal bars, each with a scale of its own and its figure written out."""
+"""Sections of horizontal bars, each with a scale of its own and its value written out."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple
 
-from . import axis, colours
-from .canvas import MARGIN, Canvas
-from .render import text_width
+from matplotlib.axes import Axes
 
-_FONT = 8.5
+from . import colours
+from .chart import MARGIN, Chart, shorten, size_of, text_width
+
+_PITCH = 12
+_GAP = 3  # more, above a bar that has a name
 
 
-@dataclass(frozen=True)
-class Bar:
+class Bar(NamedTuple):
     name: str  # empty if it belongs with the bar above
     text: str
     colour: str
@@ -21,53 +24,44 @@ class Bar:
     spread: tuple[float, float] | None = None
     expected: float | None = None
 
+    @property
+    def reach(self) -> list[float]:
+        return [x for x in (self.value, self.expected, *(self.spread or ())) if x is not None]
 
-def draw(canvas: Canvas, sections: dict[str, list[Bar]], ratios: bool = False) -> None:
-    """Bars start at zero; ratios grow both ways from 1, on one logarithmic scale for all."""
+
+def draw(chart: Chart, sections: dict[str, list[Bar]], ratios: bool = False) -> None:
+    """Bars start at zero. Ratios grow both ways from 1, on a logarithmic scale."""
     every = [bar for bars in sections.values() for bar in bars]
-    names = min(max(text_width(bar.name, _FONT) for bar in every), canvas.inner * 0.42)
-    texts = min(max(text_width(bar.text, _FONT) for bar in every), canvas.inner * 0.4)
-    left, right = MARGIN + names + 8, canvas.width - MARGIN - texts - 8
+    names = min(max(text_width(bar.name) for bar in every), chart.inner * 0.42)
+    texts = min(max(text_width(bar.text) for bar in every), chart.inner * 0.4)
     for heading, bars in sections.items():
-        canvas.heading(heading)
-        scale = _ratio_axis(every, left, right) if ratios else _zero_axis(bars, left, right)
-        origin, top = scale.at(1 if ratios else 0), canvas.y
-        for i, bar in enumerate(bars):
-            canvas.y += 3 if bar.name and i else 0
-            _draw_bar(canvas, bar, scale, origin)
-            canvas.y += 12
-        canvas.lines([[(origin, top - 2), (origin, canvas.y + 1)]], colours.MUTED, 0.7)
-        canvas.y += 7
+        if ratios:
+            bars = [b._replace(value=math.log(b.value)) if b.value else b for b in bars]
+        chart.heading(heading)
+        ys = list(accumulate(_PITCH + _GAP * bool(bar.name) for bar in bars))
+        top, bottom = ys[0] - 8, ys[-1] + 8
+        axes = chart.axes(MARGIN + names + 8, chart.inner - names - texts - 16, bottom - top)
+        least = math.log(1.2) if ratios else 0  # a fifth each way, so that noise stays small
+        reach = [-least, least, *(x for bar in bars for x in bar.reach)]
+        axes.set(xlim=(min(reach), max(reach) or 1), ylim=(bottom, top))
+        axes.set_axis_off()
+        _draw_bars(axes, bars, ys)
+        for bar, y in zip(bars, ys):
+            name = shorten(bar.name, names)
+            chart.text(MARGIN + names + 2, chart.y + y - top, name, ha="right")
+        chart.y += bottom - top + 3
 
 
-def _zero_axis(bars: Sequence[Bar], left: float, right: float) -> axis.Axis:
-    reach = [x for bar in bars for x in (bar.value, bar.expected, *(bar.spread or ())) if x]
-    return axis.Axis(0, max(reach, default=1), left, right, ())
-
-
-def _ratio_axis(bars: Sequence[Bar], left: float, right: float) -> axis.Axis:
-    """At least a fifth each way, so that noise stays small."""
-    ratios = [bar.value for bar in bars if bar.value]
-    return axis.Axis(min([*ratios, 1 / 1.2]), max([*ratios, 1.2]), left, right, (), log=True)
-
-
-def _draw_bar(canvas: Canvas, bar: Bar, scale: axis.Axis, origin: float) -> None:
-    middle = canvas.y + 5.5
-    canvas.text(scale.start - 6, middle, bar.name, _FONT, align="right", fit=scale.start - MARGIN)
-    ends = [origin]
-    if bar.value is not None:
-        ends.append(scale.at(bar.value))
-        canvas.boxes([(min(ends), middle - 5, max(ends) - min(ends), 10)], bar.colour)
-    if bar.spread:
-        low, high = map(scale.at, bar.spread)
-        whisker = [[(low, middle), (high, middle)]]
-        whisker += [[(x, middle - 2.5), (x, middle + 2.5)] for x in (low, high)]
-        canvas.lines(whisker, colours.WHITE, 2.6)
-        canvas.lines(whisker, colours.INK, 1)
-        ends.append(high)
-    if bar.expected:
-        ends.append(scale.at(bar.expected))
-        canvas.boxes([(ends[-1] - 1, middle - 6.5, 2, 13)], colours.ORANGE)
-    ink = bar.colour if bar.value is None else colours.INK
-    x = max(ends) + 5
-    canvas.text(x, middle, bar.text, _FONT, ink, fit=canvas.width - x - 4)
+def _draw_bars(axes: Axes, bars: Sequence[Bar], ys: Sequence[int]) -> None:
+    axes.barh(ys, [bar.value or 0 for bar in bars], 10, color=[bar.colour for bar in bars])
+    axes.axvline(0, color=colours.MUTED, linewidth=0.7, clip_on=False)
+    pad = 5 * (axes.get_xlim()[1] - axes.get_xlim()[0]) / size_of(axes)[0]
+    for bar, y in zip(bars, ys):
+        for colour, width in ((colours.WHITE, 2.6), (colours.INK, 1)) if bar.spread else ():
+            axes.plot(
+                bar.spread or (), (y, y), "|-", c=colour, lw=width, mew=width, ms=5, clip_on=False
+            )
+        if bar.expected:
+            axes.plot(bar.expected, y, "|", color=colours.ORANGE, ms=13, mew=2, clip_on=False)
+        ink = bar.colour if bar.value is None else colours.INK
+        axes.text(max([0, *bar.reach]) + pad, y, bar.text, color=ink, va="center_baseline")

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import logging
 import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import colours, fleet, words
-from .load import is_run, load_run
+from . import fleet, words
+from .load import Comparison, is_run, load_comparison, load_run
 from .run import Run
-from .table import InputError
+from .tables import InputError, NoProgramError
 
 _BAD_INPUT = 2
 _CANNOT_DRAW = 3
-_MOST_COMPARED = len(colours.SERIES)  # more runs than this are drawn as a fleet
+_MOST_COMPARED = 8  # each has a colour; more runs than this are drawn as a fleet
 _EXAMPLES = """examples:
   %(prog)s results/node07-run     one run
   %(prog)s last-week today        the last run, and all of them side by side
@@ -46,24 +47,19 @@ def _runs_at(path: Path) -> list[Path]:
     return found
 
 
-def _load_comparable(folders: Sequence[Path]) -> list[Run]:
-    runs = [load_run(folder) for folder in folders]
-    for run in runs:
-        if run.mark != runs[-1].mark:
-            sources = (f"{r.folder} is {r.facts['source']}" for r in (run, runs[-1]))
-            raise InputError(f"{' and '.join(sources)}; such runs are never compared")
-    return runs
-
-
-def _load(paths: Sequence[Path]) -> tuple[fleet.Fleet | list[Run], Path]:
+def _load(paths: Sequence[Path]) -> tuple[fleet.Fleet | tuple[list[Run], list[Comparison]], Path]:
     """What to draw, and the folder whose plots/ it goes into."""
     last = paths[-1]
     if len(paths) == 1 and fleet.is_judged(last):
         return fleet.load_judged(last), last
     folders = [folder for path in paths for folder in _runs_at(path)]
     if len(folders) > (_MOST_COMPARED if len(paths) > 1 else 1):
-        return fleet.load_runs(paths, folders), last
-    return _load_comparable(folders), folders[-1]
+        return fleet.load_runs(paths), last
+    runs = [load_run(folder) for folder in folders]
+    if len({run.mark for run in runs}) > 1:  # one picture cannot be marked as both
+        sources = " and ".join(f"{run.folder} is {run.facts['source']}" for run in runs)
+        raise InputError(f"{sources}; such runs are never compared")
+    return (runs, [load_comparison(folders[0], new) for new in folders[1:]]), folders[-1]
 
 
 def _draw(paths: Sequence[Path], out: Path | None) -> Path:
@@ -79,7 +75,7 @@ def _draw(paths: Sequence[Path], out: Path | None) -> Path:
     if isinstance(subject, fleet.Fleet):
         pictures, html = fleet_chart.report(subject)
     else:
-        pictures, html = report.build(subject)
+        pictures, html = report.build(*subject)
     for picture in pictures:
         (out / f"{picture.name}.png").write_bytes(picture.png)
         (out / f"{picture.name}.svg").write_bytes(picture.svg)
@@ -94,10 +90,13 @@ def _refuse(message: str, code: int) -> int:
 
 def main() -> int:
     arguments = _parse_arguments()
+    gc.set_threshold(100_000)  # a large run is a million small objects, and none is garbage
     try:
         sys.stdout.buffer.write(os.fsencode(_draw(arguments.runs, arguments.out)) + b"\n")
     except InputError as error:
         return _refuse(str(error), _BAD_INPUT)
+    except NoProgramError as error:
+        return _refuse(str(error), _CANNOT_DRAW)
     except OSError as error:
         return _refuse(f"{error.filename or 'cannot write'}: {error.strerror}", _BAD_INPUT)
     except ModuleNotFoundError as error:

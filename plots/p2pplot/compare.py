@@ -1,16 +1,21 @@
-"""Several runs side by side, and each as a ratio to the first. These charts describe; whether a
-difference is a regression is for `p2pbench compare` to say."""
+"""Several runs side by side, and each as a ratio to the first. The ratios, and which GPU stands
+for which, come from `p2pbench compare`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from statistics import median
+from functools import partial
 from string import ascii_uppercase
 from typing import NamedTuple
 
 from . import bars, colours, heatmap, overview, series, words
-from .canvas import Canvas, Picture
-from .run import Endpoint, Row, Run, group_by
+from .chart import Chart, Job, Picture
+from .grid import Cell
+from .load import Comparison, endpoint
+from .run import Row, Run, group_by
+from .tables import Record
+
+_SCOPE_OF_LEG = {"peer": "peer", "local": "local", "to host": "host", "from host": "host"}
 
 # The rows of one test and scope: by the letter of their run, then by path.
 Sides = dict[str, dict[str, list[Row]]]
@@ -50,11 +55,11 @@ def _shared(runs: dict[str, Run]) -> dict[Subject, Sides]:
     return {key: sides for key, sides in found.items() if "A" in sides and len(sides) > 1}
 
 
-def _start(title: str, subtitle: str, runs: dict[str, Run]) -> Canvas:
-    canvas = Canvas(title, subtitle, runs["A"].mark)
+def _start(title: str, subtitle: str, runs: dict[str, Run]) -> Chart:
+    chart = Chart(title, subtitle, runs["A"].mark)
     for letter, run in runs.items():
-        canvas.legend([(_colour(letter), f"{letter}: {run.name}. {run.caption}")])
-    return canvas
+        chart.legend([(_colour(letter), f"{letter}: {run.name}. {run.caption}")])
+    return chart
 
 
 def _side_by_side(name: str, sides: Sides) -> Iterator[bars.Bar]:
@@ -62,79 +67,89 @@ def _side_by_side(name: str, sides: Sides) -> Iterator[bars.Bar]:
         for path, rows in paths.items():
             bar = overview.bar_for(name, rows, _colour(letter))
             text = f"{letter} {path}".strip() + f": {bar.text}"
-            yield bars.Bar(name, text, bar.colour, bar.value, bar.spread)
+            yield bar._replace(text=text, expected=None)
             name = ""
 
 
-def _middles(paths: dict[str, list[Row]]) -> dict[str, float]:
-    values = {path: [row.value for row in rows if row.value] for path, rows in paths.items()}
-    return {path: median(same) for path, same in values.items() if same}
+def _values(runs: dict[str, Run], scope: str, kind: str, shared: dict[Subject, Sides]) -> Picture:
+    sections: dict[str, list[bars.Bar]] = {}
+    for key, sides in shared.items():
+        if (key.scope, key.kind) == (scope, kind):
+            sections.setdefault(key.unit, []).extend(_side_by_side(key.name, sides))
+    shorter = "Shorter" if kind == "latency" else "Longer"
+    subtitle = f"{shorter} is better. A bar is the middle pair; whiskers span all pairs."
+    chart = _start(f"{words.SCOPE_NAMES[scope]}: {kind}", subtitle, runs)
+    bars.draw(chart, sections)
+    return chart.finish(f"compare-{scope}-{kind}")
 
 
-def _ratios(name: str, sides: Sides) -> Iterator[bars.Bar]:
-    """Like paths are set against each other; a path that the first run lacks, against each."""
-    base = _middles(sides["A"])
-    for letter, paths in list(sides.items())[1:]:
-        middles = _middles(paths)
-        if base and not middles:
-            yield bars.Bar(name, f"{letter} has no figure", colours.ALARM, None)
-        for path, value in middles.items():
-            for against in base:
-                if path == against or path not in base or against not in middles:
-                    ratio = value / base[against]
-                    over = path if path == against else f"{path or '?'} ÷ {against or '?'}"
-                    yield bars.Bar(name, f"{words.times(ratio)} {over}", _colour(letter), ratio)
-                    name = ""
+def _ratio_bar(letter: str, line: Record) -> bars.Bar:
+    old, new, ratio = (
+        _short_path(line["old_path"]),
+        _short_path(line["new_path"]),
+        line.number("ratio"),
+    )
+    over = new if new == old else f"{new or '?'} ÷ {old or '?'}"
+    name = (
+        line["test"]
+        if line["leg"] in ("peer", "local", "total")
+        else f"{line['test']} {line['leg']}"
+    )
+    return bars.Bar(name, f"{words.times(ratio or 0)} {over}", _colour(letter), ratio)
 
 
-def summaries(runs: dict[str, Run]) -> Iterator[Picture]:
+def _ratios(runs: dict[str, Run], scope: str, kind: str, ratios: list[bars.Bar]) -> Picture:
+    side = "Left" if kind == "latency" else "Right"
+    title = f"{words.SCOPE_NAMES[scope]}: {kind} ratio"
+    chart = _start(title, f"{side} of the line is better than A.", runs)
+    named = group_by(ratios, lambda bar: bar.name).values()
+    ratios = [bar._replace(name="") if i else bar for same in named for i, bar in enumerate(same)]
+    bars.draw(chart, {"Ratio to A, on a logarithmic scale": ratios}, ratios=True)
+    return chart.finish(f"compare-{scope}-{kind}-ratio")
+
+
+def summaries(runs: dict[str, Run], comparisons: dict[str, Comparison]) -> Iterator[Job]:
     """For each scope, its rates and its latencies: side by side, and as ratios."""
     shared = _shared(runs)
-    for (scope, kind), keys in group_by(shared, lambda key: (key.scope, key.kind)).items():
-        values: dict[str, list[bars.Bar]] = {}
-        ratios: list[bars.Bar] = []
-        for key in keys:
-            values.setdefault(key.unit, []).extend(_side_by_side(key.name, shared[key]))
-            ratios += _ratios(key.name, shared[key])
-        title = f"{words.SCOPE_NAMES[scope]}: {kind}"
-        shorter, left = ("Shorter", "Left") if kind == "latency" else ("Longer", "Right")
-        subtitle = f"{shorter} is better. A bar is the middle pair; whiskers span all pairs."
-        canvas = _start(title, subtitle, runs)
-        bars.draw(canvas, values)
-        yield canvas.finish(f"compare-{scope}-{kind}")
+    for scope, kind in dict.fromkeys((key.scope, key.kind) for key in shared):
+        yield partial(_values, runs, scope, kind, shared)
+        ratios = [
+            _ratio_bar(letter, line)
+            for letter, comparison in comparisons.items()
+            for line in comparison.paths
+            if _SCOPE_OF_LEG.get(line["leg"], "total") == scope
+            and (line["unit"] == "ns") == (kind == "latency")
+            and line.number("ratio")
+        ]
         if ratios:
-            canvas = _start(f"{title} ratio", f"{left} of the line is better than A.", runs)
-            bars.draw(canvas, {"Ratio to A, on a logarithmic scale": ratios}, ratios=True)
-            yield canvas.finish(f"compare-{scope}-{kind}-ratio")
+            yield partial(_ratios, runs, scope, kind, ratios)
 
 
-def curves(runs: dict[str, Run]) -> Iterator[Picture]:
+def curves(runs: dict[str, Run]) -> Iterator[Job]:
     subtitle = " ".join(f"{letter}: {run.name}." for letter, run in runs.items())
     yield from series.sweeps({f"{k}, ": run for k, run in runs.items()}, subtitle, "compare-")
 
 
-def _counterparts(old: Run, new: Run) -> dict[Endpoint, Endpoint]:
-    """The old run's GPU for each of the new one's, by PCI position. Empty for unlike machines."""
-    if len(old.gpus) != len(new.gpus) or old.models != new.models:
-        return {}
-    return dict(zip(new.in_pci_order(), old.in_pci_order()))
+def _ratio_cells(
+    run: Run, layer: heatmap.Layer, lines: Sequence[Record]
+) -> dict[heatmap.Place, Cell]:
+    def key(line: Record) -> tuple[object, ...]:
+        src, dst = (endpoint(run, line, end) for end in ("src", "dst"))
+        return src, dst, line["executor"], line["series"], line.number("bytes")
 
-
-def _ratio_panel(old: heatmap.Layer, new: heatmap.Layer, runs: dict[str, Run]) -> heatmap.Panel:
-    letter, run = list(runs.items())[-1]
-    twins = _counterparts(runs["A"], run)
+    ratios = {key(line): line.number("ratio") for line in lines}
     cells = {}
-    for (line, column), row in new.items():
-        twin = old.get((line if isinstance(line, str) else twins[line], twins[column]))
+    for place, row in layer.items():
+        ratio = ratios.get((row.src, row.dst, row.executor.name, row.series, row.bytes))
         if row.value is None:
-            cells[line, column] = heatmap.cell_for(row, {})
-        elif twin and twin.value and (twin.path == "staged") == (row.path == "staged"):
-            ratio = row.value / twin.value
-            fill = _ratio_scale(row).colour(ratio)
-            cells[line, column] = heatmap.Cell(words.figure(ratio), fill, row.path == "staged")
+            cells[place] = heatmap.cell_for(run, row, {})
+        elif ratio is None:
+            cells[place] = Cell("n/a", colours.FAINT)
         else:
-            cells[line, column] = heatmap.Cell("n/a", colours.FAINT)
-    return heatmap.Panel(f"{letter} ÷ A", run, cells)
+            cells[place] = Cell(
+                words.number(ratio), _ratio_scale(row).colour(ratio), row.path == "staged"
+            )
+    return cells
 
 
 def _ratio_scale(row: Row) -> colours.Scale:
@@ -142,37 +157,39 @@ def _ratio_scale(row: Row) -> colours.Scale:
     return colours.Scale(colours.WORSE_TO_BETTER, *ends)
 
 
-def _matrix(test: str, rows: dict[str, list[Row]], runs: dict[str, Run]) -> Picture:
+def _matrix(test: str, runs: dict[str, Run], ratios: Sequence[Record]) -> Picture:
+    rows = {letter: run.tests[test] for letter, run in runs.items() if test in run.tests}
     every = [row for same in rows.values() for row in same]
     scales = heatmap.scales_for(every)
     layers = {letter: heatmap.layers(same) for letter, same in rows.items()}
     last = list(runs)[-1]
-    alike = bool(_counterparts(runs["A"], runs[last]))
     panels = []
     for caption in dict.fromkeys(caption for own in layers.values() for caption in own):
         note = f" ({caption.lower()})" if caption else ""
         for letter, own in layers.items():
             if caption in own:
-                cells = {at: heatmap.cell_for(row, scales) for at, row in own[caption].items()}
+                cells = {
+                    at: heatmap.cell_for(runs[letter], row, scales)
+                    for at, row in own[caption].items()
+                }
                 name = f"{letter}: {runs[letter].name}{note}"
                 panels.append(heatmap.Panel(name, runs[letter], cells))
-        if alike and caption in layers["A"] and caption in layers[last]:
-            panels.append(_ratio_panel(layers["A"][caption], layers[last][caption], runs))
+        if ratios and caption in layers[last]:
+            cells = _ratio_cells(runs[last], layers[last][caption], ratios)
+            panels.append(heatmap.Panel(f"{last} ÷ A", runs[last], cells))
     title, subtitle = f"{test} ({every[0].unit}), side by side", heatmap.describe(runs[last], every)
-    canvas = heatmap.draw_panels(title, subtitle, runs["A"].mark, panels)
-    if alike:
+    chart = heatmap.draw_panels(title, subtitle, runs["A"].mark, panels)
+    if ratios:
         scale = _ratio_scale(every[0])
         ends = words.times(scale.worst), words.times(scale.best)
-        canvas.colour_bar(
-            scale, *ends, f"{last} ÷ A, worse to better; GPUs matched by PCI position"
-        )
-    heatmap.draw_key(canvas, every, scales)
-    return canvas.finish(f"compare-{test}")
+        chart.colour_bar(scale, *ends, f"{last} ÷ A, worse to better")
+    heatmap.draw_key(chart, runs[last], every, scales)
+    return chart.finish(f"compare-{test}")
 
 
-def matrices(runs: dict[str, Run]) -> Iterator[Picture]:
+def matrices(runs: dict[str, Run], last: Comparison) -> Iterator[Job]:
     """The heatmaps of each test that the first and the last run share, on one colour scale."""
-    tests = {letter: run.tests() for letter, run in runs.items()}
-    for test in list(tests.values())[-1]:
-        if test in tests["A"]:
-            yield _matrix(test, {k: own[test] for k, own in tests.items() if test in own}, runs)
+    ratios = group_by(last.cells, lambda line: line["test"])
+    for test in list(runs.values())[-1].tests:
+        if test in runs["A"].tests:
+            yield partial(_matrix, test, runs, ratios.get(test, []))

@@ -1,4 +1,4 @@
-"""The fleet in one picture: every node's verdict, then each group of like nodes figure by figure,
+"""The fleet in one picture: every node's verdict, then each group of similar nodes test by test,
 with all of its nodes as ticks and its worst by name."""
 
 from __future__ import annotations
@@ -8,10 +8,12 @@ import textwrap
 from collections import Counter
 from collections.abc import Sequence
 
-from . import axis, colours, page, words
-from .canvas import MARGIN, Box, Canvas, Picture, shorten
-from .fleet import Figure, Fleet, Node
-from .render import text_width
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from . import colours, grid, page, words
+from .chart import MARGIN, Chart, Picture, shorten, text_width
+from .fleet import Fleet, Measure, Node
+from .grid import Cell
 from .run import group_by
 
 _MOST_GROUPS = 6
@@ -21,133 +23,136 @@ _MOST_LABELLED = 120  # tiles; a larger fleet gets small squares
 _MOST_OPEN = 30  # table rows; the rest start folded
 _LINE = 13
 _CELL = 27
-_STRIP = (MARGIN + 226, MARGIN + 380)
+_STRIP_LEFT, _STRIP_WIDTH = MARGIN + 226, 154
+_CELLS_LEFT = _STRIP_LEFT + _STRIP_WIDTH + 14
 _SHARES = colours.Scale(colours.WORSE_TO_BETTER, 0.8, 1.25)
-_UNJUDGED = (
-    "Each verdict is the node's own. Nobody has judged the nodes against each other, so one that "
-    "is evenly slow may still say pass: “p2pbench check RUNS --out DIR” does that."
-)
 
 
 def _verdict_colour(verdict: str) -> str:
     return colours.VERDICTS.get(verdict, colours.ORANGE)
 
 
-def _tally(fleet: Fleet) -> Counter[str]:
-    return Counter(node.verdict for node in fleet.worst_first())
+def _counts(fleet: Fleet) -> Counter[str]:
+    return Counter(node.verdict for node in fleet.nodes)
 
 
-def _draw_tiles(canvas: Canvas, fleet: Fleet) -> None:
+def _draw_tiles(chart: Chart, fleet: Fleet) -> None:
     """In order of name, where a bad rack shows as a patch."""
     nodes = sorted(fleet.nodes, key=lambda node: words.natural_order(node.host))
     labelled = len(nodes) <= _MOST_LABELLED
     if labelled:
         width, height = min(max(text_width(n.host, 8) for n in nodes) + 12, 150), 17.0
     else:
-        width = height = canvas.inner / (100 if len(nodes) > 1000 else 50)
-    across = int(canvas.inner / width + 1e-6)
-    tiles: dict[str, list[Box]] = {}
+        width = height = chart.inner / (100 if len(nodes) > 1000 else 50)
+    across = int(chart.inner / width + 1e-6)
+    tiles = {}
     for i, node in enumerate(nodes):
-        x, y = MARGIN + i % across * width, canvas.y + i // across * height
-        fill = _verdict_colour(node.verdict)
-        tiles.setdefault(fill, []).append((x, y, width - 1.5, height - 1.5))
-        middle, ink = (x + width / 2 - 0.75, y + height / 2 - 0.75), colours.ink_on(fill)
-        if labelled:
-            canvas.text(*middle, node.host, 8, ink, align="center", fit=width - 6)
-        elif node.verdict != "pass":
-            canvas.text(*middle, node.verdict[:1].upper(), height * 0.6, ink, align="center")
-    for fill, boxes in tiles.items():
-        canvas.boxes(boxes, fill)
-    canvas.y += math.ceil(len(nodes) / across) * height + 3
-    canvas.legend((_verdict_colour(v), f"{n:,} {v}") for v, n in _tally(fleet).items())
+        initial = "" if node.verdict == "pass" else node.verdict[:1].upper()
+        text = shorten(node.host, width - 6, 7.5) if labelled else initial
+        tiles[divmod(i, across)] = Cell(text, _verdict_colour(node.verdict))
+    down, across = math.ceil(len(nodes) / across), min(across, len(nodes))
+    axes = chart.axes(MARGIN, across * width, down * height)
+    axes.set_axis_off()
+    grid.draw(axes, tiles, down, across, 8.5 if labelled else height * 0.6)
+    chart.y += down * height + 3
+    chart.legend((_verdict_colour(v), f"{n:,} {v}") for v, n in _counts(fleet).items())
     if not labelled:
-        canvas.paragraph(f"In order of name, from {nodes[0].host} to {nodes[-1].host}.")
-        for verdict, same in group_by(fleet.worst_first(), lambda node: node.verdict).items():
+        chart.note(f"In order of name, from {nodes[0].host} to {nodes[-1].host}.")
+        for verdict, same in group_by(fleet.nodes, lambda node: node.verdict).items():
             if verdict != "pass":
                 hosts = words.some([node.host for node in same], 30)
-                canvas.paragraph(f"{verdict}: {hosts}", colours.INK)
-    for node in [node for node in fleet.worst_first() if node.verdict != "pass"][:_MOST_TOLD]:
-        canvas.paragraph(textwrap.shorten(f"{node.host}: {node.summary}", 260), colours.INK)
-    canvas.y += 6
+                chart.note(f"{verdict}: {hosts}", colours.INK)
+    for node in [node for node in fleet.nodes if node.verdict != "pass"][:_MOST_TOLD]:
+        chart.note(textwrap.shorten(f"{node.host}: {node.summary}", 260), colours.INK)
+    chart.y += 6
 
 
-def _draw_names(canvas: Canvas, named: Sequence[Node], strip: axis.Axis) -> None:
-    """The heads of the columns: the strip's scale, then each named node over its verdict."""
-    hosts = [shorten(node.host, 110, 8) for node in named]
-    canvas.y += max(text_width(host, 8) for host in hosts) + 6
-    for i, (node, host) in enumerate(zip(named, hosts)):
-        x, fill = strip.end + 14 + i * _CELL, _verdict_colour(node.verdict)
-        canvas.text(x + _CELL / 2, canvas.y - 3, host, 8, angle=90, bold=node.verdict != "pass")
-        canvas.boxes([(x, canvas.y, _CELL - 1, _LINE - 1)], fill)
-        word = node.verdict if len(node.verdict) <= 4 else f"{node.verdict[:3]}."
-        canvas.text(x + _CELL / 2, canvas.y + 6, word, 7.5, colours.ink_on(fill), align="center")
-    for share in strip.ticks[sum(share < 1 for share in strip.ticks) % 2 :: 2]:
-        canvas.text(strip.at(share), canvas.y + 6, words.percent(share), 7.5, align="center")
-    middle = (strip.start + strip.end) / 2
-    canvas.text(middle, canvas.y - 6, "every node", 8, colours.MUTED, align="center")
-    canvas.text(strip.start - 14, canvas.y + 6, "median", 8, colours.MUTED, align="right")
-    canvas.y += _LINE + 2
-
-
-def _draw_line(
-    canvas: Canvas,
-    name: str,
-    nodes: Sequence[Node],
-    shares: Sequence[float | None],
-    strip: axis.Axis,
+def _draw_spread(
+    chart: Chart, nodes: Sequence[Node], lines: Sequence[Sequence[float | None]]
 ) -> None:
-    middle = canvas.y + _LINE / 2 - 0.5
-    canvas.text(MARGIN, middle, name, 8, fit=150)
-    by_verdict = group_by(zip(nodes, shares), lambda pair: pair[0].verdict)
-    for verdict, same in reversed(by_verdict.items()):
-        xs = {round(strip.at(share), 1) for _, share in same if share is not None}
-        ticks = [[(x, middle - 4), (x, middle + 4)] for x in sorted(xs)]
-        canvas.lines(ticks, _verdict_colour(verdict), 1.2)
-    for i, share in enumerate(shares[:_MOST_NAMED]):
-        x = strip.end + 14 + i * _CELL
-        fill = colours.WHITE if share is None else _SHARES.colour(share)
-        canvas.boxes([(x, canvas.y, _CELL - 1, _LINE - 1)], fill)
-        text = "–" if share is None else f"{min(share * 100, 999):.0f}"
-        canvas.text(x + _CELL / 2, middle, text, 7.5, colours.ink_on(fill), align="center")
-    canvas.y += _LINE
+    """Every node's share in each line, as a tick."""
+    axes = chart.axes(_STRIP_LEFT, _STRIP_WIDTH, len(lines) * _LINE)
+    known = [share for shares in lines for share in shares if share is not None]
+    low, high = min(*known, 0.9) - 0.01, min(max(*known, 1.05), 1.5) + 0.01
+    for verdict in reversed(dict.fromkeys(node.verdict for node in nodes)):
+        ticks = {
+            (round(min(share, high), 3), y)
+            for y, shares in enumerate(lines)
+            for node, share in zip(nodes, shares)
+            if share is not None and node.verdict == verdict
+        }
+        if ticks:
+            axes.plot(*zip(*sorted(ticks)), "|", color=_verdict_colour(verdict), ms=8, mew=1.2)
+    axes.set(xlim=(low, high), ylim=(len(lines) - 0.5, -0.5), yticks=[], frame_on=False)
+    axes.xaxis.set(
+        major_locator=MaxNLocator(4, steps=[1, 2, 5]),
+        major_formatter=PercentFormatter(1, 0),
+        ticks_position="top",
+        label_position="top",
+    )
+    axes.set_xlabel("every node")
+    axes.grid(axis="x")
 
 
-def _draw_group(canvas: Canvas, nodes: Sequence[Node], medians: dict[Figure, float]) -> None:
-    scores = [node.score for node in nodes]
-    shares = [share for n in nodes for share in (n.score, *n.shares.values()) if share is not None]
-    strip = axis.linear(min(*shares, 0.9), min(max(*shares, 1.05), 1.5), *_STRIP)
+def _share_cell(share: float | None) -> Cell:
+    if share is None:
+        return Cell("–", colours.WHITE)
+    return Cell(f"{min(share * 100, 999):.0f}", _SHARES.colour(share))
+
+
+def _draw_group(chart: Chart, nodes: Sequence[Node], medians: dict[Measure, float]) -> None:
+    named = nodes[:_MOST_NAMED]
     some = f", the worst {_MOST_NAMED} by name" if len(nodes) > _MOST_NAMED else ""
-    canvas.heading(f"{nodes[0].group}: {words.count(len(nodes), 'node')}{some}")
-    _draw_names(canvas, nodes[:_MOST_NAMED], strip)
-    top, bottom = canvas.y, canvas.y + (len(medians) + any(scores)) * _LINE
-    canvas.lines(([(strip.at(t), top), (strip.at(t), bottom)] for t in strip.ticks), colours.RULE)
-    if any(scores):
-        _draw_line(canvas, "score", nodes, scores, strip)
-    for figure, value in medians.items():
-        middle = canvas.y + _LINE / 2 - 0.5
-        text = f"{words.figure(value)} {figure.unit}"
-        canvas.text(strip.start - 14, middle, text, 8, align="right", fit=62)
-        own = [node.shares.get(figure) for node in nodes]
-        _draw_line(canvas, f"{figure.test}, {figure.path}", nodes, own, strip)
-    canvas.y += 8
+    chart.heading(f"{nodes[0].group}: {words.count(len(nodes), 'node')}{some}")
+    lines = [[node.score for node in nodes], *([n.shares.get(m) for n in nodes] for m in medians)]
+    cells = {
+        (y, x): _share_cell(shares[x])
+        for y, shares in enumerate(lines, 1)
+        for x in range(len(named))
+    }
+    for x, node in enumerate(named):
+        word = node.verdict if len(node.verdict) <= 4 else f"{node.verdict[:3]}."
+        cells[0, x] = Cell(word, _verdict_colour(node.verdict))
+    hosts = [shorten(node.host, 110, 8) for node in named]
+    chart.y += max(text_width(host, 8) for host in hosts) + 6
+    axes = chart.axes(_CELLS_LEFT, len(named) * _CELL, (len(lines) + 1) * _LINE)
+    grid.draw(axes, cells, len(lines) + 1, len(named), 7.5)
+    axes.xaxis.tick_top()
+    axes.set_xticks(range(len(named)), hosts, rotation=90)
+    axes.set_yticks([])
+    chart.text(_STRIP_LEFT - 14, chart.y + 6, "median", size=8, color=colours.MUTED, ha="right")
+    chart.y += _LINE
+    _draw_spread(chart, nodes, lines)
+    chart.text(MARGIN, chart.y + 6, "score", size=8)
+    for measure, value in medians.items():
+        chart.y += _LINE
+        chart.text(MARGIN, chart.y + 6, shorten(f"{measure.test}, {measure.path}", 150, 8), size=8)
+        chart.text(
+            _STRIP_LEFT - 14,
+            chart.y + 6,
+            f"{words.number(value)} {measure.unit}",
+            size=8,
+            ha="right",
+        )
+    chart.y += _LINE + 8
 
 
 def draw(fleet: Fleet) -> Picture:
     title = f"Fleet of {words.count(len(fleet.nodes), 'node')}"
-    width = _STRIP[1] + 14 + min(len(fleet.nodes), _MOST_NAMED) * _CELL + MARGIN
-    canvas = Canvas(title, "" if fleet.judged else _UNJUDGED, fleet.mark, width)
-    _draw_tiles(canvas, fleet)
-    groups = group_by(fleet.worst_first(), lambda node: node.group)
+    width = _CELLS_LEFT + min(len(fleet.nodes), _MOST_NAMED) * _CELL + MARGIN
+    chart = Chart(title, "", fleet.mark, width)
+    _draw_tiles(chart, fleet)
+    groups = group_by(fleet.nodes, lambda node: node.group)
     drawn = sorted(filter(fleet.medians.get, groups), key=lambda group: -len(groups[group]))
     shown = [group for group in drawn if len(groups[group]) > 1][:_MOST_GROUPS]
     for group in shown:
-        _draw_group(canvas, groups[group], fleet.medians[group])
+        _draw_group(chart, groups[group], fleet.medians[group])
     if shown:
         meaning = "of the group's median; below 100% is worse, for latencies too"
-        canvas.colour_bar(_SHARES, "80%", "125%", meaning)
+        chart.colour_bar(_SHARES, "80%", "125%", meaning)
     if rest := drawn[len(shown) :]:
-        canvas.paragraph(f"Not drawn, for having few nodes or one: {words.some(rest)}.")
-    return canvas.finish("fleet")
+        chart.note(f"Not drawn, for having few nodes or one: {words.some(rest)}.")
+    return chart.finish("fleet")
 
 
 def _nodes_table(nodes: Sequence[Node]) -> str:
@@ -168,15 +173,14 @@ def _nodes_table(nodes: Sequence[Node]) -> str:
 
 
 def report(fleet: Fleet) -> tuple[list[Picture], str]:
-    picture, nodes, tally = draw(fleet), fleet.worst_first(), _tally(fleet)
-    counts = ", ".join(f"{number:,} {verdict}" for verdict, number in tally.items())
+    picture, nodes, verdicts = draw(fleet), fleet.nodes, _counts(fleet)
+    counts = ", ".join(f"{number:,} {verdict}" for verdict, number in verdicts.items())
     bad = words.some([node.host for node in nodes if node.verdict != "pass"], 12)
     summary = f"{words.count(len(nodes), 'node')}: {counts}." + (f" Look at {bad}." if bad else "")
     lead = page.verdict(nodes[0].verdict, summary)
-    lead += "" if fleet.judged else page.paragraph(_UNJUDGED)
     rest = _nodes_table(nodes[_MOST_OPEN:])
     sections = {
-        "Findings": page.findings(fleet.findings) if fleet.judged else "",
+        "Findings": page.findings(fleet.findings),
         "Fleet": page.pictures([picture]),
         "Nodes": _nodes_table(nodes[:_MOST_OPEN]) + page.folded("The other nodes", rest),
     }

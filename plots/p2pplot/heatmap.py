@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from . import colours, words
-from .canvas import MARGIN, PAGE_WIDTH, Box, Canvas, Picture, shorten
-from .render import Point, text_width
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from . import colours, grid, words
+from .chart import MARGIN, PAGE_WIDTH, Chart, Picture, shorten, text_width
+from .grid import Cell
 from .run import Endpoint, Row, Run, caveats, group_by
 
 _DENSE = 16  # GPUs, above which cells shrink
 _HOST_ROOM = 130
 _GAP = 18  # between panels
+_AXIS_NAME = {"size": 8, "color": colours.MUTED, "ha": "center"}
 _STATUS_LOOKS = {
+    "ok": ("?", colours.FAINT),  # its value was lost from the file
     "skipped": ("skip", colours.FAINT),
     "pending": ("pending", colours.RULE),
     "invalid": ("inval", colours.ORANGE),
@@ -24,32 +28,9 @@ _STATUS_LOOKS = {
     "timeout": ("hang", colours.VERMILION),
 }
 
-
-class Cell(NamedTuple):
-    text: str
-    fill: str
-    staged: bool = False
-
-
 # A cell's line is its source GPU or the name of a strip; its column is a GPU.
 Place = tuple["Endpoint | str", Endpoint]
 Layer = dict[Place, Row]
-
-
-@dataclass
-class Panel:
-    caption: str
-    run: Run
-    cells: dict[Place, Cell]
-    columns: list[Endpoint] = field(init=False)
-    lines: list[Endpoint | str] = field(init=False)
-
-    def __post_init__(self) -> None:
-        lines = {line for line, _ in self.cells}
-        sources = {line for line in lines if isinstance(line, Endpoint)}
-        self.columns = self.run.in_order(sources | {column for _, column in self.cells})
-        strips = sorted((line for line in lines if isinstance(line, str)), key=_strip_order)
-        self.lines = [*(self.columns if sources else []), *strips]
 
 
 def _strip_order(name: str) -> tuple[bool, bool, str]:
@@ -97,177 +78,142 @@ def scales_for(rows: Sequence[Row]) -> dict[str, colours.Scale]:
     }
 
 
-def cell_for(row: Row, scales: Mapping[str, colours.Scale]) -> Cell:
+def cell_for(run: Run, row: Row, scales: Mapping[str, colours.Scale]) -> Cell:
+    outline = colours.NAMED.get(run.named.get((row.src, row.dst), ""), "")
     if row.value is None:
-        return Cell(*_STATUS_LOOKS.get(row.status, ("?", colours.FAINT)))
-    return Cell(words.figure(row.value), scales[row.scope].colour(row.value), row.path == "staged")
+        return Cell(*_STATUS_LOOKS[row.status], outline=outline)
+    fill = scales[row.scope].colour(row.value)
+    return Cell(words.number(row.value), fill, row.path == "staged", outline)
 
 
-class Grid:
-    """The geometry of one panel."""
+class Panel:
+    """One matrix: a line for each source GPU and each strip, and a column for each GPU."""
 
-    def __init__(self, panel: Panel, room: float) -> None:
-        self.panel = panel
-        self.dense = len(panel.columns) > _DENSE
+    def __init__(self, caption: str, run: Run, cells: dict[Place, Cell]) -> None:
+        self.caption, self.run, self.cells = caption, run, cells
+        lines = {line for line, _ in cells}
+        sources = {line for line in lines if isinstance(line, Endpoint)}
+        self.columns = run.in_order(sources | {column for _, column in cells})
+        self.sources = self.columns if sources else []
+        self.strips = sorted((line for line in lines if isinstance(line, str)), key=_strip_order)
+        self.hosts = group_by(range(len(self.columns)), lambda i: self.columns[i].host)
+        self.dense = len(self.columns) > _DENSE
         self.font = 7.5 if self.dense else 9.5
-        self.several_hosts = len({gpu.host for gpu in panel.columns}) > 1
-        names = [line if isinstance(line, str) else line.name for line in panel.lines]
-        self.left = max(text_width(name, self.font - 1) for name in [*names, "gpu00"]) + 19
-        hosts = (min(text_width(gpu.host, 8.5), _HOST_ROOM) + 4 for gpu in panel.columns)
-        self.host_width = max(hosts) if self.several_hosts else 0
-        self.left += self.host_width
-        texts = {cell.text for cell in panel.cells.values()} | {g.name for g in panel.columns}
-        tightest = max(text_width(text, self.font - 1) for text in texts) + 5
-        self.cell_width = max(tightest, min((room - self.left) / len(panel.columns), 84))
-        self.cell_height = 15 if self.dense else 23
-        self.width = self.left + self.cell_width * len(panel.columns)
+        hosts = self.hosts if len(self.hosts) > 1 else ()
+        self.host_width = max((min(text_width(h), _HOST_ROOM) + 4 for h in hosts), default=0)
+        self.names_width = max(text_width(n, self.font - 1) for n in [*self.strips, "gpu00"]) + 6
+        self.left = 13 + self.host_width + self.names_width
 
-    def draw(self, canvas: Canvas, x: float, y: float) -> float:
-        """Returns the bottom edge."""
-        if self.panel.caption:
-            canvas.text(x, y + 7, self.panel.caption, 9.5, bold=True, fit=self.width)
-            y += 18
-        left = x + self.left
-        y = self._draw_column_names(canvas, left, y)
-        tops = self._draw_line_names(canvas, x, y)
-        lefts = {gpu: left + i * self.cell_width for i, gpu in enumerate(self.panel.columns)}
-        self._draw_cells(canvas, lefts, tops)
-        bottom = max(tops.values()) + self.cell_height
-        if self.several_hosts:
-            self._draw_host_borders(canvas, lefts, tops, y, bottom)
-        return bottom
+    def width(self, room: float) -> float:
+        """It fills `room` if its cells then stay a sensible size."""
+        texts = {cell.text for cell in self.cells.values()} | {gpu.name for gpu in self.columns}
+        longest = max(map(len, texts))
+        tightest = max(text_width(t, self.font - 1) for t in texts if len(t) == longest) + 5
+        count = len(self.columns)
+        return self.left + count * max(tightest, min((room - self.left) / count, 84))
 
-    def _draw_column_names(self, canvas: Canvas, left: float, y: float) -> float:
-        if isinstance(self.panel.lines[0], Endpoint):
-            middle = left + (self.width - self.left) / 2
-            canvas.text(middle, y + 4, "destination", 8, colours.MUTED, align="center")
-            y += 11
-        if self.several_hosts:
-            y = self._draw_host_names(canvas, left, y)
-        for i, gpu in enumerate(self.panel.columns):
-            middle = left + (i + 0.5) * self.cell_width
-            canvas.text(middle, y + 5, gpu.name, self.font - 1, align="center")
-        return y + 13
+    def draw(self, chart: Chart, x: float, width: float) -> None:
+        if self.caption:
+            chart.heading(self.caption, x, width)
+        left, across = x + self.left, width - self.left
+        if self.sources:
+            chart.text(left + across / 2, chart.y + 4, "destination", **_AXIS_NAME)
+            chart.y += 11
+        upright = self.host_width > across * min(map(len, self.hosts.values())) / len(self.columns)
+        chart.y += 13 + (self.host_width if upright else min(self.host_width, 12))
+        lines: list[Endpoint | str] = [*self.sources, *self.strips]
+        pitch = 15 if self.dense else 23
+        axes = chart.axes(left, across, len(lines) * pitch)
+        rows, columns = ({end: i for i, end in enumerate(ends)} for ends in (lines, self.columns))
+        cells = {(rows[line], columns[gpu]): cell for (line, gpu), cell in self.cells.items()}
+        grid.draw(axes, cells, len(rows), len(columns), self.font)
+        axes.set_axis_off()
+        if self.sources:
+            middle = chart.y + len(self.sources) * pitch / 2
+            chart.text(x + 4, middle, "source", rotation=90, rotation_mode="anchor", **_AXIS_NAME)
+        if self.sources and self.strips:
+            axes.axhline(len(self.sources) - 0.5, color=colours.WHITE, linewidth=4)
+        self._name_ends(axes, lines, across / len(columns), pitch)
+        if self.host_width:
+            self._name_hosts(axes, across / len(columns), pitch, upright)
+        chart.y += len(lines) * pitch + 9
 
-    def _draw_host_names(self, canvas: Canvas, x: float, y: float) -> float:
-        """Over their GPUs' columns; upright if they do not fit."""
-        hosts = group_by(self.panel.columns, lambda gpu: gpu.host)
-        upright = self.host_width > min(map(len, hosts.values())) * self.cell_width
-        y += self.host_width if upright else 12
-        for host, gpus in hosts.items():
-            name, middle = shorten(host, _HOST_ROOM, 8.5), x + len(gpus) * self.cell_width / 2
-            if upright:
-                canvas.text(middle, y - 3, name, 8.5, angle=90)
-            else:
-                canvas.text(middle, y - 7, name, 8.5, align="center")
-            x += len(gpus) * self.cell_width
-        return y
-
-    def _draw_line_names(self, canvas: Canvas, x: float, y: float) -> dict[Endpoint | str, float]:
-        """Returns the top edge of each line."""
-        sources = [line for line in self.panel.lines if isinstance(line, Endpoint)]
-        if sources:
-            middle = y + len(sources) * self.cell_height / 2
-            canvas.text(x + 4, middle, "source", 8, colours.MUTED, align="center", angle=90)
-        tops = {}
-        for i, line in enumerate(self.panel.lines):
-            tops[line] = y + i * self.cell_height + (7 if 0 < len(sources) <= i else 0)
-            name = line if isinstance(line, str) else line.name
-            middle = tops[line] + self.cell_height / 2
-            canvas.text(x + self.left - 5, middle, name, self.font - 1, align="right")
-        if self.several_hosts:
-            for host, gpus in group_by(sources, lambda gpu: gpu.host).items():
-                middle = tops[gpus[0]] + len(gpus) * self.cell_height / 2
-                canvas.text(x + 12, middle, host, 8.5, fit=_HOST_ROOM)
-        return tops
-
-    def _draw_cells(
-        self, canvas: Canvas, lefts: Mapping[Endpoint, float], tops: Mapping[Endpoint | str, float]
+    def _name_ends(
+        self, axes: Axes, lines: Sequence[Endpoint | str], width: float, height: float
     ) -> None:
-        width, height = self.cell_width - 1, self.cell_height - 1
-        boxes: dict[str, list[Box]] = defaultdict(list)
-        boxes[colours.EMPTY] = [
-            (x, y, width, height)
-            for line, y in tops.items()
-            for column, x in lefts.items()
-            if not self.dense and (line, column) not in self.panel.cells
-        ]
-        corners: dict[str, list[list[Point]]] = defaultdict(list)
-        for (line, column), cell in self.panel.cells.items():
-            x, y, ink = lefts[column], tops[line], colours.ink_on(cell.fill)
-            boxes[cell.fill].append((x, y, width, height))
-            size = self.font - (1 if len(cell.text) > 4 else 0)
-            canvas.text(x + width / 2, y + height / 2, cell.text, size, ink, align="center")
-            if cell.staged:
-                corners[ink].append(_corner(x, y, height / 3.5))
-        for fill, same in boxes.items():
-            canvas.boxes(same, fill)
-        for ink, triangles in corners.items():
-            canvas.polygons(triangles, ink)
+        """As plain text, which takes a fifth of the time of ticks. A GPU that a finding names
+        gets the finding's colour."""
+        above = [(i, -0.5 - 8 / height, "center", gpu) for i, gpu in enumerate(self.columns)]
+        beside = [(-0.5 - 5 / width, i, "right", line) for i, line in enumerate(lines)]
+        for x, y, align, end in (*above, *beside):
+            name = end if isinstance(end, str) else end.name
+            text = axes.text(x, y, name, size=self.font - 1, ha=align, va="center_baseline")
+            if isinstance(end, Endpoint) and (severity := self.run.named.get((end,))):
+                fill = colours.NAMED[severity]
+                text.set(color=colours.ink_on(fill), bbox={"color": fill, "pad": 1.5})
 
-    def _draw_host_borders(
-        self,
-        canvas: Canvas,
-        lefts: Mapping[Endpoint, float],
-        tops: Mapping[Endpoint | str, float],
-        top: float,
-        bottom: float,
-    ) -> None:
-        left = min(lefts.values())
-        right = left + self.width - self.left
-        firsts = [gpus[0] for gpus in group_by(lefts, lambda gpu: gpu.host).values()][1:]
-        borders = [[(lefts[gpu] - 0.5, top), (lefts[gpu] - 0.5, bottom)] for gpu in firsts]
-        borders += [[(left, tops[g] - 0.5), (right, tops[g] - 0.5)] for g in firsts if g in tops]
-        canvas.lines(borders, colours.WHITE, 3)
+    def _name_hosts(self, axes: Axes, width: float, height: float, upright: bool) -> None:
+        for host, places in self.hosts.items():
+            name, middle = shorten(host, _HOST_ROOM), sum(places) / len(places)
+            top, left = -0.5 - 15 / height, -0.5 - (self.names_width + self.host_width) / width
+            axes.text(middle, top, name, ha="center", va="bottom", rotation=90 * upright)
+            axes.axvline(places[0] - 0.5, color=colours.WHITE, linewidth=3)
+            if self.sources:
+                axes.text(left, middle, name, va="center_baseline")
+                axes.axhline(places[0] - 0.5, color=colours.WHITE, linewidth=3)
 
 
-def _corner(x: float, y: float, side: float) -> list[Point]:
-    return [(x + 1, y + 1), (x + 1 + side, y + 1), (x + 1, y + 1 + side)]
-
-
-def draw_panels(title: str, subtitle: str, mark: str, panels: Sequence[Panel]) -> Canvas:
+def draw_panels(title: str, subtitle: str, mark: str, panels: Sequence[Panel]) -> Chart:
     """Starts a picture with the panels side by side, or stacked if they are large."""
-    room = PAGE_WIDTH - 2 * MARGIN
-    grids = [Grid(panel, room if len(panels) == 1 else room * 0.8) for panel in panels]
-    pitch = max((grid.width for grid in grids), default=0) + _GAP
-    across = max(1, min(len(grids), int(1300 / pitch)))
-    canvas = Canvas(title, subtitle, mark, across * pitch - _GAP + 2 * MARGIN)
-    for first in range(0, len(grids), across):
-        band = enumerate(grids[first : first + across])
-        canvas.y = max(grid.draw(canvas, MARGIN + i * pitch, canvas.y) for i, grid in band) + 9
-    return canvas
+    room = (PAGE_WIDTH - 2 * MARGIN) * (1 if len(panels) == 1 else 0.8)
+    widths = [panel.width(room) for panel in panels]
+    pitch = max(widths, default=0) + _GAP
+    across = max(1, min(len(panels), int(1300 / pitch)))
+    chart = Chart(title, subtitle, mark, across * pitch - _GAP + 2 * MARGIN)
+    top = bottom = chart.y
+    for i, (panel, width) in enumerate(zip(panels, widths)):
+        chart.y = top = top if i % across else bottom
+        panel.draw(chart, MARGIN + i % across * pitch, width)
+        bottom = max(bottom, chart.y)
+    chart.y = bottom
+    return chart
 
 
-def draw_key(canvas: Canvas, rows: Sequence[Row], scales: Mapping[str, colours.Scale]) -> None:
+def draw_key(
+    chart: Chart, run: Run, rows: Sequence[Row], scales: Mapping[str, colours.Scale]
+) -> None:
     """The colour bars, then what each marked cell means."""
     for scope, scale in scales.items():
         same = [row for row in rows if row.scope == scope]
         if scope != "total":
             paths = dict.fromkeys(words.path_name(r.path) for r in same if r.value is not None)
             meaning = f"{same[0].unit}, {scope}: {', '.join(paths)}"
-            canvas.colour_bar(scale, words.figure(scale.worst), words.figure(scale.best), meaning)
-    canvas.y += 2
+            chart.colour_bar(scale, words.number(scale.worst), words.number(scale.best), meaning)
+    chart.y += 2
     if any(row.path == "staged" and row.value is not None for row in rows):
-        canvas.polygons([_corner(MARGIN, canvas.y + 1, 7)], colours.INK)
-        note = "staged through host memory, not a peer-to-peer transfer"
-        canvas.text(MARGIN + 13, canvas.y + 6, note, 8.5)
-        canvas.y += 13
-    canvas.paragraph(caveats(rows), colours.INK)
+        corner = Line2D([], [], marker=[(-1, 1), (1, 1), (-1, -1)], ls="", mew=0, c=colours.INK)
+        chart.legend([(corner, "staged through host memory, not a peer-to-peer transfer")])
+    chart.legend(
+        (Patch(fill=False, color=colour, lw=1.8), f"named by {words.FINDINGS[severity]}")
+        for severity, colour in colours.NAMED.items()
+        if severity in run.named.values()
+    )
+    chart.note(caveats(rows), colours.INK)
     missing = group_by((row for row in rows if row.value is None), lambda row: row.status)
     for status, same in missing.items():
-        text, fill = _STATUS_LOOKS.get(status, ("?", colours.FAINT))
+        text, fill = _STATUS_LOOKS[status]
         reasons = words.some(list(dict.fromkeys(row.reason for row in same if row.reason)), 1)
         named = status if status.startswith(text) else f"{text} = {status}"
-        canvas.legend([(fill, f"{named}: {shorten(reasons, 900, 8.5)}" if reasons else named)])
+        chart.legend([(fill, f"{named}: {shorten(reasons, 900)}" if reasons else named)])
 
 
-def _draw_totals(canvas: Canvas, rows: Iterable[Row]) -> None:
+def _draw_totals(chart: Chart, rows: Iterable[Row]) -> None:
     """Those that belong to no one GPU, and so have no cell."""
     for row in rows:
         if _place(row, diagonal=True) is None:
-            result = row.status if row.value is None else f"{words.figure(row.value)} {row.unit}"
-            canvas.paragraph(f"Total, {row.route}: {result}", colours.INK, 9.5)
-    canvas.y += 3
+            result = row.status if row.value is None else f"{words.number(row.value)} {row.unit}"
+            chart.note(f"Total, {row.route}: {result}", colours.INK, 9.5)
+    chart.y += 3
 
 
 def describe(run: Run, rows: Sequence[Row]) -> str:
@@ -282,16 +228,16 @@ def describe(run: Run, rows: Sequence[Row]) -> str:
 def draw(run: Run, test: str, rows: Sequence[Row]) -> Picture:
     scales = scales_for(rows)
     panels = [
-        Panel(caption, run, {place: cell_for(row, scales) for place, row in layer.items()})
+        Panel(caption, run, {place: cell_for(run, row, scales) for place, row in layer.items()})
         for caption, layer in layers(rows).items()
     ]
     subtitle = f"{describe(run, rows)} {run.caption}"
-    canvas = draw_panels(f"{test} ({rows[0].unit})", subtitle, run.mark, panels)
-    _draw_totals(canvas, rows)
+    chart = draw_panels(f"{test} ({rows[0].unit})", subtitle, run.mark, panels)
+    _draw_totals(chart, rows)
     peers = [row for row in rows if row.scope == "peer" and row.value is not None]
     if peers and len(run.gpus) > _DENSE:
         worst = (max if rows[0].lower_is_better else min)(peers, key=lambda row: row.value or 0)
-        figure = f"{words.figure(worst.value or 0)} {worst.unit}"
-        canvas.paragraph(f"Slowest pair: {worst.route}, {figure}", colours.INK, 10)
-    draw_key(canvas, rows, scales)
-    return canvas.finish(test)
+        value = f"{words.number(worst.value or 0)} {worst.unit}"
+        chart.note(f"Slowest pair: {worst.route}, {value}", colours.INK, 10)
+    draw_key(chart, run, rows, scales)
+    return chart.finish(test)

@@ -1,16 +1,21 @@
-"""A panel of line plots, with its axes and legend."""
+"""A panel of line plots, with its legend."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from . import axis, colours, words
-from .canvas import MARGIN, Canvas
-from .render import Point
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, NullLocator
+
+from . import colours, words
+from .chart import MARGIN, Chart
+from .run import Trace
 
 _HEIGHT = 130
-_MAX_POINTS = 600  # of one line; about one for each pixel or two
+_BREAK = (math.nan, math.nan)
 
 
 @dataclass
@@ -18,78 +23,75 @@ class Family:
     """Lines that share a colour and a legend entry."""
 
     name: str
-    lines: list[list[Point]]
-    knees: list[Point] = field(default_factory=list)
+    lines: list[Trace]
+    rings: Trace = field(default_factory=list)  # points to mark, such as knees
     colour: str | None = None  # else the next of the palette
 
 
-@dataclass(frozen=True)
-class Abscissa:
+class Abscissa(NamedTuple):
     title: str
     kind: str = "linear"  # or "bytes" or "count", both in powers of two
     names: Sequence[str] = ()  # if given, x is an index into these
 
-    def fit(self, xs: Sequence[float], left: float, right: float) -> axis.Axis:
-        if self.names:
-            return axis.Axis(0, len(self.names) - 1, left, right, range(len(self.names)))
-        if self.kind == "linear":
-            whole = axis.linear(0, max(xs), left, right)
-            end = max(xs) or whole.high
-            return axis.Axis(0, end, left, right, [x for x in whole.ticks if x <= end])
-        return axis.logarithmic(min(xs), max(xs), left, right, base=2)
 
-    def word(self, x: float) -> str:
-        if self.names:
-            return self.names[int(x)]
-        return words.size(x) if self.kind == "bytes" else words.tick(x)
+def _powers(low: float, high: float, base: int) -> list[float]:
+    """The whole powers of `base` from below `low` to above `high`."""
+    first = math.floor(math.log(low, base) + 1e-9)
+    last = max(math.ceil(math.log(high, base) - 1e-9), first + 1)
+    return [base**power for power in range(first, last + 1)]
 
 
-def thin(line: list[Point]) -> list[Point]:
-    """Keeps the lowest and highest point of each stretch, so that no dip is lost."""
-    if len(line) <= _MAX_POINTS:
-        return line
-    step = 2 * len(line) // _MAX_POINTS + 1
-    stretches = (sorted(line[i : i + step], key=lambda p: p[1]) for i in range(0, len(line), step))
-    return [point for stretch in stretches for point in sorted({stretch[0], stretch[-1]})]
+def _scale_x(axes: Axes, abscissa: Abscissa, low: float, high: float) -> None:
+    if abscissa.names:
+        axes.set_xticks(range(len(abscissa.names)), abscissa.names)
+        axes.set_xlim(0, len(abscissa.names) - 1)
+    elif abscissa.kind == "linear":
+        axes.set_xlim(0, high or 1)
+    else:
+        powers = _powers(low, high, 2)
+        ticks = powers[:: math.ceil(len(powers) / 7)]
+        axes.set_xscale("log", base=2)
+        axes.set_xticks(ticks, map(words.size if abscissa.kind == "bytes" else words.tick, ticks))
+        axes.set_xlim(powers[0], powers[-1])
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.set_xlabel(abscissa.title)
+    axes.xaxis.set_label_coords(0.5, -17 / _HEIGHT)
 
 
-def _draw_frame(canvas: Canvas, abscissa: Abscissa, across: axis.Axis, up: axis.Axis) -> None:
-    grid = [[(across.start, up.at(y)), (across.end, up.at(y))] for y in up.ticks]
-    grid += [[(across.at(x), up.start), (across.at(x), up.end)] for x in across.ticks]
-    canvas.lines(grid, colours.RULE, 0.5)
-    canvas.lines([[(across.start, up.start), (across.end, up.start)]], colours.MUTED, 0.8)
-    for y in up.ticks:
-        canvas.text(across.start - 5, up.at(y), words.tick(y), 8, align="right")
-    for x in across.ticks:
-        canvas.text(across.at(x), up.start + 9, abscissa.word(x), 8, align="center")
-    middle = (across.start + across.end) / 2
-    canvas.text(middle, up.start + 21, abscissa.title, 8, colours.MUTED, align="center")
+def _scale_y(axes: Axes, low: float, high: float, log: bool) -> None:
+    if log and high > 10 * low > 0:
+        axes.set_yscale("log")
+        ticks = _powers(low, high, 10)
+    else:
+        ticks = list(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, high * 1.02 or 1))
+    axes.set_yticks(ticks, map(words.tick, ticks))
+    axes.set_ylim(ticks[0], ticks[-1])
+    axes.yaxis.set_minor_locator(NullLocator())
+    axes.yaxis.set_label_coords(0, 0)  # spares the search for a place beside the ticks
 
 
 def draw(
-    canvas: Canvas, heading: str, abscissa: Abscissa, families: Sequence[Family], log: bool = False
-) -> None:
+    chart: Chart, heading: str, abscissa: Abscissa, families: Sequence[Family], log: bool = False
+) -> Axes:
     """The vertical axis starts at zero; with `log`, it turns logarithmic if the range is wide."""
     xs, ys = zip(*(point for family in families for line in family.lines for point in line))
-    canvas.heading(heading)
-    top, bottom = canvas.y + 3, canvas.y + 3 + _HEIGHT
-    across = abscissa.fit(xs, MARGIN + 34, canvas.width - MARGIN - 12)
-    if log and max(ys) > 10 * min(ys) > 0:
-        up = axis.logarithmic(min(ys), max(ys), bottom, top)
-    else:
-        up = axis.linear(0, max(ys) * 1.02, bottom, top)
-    _draw_frame(canvas, abscissa, across, up)
+    chart.heading(heading)
+    chart.y += 3
+    axes = chart.axes(MARGIN + 34, chart.inner - 46, _HEIGHT)
+    _scale_x(axes, abscissa, min(xs), max(xs))
+    _scale_y(axes, min(ys), max(ys), log)
+    axes.grid()
     legend = []
     for i, family in enumerate(families):
         colour = family.colour or colours.SERIES[i % len(colours.SERIES)]
-        placed = [[(across.at(x), up.at(y)) for x, y in thin(line)] for line in family.lines]
-        canvas.lines(placed, colour, 1.6 if len(placed) < 5 else 0.8)
-        for point in (line[0] for line in placed if len(line) == 1):
-            canvas.disc(point, 1.8, colour)
+        joined = zip(*(point for line in family.lines for point in (*line, _BREAK)))
+        axes.plot(*joined, color=colour, lw=1.6 if len(family.lines) < 5 else 0.8, clip_on=False)
+        if lone := [line[0] for line in family.lines if len(line) == 1]:
+            axes.plot(*zip(*lone), "o", color=colour, ms=3, clip_on=False)
+        if family.rings:
+            axes.plot(*zip(*family.rings), "o", color=colour, mfc="white", mew=1.5, zorder=3)
         legend.append((colour, family.name))
-    for (colour, _), family in zip(legend, families):
-        for knee in sorted({(round(across.at(x)), round(up.at(y))) for x, y in family.knees}):
-            canvas.disc(knee, 3, colours.WHITE, colour, 1.5)
-    canvas.y = bottom + 29
-    canvas.legend(legend)
-    canvas.y += 3
+    chart.y += _HEIGHT + 29
+    chart.legend(legend)
+    chart.y += 3
+    return axes

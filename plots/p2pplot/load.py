@@ -1,29 +1,37 @@
-"""Reads a run folder, as lib/store/load.c does."""
+"""Reads a run folder. One that is not as p2pbench saved it, because a spreadsheet rewrote it or
+something is missing, is left to `p2pbench check`, which reads it and gives its verdict."""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from .run import PERCENTILES, Endpoint, Row, Run
-from .table import InputError, Record, Table
+from .tables import InputError, Record, ask, read_csv, records
 from .words import PATH_NAMES
 
-VERDICTS = ("pass", "incomplete", "fail", "corrupt")
-SEVERITIES = ("fail", "warn", "info")
+Tables = defaultdict[str, list[Record]]  # by the file's name, without .csv
 
-_FORMAT = 1
-_MAX_GPUS = 1024
+_REQUIRED_COLUMNS = {
+    "hosts": ("host", "driver"),
+    "devices": ("gpu", "state"),
+    "results": ("test", "src", "dst", "path", "unit", "status", "source"),
+    "findings": ("severity", "kind"),
+    "tests": ("test", "description"),
+    "links": ("src", "dst", "path"),
+    "curves": ("test", "src", "dst", "series"),
+    "latency": ("row", "test"),
+    "soak": ("row", "test"),
+    "health": ("seconds", "gpu"),
+}
+_VERDICTS = ("pass", "incomplete", "fail", "corrupt")
 _SOURCES = ("hardware", "simulated", "split", "imported")
 _STATUSES = ("ok", "skipped", "invalid", "corrupt", "failed", "timeout")
-_STATES = ("used", "excluded", "hidden", "unavailable", "lost")
-_SERIES = ("", "size", "sms", "soak")
 _PATHS = ("unknown", *PATH_NAMES)
-_UNITS = {"gb/s": "GB/s", "gop/s": "Gop/s", "ns": "ns"}
-_TEST_NAME = re.compile("[a-z0-9_]{1,64}")  # it becomes part of a file name
 _COUNTERS = {
     "nvlink_errors": "NVLink errors",
     "nvlink_retries": "NVLink retries",
@@ -35,188 +43,154 @@ def is_run(folder: Path) -> bool:
     return (folder / "run.csv").exists() or (folder / "results.csv").exists()
 
 
+def _read_as_saved(folder: Path) -> tuple[Record, Tables]:
+    facts = Record(
+        (r["key"], r.text("value")) for r in read_csv(folder / "run.csv", "key", "value")
+    )
+    facts.word("format", ["1"])
+    tables: Tables = defaultdict(list)
+    for name, columns in _REQUIRED_COLUMNS.items():
+        if (folder / f"{name}.csv").exists():
+            tables[name] = read_csv(folder / f"{name}.csv", *columns)
+    for key in [key for key in facts if re.fullmatch(r"rows_\w+", key)]:
+        path = folder / f"{key.removeprefix('rows_')}.csv"
+        found = len(tables[path.stem])
+        if not found and path.is_file():
+            found = path.read_bytes().count(b"\n") - 1
+        if found < (facts.number(key) or 0):
+            raise InputError(f"{path} has {found} of its {facts[key]} rows")
+        del facts[key]
+    return facts, tables
+
+
+def _read_by_p2pbench(folder: Path, cause: Exception) -> tuple[Record, Tables]:
+    answer = ask(f"{cause}; p2pbench must read this run", "check", paths=[folder])
+    (facts,) = records([answer["run"] | {key: answer[key] for key in ("verdict", "summary")}])
+    lists = {name: records(value) for name, value in answer.items() if isinstance(value, list)}
+    return facts, defaultdict(list, lists)
+
+
 @cache
-def _parse_endpoint(name: str, host: str) -> Endpoint | None:
+def _parse_endpoint(name: str, host: str) -> Endpoint:
     if name in ("", "all"):
         return Endpoint(name, "", 0)
-    found = re.fullmatch("(gpu|numa)([0-9]{1,9})", name)
-    return Endpoint(found[1], host, int(found[2])) if found else None
+    if found := re.fullmatch("(gpu|numa)([0-9]{1,9})", name):
+        return Endpoint(found[1], host, int(found[2]))
+    raise InputError(f"'{name[:60]}' is not an endpoint such as gpu3, numa0 or all")
 
 
-class _Loader:
-    def __init__(self, folder: Path) -> None:
-        self.run = Run(folder, {})
-        self.promised: dict[str, float] = {}  # lines, by file
-        self.found: Counter[str] = Counter()
-        self.damage: list[str] = []
-        self.numbered: dict[float, Row] = {}
+def endpoint(run: Run, record: Record, column: str) -> Endpoint:
+    host = "host" if column == "gpu" else f"{column}_host"
+    return _parse_endpoint(record[column], record.text(host) if len(run.hosts) > 1 else "")
 
-    def records(self, name: str, *required: str) -> Iterator[Record]:
-        path = self.run.folder / f"{name}.csv"
-        if path.exists() or name == "run" or (name == "results" and self.promised.get(name)):
-            for record in Table(path, required):
-                self.found[name] += 1
-                yield record
 
-    def endpoint(self, record: Record, column: str, host_column: str = "") -> Endpoint:
-        host = record.text(host_column or f"{column}_host") if len(self.run.hosts) > 1 else ""
-        end = _parse_endpoint(record.word(column), host)
-        if end is None or (not end.kind and column != "executor"):
-            text = record.text(column)[:60]
-            raise record.error(f"{column} '{text}' is not an endpoint such as gpu3, numa0 or all")
-        return end
+def _row(run: Run, record: Record) -> Row:
+    status = record.word("status", _STATUSES)
+    value = record.number("value") if status == "ok" else None
+    record.word("source", [run.facts["source"]])
+    return Row(
+        test=record["test"],
+        src=endpoint(run, record, "src"),
+        dst=endpoint(run, record, "dst"),
+        executor=endpoint(run, record, "executor"),
+        path=record.word("path", _PATHS),
+        series=record.word("series", ("", "size", "sms", "soak")),
+        bytes=record.number("bytes"),
+        sms=record.number("sms"),
+        unit=record.word("unit", ("GB/s", "Gop/s", "ns")),
+        value=value,
+        expected=record.number("expected"),
+        status="pending" if status == "skipped" and record.flag("pending") else status,
+        reason=record.text("reason"),
+    )
 
-    def read_facts(self) -> None:
-        facts = self.run.facts
-        for record in self.records("run", "key", "value"):
-            key = record.word("key")
-            choices = {"source": _SOURCES, "verdict": VERDICTS, "complete": ()}.get(key)
-            if key.startswith("rows_"):
-                self.promised[key.removeprefix("rows_")] = record.number("value") or 0
-                continue
-            if key == "format" and (record.number("value") or 0) > _FORMAT:
-                raise record.error(f"the run is of a format after {_FORMAT}; use a newer p2pbench")
-            facts[key] = record.text("value") if choices is None else record.word("value", choices)
-        for key in ("format", "source"):
-            if not facts.get(key):
-                raise InputError(f"{self.run.folder}: run.csv has no key '{key}'")
-        if "verdict" not in facts:
-            self.damage.append("run.csv is cut short")
 
-    def read_machine(self) -> None:
-        run = self.run
-        run.hosts = list(self.records("hosts", "host", "driver"))
-        for record in self.records("devices", "gpu", "state"):
-            record.word("state", _STATES)
-            run.devices[self.endpoint(record, "gpu", "host")] = record
+def _add_rows(run: Run, tables: Tables) -> None:
+    results = enumerate(tables["results"], 1)
+    numbered = {record.number("row") or line: _row(run, record) for line, record in results}
+    run.rows = [numbered[number] for number in sorted(numbered)]  # undoes any sorting
+    if len(run.rows) < len(tables["results"]):
+        raise InputError("results.csv has a row twice")
+    for test in {row.test for row in run.rows}:
+        if not re.fullmatch("[a-z0-9_]{1,64}", test):  # it becomes part of a file name
+            raise InputError(f"test '{test[:60]}' is not in `p2pbench list`")
 
-    def row(self, record: Record) -> Row:
-        test, status = record.word("test"), record.word("status", _STATUSES)
-        if not _TEST_NAME.fullmatch(test):
-            raise record.error(f"test '{test[:60]}' is not in `p2pbench list`")
-        source, stated = record.word("source", _SOURCES), self.run.facts["source"]
-        if not self.run.rows and not self.promised.get("results"):
-            self.run.facts["source"] = source  # the first save is still under way
-        elif source != stated:
-            raise record.error(f"source is {source} here, but {stated} in run.csv")
-        value, reason = record.number("value"), record.text("reason")
-        if status == "ok" and value is None:
-            self.damage.append(f"a row of {test} in results.csv is ok but has no value")
-            status, reason = "pending", "its value is missing from results.csv"
-        elif status == "skipped" and record.flag("pending"):
-            status = "pending"
-        return Row(
-            test=test,
-            src=self.endpoint(record, "src"),
-            dst=self.endpoint(record, "dst"),
-            executor=self.endpoint(record, "executor"),
-            path=record.word("path", _PATHS),
-            series=record.word("series", _SERIES),
-            bytes=record.number("bytes"),
-            sms=record.number("sms"),
-            unit=_UNITS[record.word("unit", _UNITS)],
-            value=value if status == "ok" else None,
-            expected=record.number("expected"),
-            status=status,
-            reason=reason,
-        )
-
-    def read_results(self) -> None:
-        rows = self.run.rows
-        required = ("test", "src", "dst", "path", "unit", "status", "source")
-        for record in self.records("results", *required):
-            rows.append(self.row(record))
-            number = record.number("row") or len(rows)
-            if self.numbered.setdefault(number, rows[-1]) is not rows[-1]:
-                self.damage.append(f"results.csv has row {number:.0f} twice")
-        rows[:] = (self.numbered[number] for number in sorted(self.numbered))  # undoes any sorting
-        if len(self.run.gpus) > _MAX_GPUS:
-            raise InputError(f"{self.run.folder}: more than the limit of {_MAX_GPUS} GPUs")
-        self.damage += [
-            f"devices.csv lacks {gpu.label}" for gpu in self.run.gpus if gpu not in self.run.devices
-        ]
-
-    def read_findings(self) -> None:
-        for record in self.records("findings", "severity", "kind"):
-            record.word("severity", SEVERITIES)
-            self.run.findings.append(record)
-
-    def details(self, name: str) -> Iterator[tuple[Row, Record]]:
-        """Leaves out the lines whose row has been deleted, or is from another save."""
-        for record in self.records(name, "row", "test", "src", "dst"):
-            row = self.numbered.get(record.number("row") or 0)
-            if row and (row.test, row.src.name, row.dst.name) == tuple(
-                map(record.word, ("test", "src", "dst"))
-            ):
+    def details(name: str) -> Iterator[tuple[Row, Record]]:
+        for record in tables[name]:
+            row = numbered.get(record.number("row") or 0)
+            if row and row.test == record["test"]:
                 yield row, record
 
-    def read_series(self) -> None:
-        for record in self.records("curves", "test", "src", "dst", "series"):
-            src, dst, executor = (self.endpoint(record, end) for end in ("src", "dst", "executor"))
-            key = (record.word("test"), src, dst, executor, record.word("series", _SERIES))
-            self.run.knees[key] = record.number("knee")
-        for row, record in self.details("latency"):
-            values = enumerate(record.number(f"p{share}") for share in PERCENTILES)
-            row.distribution = [(i, value) for i, value in values if value is not None]
-        for row, record in self.details("soak"):
-            seconds, value = record.number("seconds"), record.number("value")
-            if seconds is not None and value is not None:
-                row.samples.append((seconds, value))
-        for row in self.run.rows:
-            row.samples.sort()
-
-    def read_health(self) -> None:
-        """Counters are shown by how far they climbed from their first reading."""
-        readings = self.records("health", "seconds", "gpu")
-        first: dict[tuple[Endpoint, str], float] = {}
-        for record in sorted(readings, key=lambda record: record.number("seconds") or 0):
-            gpu, throttle = self.endpoint(record, "gpu", "host"), record.number("throttle")
-            values = {
-                "Temperature (°C)": record.number("temperature"),
-                "Clocks held back (1 = yes)": throttle and 1.0,
-            }
-            for column, name in _COUNTERS.items():
-                if (reading := record.number(column)) is not None:
-                    values[name] = max(reading - first.setdefault((gpu, column), reading), 0)
-            for name, value in values.items():
-                if value is not None:
-                    trace = self.run.health.setdefault(name, {}).setdefault(gpu, [])
-                    trace.append((record.number("seconds") or 0, value))
-
-    def read_descriptions(self) -> None:
-        for record in self.records("tests", "test", "description"):
-            self.run.descriptions[record.word("test")] = record.text("description")
-
-    def read_links(self) -> None:
-        for record in self.records("links", "src", "dst", "path"):
-            pair = self.endpoint(record, "src"), self.endpoint(record, "dst")
-            self.run.paths[pair] = record.word("path", _PATHS)
-
-    def mark_damage(self, names: tuple[str, ...]) -> None:
-        """A run that has lost anything must not show the pass that it had when it was whole."""
-        facts = self.run.facts
-        self.damage += [
-            f"{name}.csv has {self.found[name]} of its {self.promised[name]:.0f} rows"
-            for name in names
-            if self.found[name] < self.promised.get(name, 0)
-        ]
-        if self.damage:
-            facts.update(complete="no", stopped=f"the saved run is damaged: {self.damage[0]}")
-            if facts.get("verdict") not in ("fail", "corrupt"):
-                facts.update(verdict="incomplete", summary=f"INCOMPLETE: {facts['stopped']}")
+    for row, record in details("latency"):
+        values = enumerate(record.number(f"p{share}") for share in PERCENTILES)
+        row.distribution = [(i, value) for i, value in values if value is not None]
+    for row, record in details("soak"):
+        seconds, value = record.number("seconds"), record.number("value")
+        if seconds is not None and value is not None:
+            row.samples.append((seconds, value))
+    for row in run.rows:
+        row.samples.sort()
 
 
-def load_run(folder: Path, details: bool = True) -> Run:
-    """Without `details` it reads only the verdict, the machine, the rows and the findings."""
-    loader = _Loader(folder)
-    loader.read_facts()
-    loader.read_machine()
-    loader.read_results()
-    loader.read_findings()
-    if details:
-        loader.read_descriptions()
-        loader.read_links()
-        loader.read_series()
-        loader.read_health()
-    loader.mark_damage(("devices", "results", *(("links", "soak", "health") if details else ())))
-    return loader.run
+def _add_health(run: Run, readings: list[Record]) -> None:
+    """Counters are shown by how far they climbed from their first reading."""
+    first: dict[tuple[Endpoint, str], float] = {}
+    for record in sorted(readings, key=lambda record: record.number("seconds") or 0):
+        gpu = endpoint(run, record, "gpu")
+        values = {
+            "Temperature (°C)": record.number("temperature"),
+            "Clocks held back (1 = yes)": record.number("throttle") and 1.0,
+        }
+        for column, name in _COUNTERS.items():
+            if (reading := record.number(column)) is not None:
+                values[name] = max(reading - first.setdefault((gpu, column), reading), 0)
+        for name, value in values.items():
+            if value is not None:
+                trace = run.health.setdefault(name, {}).setdefault(gpu, [])
+                trace.append((record.number("seconds") or 0, value))
+
+
+def _build(folder: Path, facts: Record, tables: Tables) -> Run:
+    facts.word("verdict", _VERDICTS)
+    facts.word("source", _SOURCES)
+    run = Run(folder, facts, tables["hosts"], findings=tables["findings"])
+    run.devices = {endpoint(run, record, "gpu"): record for record in tables["devices"]}
+    run.descriptions = {record["test"]: record.text("description") for record in tables["tests"]}
+    for record in tables["links"]:
+        pair = endpoint(run, record, "src"), endpoint(run, record, "dst")
+        run.paths[pair] = record.word("path", _PATHS)
+    for record in tables["curves"]:
+        src, dst, executor = (endpoint(run, record, end) for end in ("src", "dst", "executor"))
+        run.knees[record["test"], src, dst, executor, record["series"]] = record.number("knee")
+    _add_rows(run, tables)
+    _add_health(run, tables["health"])
+    return run
+
+
+def load_run(folder: Path) -> Run:
+    try:
+        run = _build(folder, *_read_as_saved(folder))
+        if any(row.status == "ok" and row.value is None for row in run.rows):
+            raise InputError("a row of results.csv is ok but has no value")
+        if any(gpu not in run.devices for gpu in run.gpus):
+            raise InputError("devices.csv lacks a GPU of results.csv")
+    except (InputError, FileNotFoundError) as cause:
+        return _build(folder, *_read_by_p2pbench(folder, cause))
+    return run
+
+
+class Comparison(NamedTuple):
+    """What `p2pbench compare` says of two runs."""
+
+    verdict: str
+    summary: str
+    findings: list[Record]
+    changes: list[Record]
+    paths: list[Record]  # a ratio for each test and kind of path
+    cells: list[Record]  # a ratio for each transfer; none for unlike machines
+
+
+def load_comparison(old: Path, new: Path) -> Comparison:
+    answer = ask("runs are compared by `p2pbench compare`", "compare", paths=[old, new])
+    tables = (records(answer.get(name, [])) for name in ("findings", "changes", "paths", "cells"))
+    return Comparison(answer["verdict"], answer["summary"], *tables)

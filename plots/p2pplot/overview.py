@@ -4,10 +4,11 @@ heatmap has no pairs to show, these are the main pictures."""
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from statistics import median
 
 from . import bars, colours, words
-from .canvas import Canvas, Picture
+from .chart import Chart, Job, Picture
 from .run import Row, Run, caveats, group_by
 
 _SCOPE_ORDER = ("peer", "local", "host", "total")
@@ -37,7 +38,7 @@ def bar_for(name: str, rows: Sequence[Row], colour: str) -> bars.Bar:
     trouble = ", ".join(f"{len(same)} {status}" for status, same in lost.items())
     if not values:
         return bars.Bar(name, trouble, colours.ALARM, None)
-    text = words.figure(median(values))
+    text = words.number(median(values))
     uneven = max(values) > 1.03 * min(values)
     if uneven:
         text += f" ({words.span(values)})"
@@ -57,22 +58,25 @@ def _heading(row: Row) -> str:
     return f"{words.SCOPE_NAMES[row.scope]}{path} ({row.unit})"
 
 
-def draw(run: Run) -> Iterator[Picture]:
+def _draw(run: Run, kind: str, rows: Sequence[Row]) -> Picture:
+    sections = {
+        heading: [
+            bar_for(name, same, colours.SCOPES[same[0].scope])
+            for name, same in group_by(section, bar_name).items()
+        ]
+        for heading, section in group_by(in_scope_order(rows), _heading).items()
+    }
+    better = "Shorter" if kind == "latency" else "Longer"
+    chart = Chart(kind.capitalize(), f"{better} is better. {run.caption}", run.mark)
+    bars.draw(chart, sections)
+    if any(row.expected for row in rows):
+        chart.legend([(colours.ORANGE, "expected of this hardware")])
+    if len(run.gpus) > 1:
+        chart.note("A bar is the middle pair; whiskers reach the lowest and the highest.")
+    chart.note(caveats(rows), colours.INK)
+    return chart.finish(f"overview-{kind}")
+
+
+def pictures(run: Run) -> list[Job]:
     telling = [row for row in run.plain_rows if row.scope != "total" or len(run.gpus) > 1]
-    for kind, rows in kinds(telling):
-        sections = {
-            heading: [
-                bar_for(name, same, colours.SCOPES[same[0].scope])
-                for name, same in group_by(section, bar_name).items()
-            ]
-            for heading, section in group_by(in_scope_order(rows), _heading).items()
-        }
-        better = "Shorter" if kind == "latency" else "Longer"
-        canvas = Canvas(kind.capitalize(), f"{better} is better. {run.caption}", run.mark)
-        bars.draw(canvas, sections)
-        if any(row.expected for row in rows):
-            canvas.legend([(colours.ORANGE, "expected of this hardware")])
-        if len(run.gpus) > 1:
-            canvas.paragraph("A bar is the middle pair; whiskers reach the lowest and the highest.")
-        canvas.paragraph(caveats(rows), colours.INK)
-        yield canvas.finish(f"overview-{kind}")
+    return [partial(_draw, run, kind, rows) for kind, rows in kinds(telling)]

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from . import words
-from .canvas import PAGE_WIDTH, Picture
-from .table import Record
+from .chart import PAGE_WIDTH, Picture
+from .tables import Record
 
 _MOST_SVG_BYTES = 300_000  # above this a PNG is smaller, and far quicker to show
 _PIXELS_PER_POINT = 4 / 3
@@ -63,7 +63,7 @@ def findings(records: Sequence[Record]) -> str:
 
 
 def _finding(record: Record) -> str:
-    severity = _text(record.word("severity"))
+    severity = _text(record["severity"])
     host, subject = record.text("host"), record.text("subject")
     where = host if host and subject == "node" else f"{host} {subject}".strip()
     title = ": ".join(filter(None, (where, record.text("kind"))))

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import multiprocessing
+import os
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 from . import compare, heatmap, overview, page, series, topology, words
-from .canvas import Picture
+from .chart import Job, Picture
+from .load import Comparison
 from .run import Endpoint, Row, Run, group_by
 
+_MOST_WORKERS = 8
 _OPEN_GPUS = 16  # a longer table starts folded
 _MOST_ROWS = 200  # of the table of transfers with no figure
 _METHOD = (
@@ -32,9 +38,7 @@ def _device_row(run: Run, gpu: Endpoint) -> dict[str, str]:
     return {
         "GPU": gpu.label,
         "Model": run.about(gpu, "name"),
-        "State": ": ".join(
-            filter(None, (run.devices[gpu].word("state"), run.about(gpu, "reason")))
-        ),
+        "State": ": ".join(filter(None, (run.devices[gpu]["state"], run.about(gpu, "reason")))),
         "PCI address": run.about(gpu, "pci"),
         "NUMA": run.whole(gpu, "numa_node"),
         "Host link": run.host_link(gpu),
@@ -80,7 +84,7 @@ def _without_figures(run: Run) -> str:
     return page.table(table) + rest
 
 
-def _tally(rows: Sequence[Row]) -> str:
+def _count_statuses(rows: Sequence[Row]) -> str:
     counts = Counter(row.status for row in rows)
     return ", ".join(f"{number:,} {status}" for status, number in counts.most_common())
 
@@ -93,7 +97,7 @@ def _method(run: Run) -> str:
             "What is timed": run.descriptions.get(test, ""),
             "Unit": rows[0].unit,
             "Sizes": words.span(sizes, words.size) if sizes else "",
-            "Results": _tally(rows),
+            "Results": _count_statuses(rows),
         }
         for test, rows in group_by(run.rows, lambda row: row.test).items()
         for sizes in [[row.bytes for row in rows if row.bytes]]
@@ -121,55 +125,95 @@ def _runs_table(runs: dict[str, Run]) -> str:
     )
 
 
-def _comparison(runs: Sequence[Run]) -> tuple[list[Picture], str]:
-    if len(runs) < 2:
-        return [], ""
-    named = compare.lettered(runs)
-    charts = [*compare.summaries(named), *compare.curves(named)]
-    matrices = list(compare.matrices(named))
-    note = (
-        f"The rest of this report is about run {list(named)[-1]}. These charts pass no judgement: "
-        "“p2pbench compare” says whether a difference is a regression."
-        if charts
-        else "The runs have no test in common."
+def _comparison(runs: dict[str, Run], comparisons: dict[str, Comparison]) -> str:
+    body = _runs_table(runs) + page.paragraph(
+        f"The rest of this report is about run {list(runs)[-1]}."
     )
-    body = _runs_table(named) + page.paragraph(note) + page.pictures(charts)
-    return charts + matrices, body + page.folded("Pair by pair", page.pictures(matrices))
+    for letter, comparison in comparisons.items():
+        changes = [
+            {"What changed": f"{c['what']} {c['subject']}", "A": c["old"], letter: c["new"]}
+            for c in comparison.changes
+        ]
+        body += page.paragraph(f"{letter} against A, by “p2pbench compare”: {comparison.summary}")
+        body += page.folded(
+            f"{words.count(len(changes), 'change')} from A to {letter}", page.table(changes)
+        )
+    return body
 
 
-def _lead(run: Run) -> str:
-    stopped = run.facts.get("stopped", "")
-    return page.verdict(run.facts["verdict"], run.summary) + page.paragraph(
-        f"The run stopped early: {stopped}" if stopped not in run.summary else ""
+def _lead(run: Run, comparison: Comparison | None) -> str:
+    """A run that passes by itself, but not against its baseline, leads with the latter."""
+    lead = page.verdict(run.facts["verdict"], run.summary)
+    if comparison and comparison.verdict == "fail" and run.facts["verdict"] == "pass":
+        lead = page.verdict("fail", words.without_verdict(comparison.summary))
+        lead += page.paragraph(f"By itself: {run.facts['summary']}")
+    stopped = run.facts["stopped"]
+    return lead + page.paragraph(
+        "" if stopped in run.summary else f"The run stopped early: {stopped}"
     )
 
 
-def build(runs: Sequence[Run]) -> tuple[list[Picture], str]:
-    """The report is of the last run; any before it are compared with it."""
-    run = runs[-1]
-    compared, comparison = _comparison(runs)
-    machine = list(topology.draw(run))
-    charts = {
-        "Overview": list(overview.draw(run)),
-        "Tests": [heatmap.draw(run, test, rows) for test, rows in run.tests().items()],
-        "Curves": list(series.sweeps({"": run}, run.caption)),
-        "Latency distributions": list(series.distributions(run)),
-        "Soak": list(series.soak(run)),
-    }
-    shown = {name: page.pictures(pictures) for name, pictures in charts.items()}
+_jobs: list[Job] = []  # forked workers inherit them, so no run is ever pickled
+
+
+def _draw_job(index: int) -> Picture:
+    return _jobs[index]()
+
+
+def _draw_all(jobs: dict[str, list[Job]]) -> dict[str, list[Picture]]:
+    """On several cores where processes can be forked."""
+    _jobs[:] = (job for same in jobs.values() for job in same)
+    try:
+        workers = min(len(os.sched_getaffinity(0)), _MOST_WORKERS)
+        with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
+            drawn = iter(list(pool.map(_draw_job, range(len(_jobs)))))
+    except (AttributeError, OSError):  # not Linux, or a container without shared memory
+        drawn = (job() for job in _jobs)
+    return {name: [next(drawn) for _ in same] for name, same in jobs.items()}
+
+
+def build(runs: Sequence[Run], answers: Sequence[Comparison]) -> tuple[list[Picture], str]:
+    """The report is of the last run. `answers` compare each later run with the first."""
+    run, named = runs[-1], compare.lettered(runs)
+    comparisons = dict(zip(list(named)[1:], answers))
+    last = answers[-1] if answers else None
+    drawn = _draw_all(
+        {
+            "Machine": [partial(topology.draw, run)] if topology.gpus_of(run) else [],
+            "Comparison": [*compare.summaries(named, comparisons), *compare.curves(named)]
+            if last
+            else [],
+            "Pair by pair": list(compare.matrices(named, last)) if last else [],
+            "Overview": overview.pictures(run),
+            "Tests": [partial(heatmap.draw, run, *test) for test in run.tests.items()],
+            "Curves": list(series.sweeps({"": run}, run.caption)),
+            "Latency distributions": list(series.distributions(run)),
+            "Soak": list(series.soak(run)),
+        }
+    )
+    shown = {name: page.pictures(pictures) for name, pictures in drawn.items()}
+    shown["Machine"] = _machine(run) + shown["Machine"]
+    pairs = page.folded("Pair by pair", shown.pop("Pair by pair"))
+    if last:
+        shown["Comparison"] = _comparison(named, comparisons) + shown["Comparison"] + pairs
+    regressions = (
+        [f for f in last.findings if f not in run.findings]
+        if last and last.verdict == "fail"
+        else []
+    )
     if len(run.gpus) == 1:
         shown["Tests"] = page.folded("The same figures, test by test", shown["Tests"])
     if not run.rows:
         shown["Overview"] = page.paragraph("Nothing was measured.")
     sections = {
-        "Findings": page.findings(run.findings),
-        "Machine": _machine(run) + page.pictures(machine),
-        "Comparison": comparison,
+        "Findings": page.findings(run.findings + regressions),
         **shown,
         "Transfers with no figure": _without_figures(run),
         "Method": _method(run),
     }
     started = run.facts.get("started_utc")
     subtitle = run.caption + (f" Started {started}." if started else "")
-    html = page.document(f"p2pbench report: {run.host}", subtitle, run.mark, _lead(run), sections)
-    return [*machine, *compared, *(p for same in charts.values() for p in same)], html
+    html = page.document(
+        f"p2pbench report: {run.host}", subtitle, run.mark, _lead(run, last), sections
+    )
+    return [picture for same in drawn.values() for picture in same], html

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from . import words
-from .table import Record
+from .tables import Record
 
 PERCENTILES = (1, 10, 25, 50, 75, 90, 95, 99, 100)
 MARKS = {
@@ -69,7 +68,7 @@ class Row:
     distribution: Trace = field(default_factory=list)  # (index into PERCENTILES, value)
     samples: Trace = field(default_factory=list)  # of a soak: (seconds, value)
 
-    @cached_property
+    @property
     def scope(self) -> str:
         kinds = (self.src.kind, self.dst.kind)
         if "all" in kinds:
@@ -104,17 +103,17 @@ class Row:
 
 def caveats(rows: Iterable[Row]) -> str:
     """A sentence for each thing that the run says about some of these figures."""
-    figures = [row for row in rows if row.value is not None]
+    measured = [row for row in rows if row.value is not None]
     sentences = []
     for reason, same in group_by(
-        (row for row in figures if row.reason), lambda r: r.reason
+        (row for row in measured if row.reason), lambda r: r.reason
     ).items():
-        if len(same) == len(figures):
+        if len(same) == len(measured):
             which = "For every figure"
         elif all(row.series == "size" for row in same):
             which = f"At {words.span([row.bytes or 0 for row in same], words.size)}"
         else:
-            which = f"For {len(same):,} of the {len(figures):,} figures"
+            which = f"For {len(same):,} of the {len(measured):,} figures"
         sentences.append(f"{which}, {reason}.")
     return " ".join(sentences[:_MOST_CAVEATS])
 
@@ -122,7 +121,7 @@ def caveats(rows: Iterable[Row]) -> str:
 @dataclass
 class Run:
     folder: Path
-    facts: dict[str, str]
+    facts: Record
     hosts: list[Record] = field(default_factory=list)
     devices: dict[Endpoint, Record] = field(default_factory=dict)
     rows: list[Row] = field(default_factory=list)
@@ -162,32 +161,52 @@ class Run:
     @cached_property
     def gpus(self) -> list[Endpoint]:
         """Those that took part."""
-        used = {gpu for gpu, device in self.devices.items() if device.word("state") == "used"}
+        used = {gpu for gpu, device in self.devices.items() if device["state"] == "used"}
         ends = {end for row in self.rows for end in (row.src, row.dst)}
         return self.in_order(used | {end for end in ends if end.kind == "gpu"})
 
-    @cached_property
-    def models(self) -> Counter[str]:
-        return Counter(self.about(gpu, "name") or "GPU" for gpu in self.gpus)
-
     @property
     def hardware(self) -> str:
-        names = (name if n == 1 else f"{n} × {name}" for name, n in self.models.items())
+        models = Counter(self.about(gpu, "name") or "GPU" for gpu in self.gpus)
+        names = (name if n == 1 else f"{n} × {name}" for name, n in models.items())
         return ", ".join(names) or "No usable GPU"
 
     @property
     def summary(self) -> str:
-        """The verdict's sentence, without the verdict that it begins with."""
-        return re.sub(r"^[A-Z]+( \(\w+\))?: ", "", self.facts.get("summary", ""))
+        return words.without_verdict(self.facts["summary"])
 
     @cached_property
     def caption(self) -> str:
         """What was measured, for pictures that are seen without the report."""
         imported = ", imported from another tool" if self.facts["source"] == "imported" else ""
         unfinished = " The run is incomplete." if self.facts.get("complete") == "no" else ""
-        size = self.facts.get("size", "")
+        size = self.facts["size"]
         sized = f", with --size {words.size(int(size))}" if size.isdecimal() else ""
         return f"{self.hardware} ({self.host}){imported}{sized}.{unfinished}"
+
+    def _named_gpu(self, label: str, identity: str) -> Endpoint | None:
+        """A lost GPU is named by its number in nvidia-smi, so its address counts first."""
+        host = label.rpartition(":")[0]
+        own = [gpu for gpu in self.devices if gpu.host == host]
+        addressed = [gpu for gpu in own if self.about(gpu, "pci") in identity.split()]
+        labelled = [gpu for gpu in own if gpu.label == label]
+        return next(iter(addressed if len(addressed) == 1 else labelled), None)
+
+    def named_by(self, finding: Record) -> tuple[Endpoint, ...]:
+        """The GPU that a finding is about, or both ends of its link; empty if it names none."""
+        identities = [*finding["identity"].split("->"), ""]
+        gpus = list(map(self._named_gpu, finding.text("subject").split("->"), identities))
+        return tuple(filter(None, gpus)) if all(gpus) else ()
+
+    @cached_property
+    def named(self) -> dict[tuple[Endpoint, ...], str]:
+        """The GPUs and links that findings name, each with its gravest severity."""
+        return {
+            gpus: severity
+            for severity in ("warn", "fail")
+            for finding in self.findings
+            if finding["severity"] == severity and (gpus := self.named_by(finding))
+        }
 
     def about(self, gpu: Endpoint, column: str) -> str:
         return self.devices[gpu].text(column) if gpu in self.devices else ""
@@ -207,8 +226,11 @@ class Run:
         places = {host.text("host"): i for i, host in enumerate(self.hosts)}
         return sorted(gpus, key=lambda gpu: (places.get(gpu.host, 0), gpu))
 
-    def in_pci_order(self) -> list[Endpoint]:
-        return sorted(self.gpus, key=lambda gpu: (gpu.host, self.about(gpu, "pci").lower()))
+    @cached_property
+    def sweeps(self) -> dict[tuple[str, str], list[Row]]:
+        """The points of each test's sweep, by test and series."""
+        return group_by((r for r in self.rows if r.swept and r.value), lambda r: (r.test, r.series))
 
+    @cached_property
     def tests(self) -> dict[str, list[Row]]:
         return group_by(self.plain_rows, lambda row: row.test)

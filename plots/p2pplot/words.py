@@ -1,4 +1,4 @@
-"""Figures and names as people read them."""
+"""Numbers and names as people read them."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ SCOPE_NAMES = {
     "local": "Within a GPU",
     "total": "Many transfers at once, in total",
 }
+FINDINGS = {"fail": "a failing finding", "warn": "a warning"}
 
 # What XML cannot hold, and the controls that would break or reverse a line of text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\ud800-\udfff\ufffe\uffff]")
@@ -28,11 +29,15 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(" ", text)
 
 
+def without_verdict(summary: str) -> str:
+    return re.sub(r"^[A-Z]+( \(\w+\))?: ", "", summary)
+
+
 def path_name(path: str) -> str:
     return PATH_NAMES.get(path, "unknown path")
 
 
-def figure(value: float) -> str:
+def number(value: float) -> str:
     """Three or four digits, which fit a cell; finer differences are noise."""
     for limit, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if value >= max(limit, 1e5):
@@ -43,7 +48,7 @@ def figure(value: float) -> str:
 
 
 def tick(value: float) -> str:
-    return f"{value:g}" if value < 1e5 else figure(value)
+    return f"{value:g}" if value < 1e5 else number(value)
 
 
 def size(count: float) -> str:
@@ -58,10 +63,10 @@ def percent(share: float) -> str:
 
 
 def times(ratio: float) -> str:
-    return f"{figure(ratio)}×"
+    return f"{number(ratio)}×"
 
 
-def span(values: Sequence[float], word: Callable[[float], str] = figure) -> str:
+def span(values: Sequence[float], word: Callable[[float], str] = number) -> str:
     low, high = word(min(values)), word(max(values))
     return low if low == high else f"{low}–{high}"
 
