@@ -10,14 +10,21 @@ enum {
     DEPTH = 4
 };
 
-static __global__ void __launch_bounds__(MAX_THREADS) store(p2p_span to)
+/* Rows cost a division for each vector, so contiguous spans have kernels of their own. */
+template <bool Rows>
+static __device__ __forceinline__ bool is_gap(const p2p_span &span, size_t index)
+{
+    return Rows && p2p_is_gap(&span, index * sizeof(vector));
+}
+
+template <bool Rows> static __global__ void __launch_bounds__(MAX_THREADS) store(p2p_span to)
 {
     size_t vectors = to.bytes / sizeof(vector), tile = blockDim.x * DEPTH;
     for (size_t start = blockIdx.x * tile; start < vectors; start += gridDim.x * tile) {
 #pragma unroll
         for (int i = 0; i < DEPTH; i++) {
             size_t index = start + i * blockDim.x + threadIdx.x;
-            if (index < vectors)
+            if (index < vectors && !is_gap<Rows>(to, index))
                 __stcg((vector *)to.at + index, pattern_vector(to.key, index));
         }
     }
@@ -26,6 +33,7 @@ static __global__ void __launch_bounds__(MAX_THREADS) store(p2p_span to)
 
 /* Loaded data is stored nowhere, so it is compared in registers while other loads are still in
  * flight. That is as fast as loading alone. */
+template <bool Rows>
 static __global__ void __launch_bounds__(MAX_THREADS)
     load(p2p_span from, uint64_t added, p2p_verify_counts *counts)
 {
@@ -41,8 +49,9 @@ static __global__ void __launch_bounds__(MAX_THREADS)
 #pragma unroll
         for (int i = 0; i < DEPTH; i++) {
             size_t index = start + i * blockDim.x + threadIdx.x;
+            bool gap = is_gap<Rows>(from, index);
             if (index < vectors)
-                compare(seen[i], from.key, index, added, counts);
+                compare(seen[i], gap ? ~from.key : from.key, index, gap ? 0 : added, counts);
         }
     }
     finish_reading(from, added, counts);
@@ -60,13 +69,18 @@ static unsigned tiles_for(const p2p_span &span, int sms)
 
 cudaError_t p2p_launch_write(cudaStream_t stream, p2p_span to, int sms)
 {
-    return launch<store>(stream, tiles_for(to, sms), threads_for(sms), to);
+    if (to.pitch)
+        return launch<store<true>>(stream, tiles_for(to, sms), threads_for(sms), to);
+    return launch<store<false>>(stream, tiles_for(to, sms), threads_for(sms), to);
 }
 
 cudaError_t p2p_launch_read(cudaStream_t stream, p2p_span from, uint64_t added, int sms,
                             p2p_verify_counts *counts)
 {
-    return launch<load>(stream, tiles_for(from, sms), threads_for(sms), from, added, counts);
+    unsigned grid = tiles_for(from, sms);
+    if (from.pitch)
+        return launch<load<true>>(stream, grid, threads_for(sms), from, added, counts);
+    return launch<load<false>>(stream, grid, threads_for(sms), from, added, counts);
 }
 
 static __device__ __forceinline__ vector load_uncached(const vector *from)

@@ -14,14 +14,24 @@ static __device__ __forceinline__ vector pattern_vector(uint64_t key, size_t ind
 }
 
 /* `difference` is what was seen XOR what was expected; its lowest set bit is in the first wrong
- * byte, since GPUs are little-endian. */
+ * byte, since GPUs are little-endian. When all of a GPU's memory is wrong, four atomics for each
+ * word would look like a hang. So a warp adds once, and skips the updates that change nothing. */
 static __device__ __noinline__ void count_wrong(p2p_verify_counts *counts, size_t word,
                                                 uint64_t difference)
 {
     if (!difference)
         return;
-    atomicAdd(&counts->wrong, 1);
-    atomicMax(&counts->first_wrong, ~(word * 8 + (__ffsll((long long)difference) - 1) / 8));
+    unsigned wrong_threads = __activemask();
+    if (threadIdx.x % warpSize == __ffs(wrong_threads) - 1)
+        atomicAdd(&counts->wrong, __popc(wrong_threads));
+    const volatile p2p_verify_counts *so_far = counts;
+    size_t first = ~(word * 8 + (__ffsll((long long)difference) - 1) / 8);
+    if (first > so_far->first_wrong)
+        atomicMax(&counts->first_wrong, first);
+    if (word * 8 > so_far->last_wrong)
+        atomicMax(&counts->last_wrong, word * 8);
+    if (difference & ~so_far->wrong_bits)
+        atomicOr(&counts->wrong_bits, difference);
 }
 
 static __device__ __forceinline__ void compare(vector seen, uint64_t key, size_t index,
@@ -46,7 +56,8 @@ static __device__ __forceinline__ void finish_writing(const p2p_span &to)
     if (!is_first_thread())
         return;
     for (size_t at = to.bytes - to.bytes % sizeof(vector); at < to.bytes; at++)
-        ((uint8_t *)to.at)[at] = (uint8_t)(p2p_pattern_word(to.key, at / 8) >> (at % 8 * 8));
+        if (!p2p_is_gap(&to, at))
+            ((uint8_t *)to.at)[at] = (uint8_t)(p2p_pattern_word(to.key, at / 8) >> (at % 8 * 8));
 }
 
 /* The first thread also counts the whole span as checked. With every block adding its own share,
@@ -57,7 +68,7 @@ static __device__ __forceinline__ void finish_reading(const p2p_span &from, uint
     if (!is_first_thread())
         return;
     for (size_t word = from.bytes / sizeof(vector) * 2; word * 8 < from.bytes; word++) {
-        uint64_t expected = p2p_pattern_word(from.key, word) + added, difference = 0;
+        uint64_t expected = p2p_expected_word(&from, word, added), difference = 0;
         for (size_t byte = 0; byte < 8 && word * 8 + byte < from.bytes; byte++) {
             uint8_t seen = ((const uint8_t *)from.at)[word * 8 + byte];
             difference |= (uint64_t)(seen ^ (uint8_t)(expected >> (byte * 8))) << (byte * 8);

@@ -17,6 +17,10 @@ typedef struct p2p_span {
     void *at;
     size_t bytes;
     uint64_t key;
+    /* A pitch other than 0 makes the span rows: the first `width` of every `pitch` bytes, both
+     * multiples of 16. A write stores the rows alone. A read checks the gaps too, which must hold
+     * the pattern of ~key. Only p2p_launch_write, p2p_launch_read and the CPU's two take rows. */
+    size_t width, pitch;
 } p2p_span;
 
 /* What kernels saw, in their own GPU's memory. The host zeroes it, and launches add to it. */
@@ -24,6 +28,8 @@ typedef struct p2p_verify_counts {
     unsigned long long checked;     /* bytes compared with the pattern */
     unsigned long long wrong;       /* words that differed; a last partial word counts as one */
     unsigned long long first_wrong; /* the lowest wrong byte offset, complemented; 0 if none */
+    unsigned long long last_wrong;  /* the byte offset of the highest wrong word */
+    unsigned long long wrong_bits;  /* the bits of a word that were wrong in any */
     unsigned long long stalled;     /* waits for another kernel that timed out */
 } p2p_verify_counts;
 

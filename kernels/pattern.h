@@ -2,7 +2,7 @@
 #ifndef P2P_KERNELS_PATTERN_H
 #define P2P_KERNELS_PATTERN_H
 
-#include <stdint.h>
+#include "kernels.h"
 
 #ifdef __CUDACC__
 #define P2P_EVERYWHERE __host__ __device__
@@ -16,6 +16,20 @@ static inline P2P_EVERYWHERE uint64_t p2p_pattern_word(uint64_t key, uint64_t in
 {
     uint64_t word = (key + index) * UINT64_C(0x9e3779b97f4a7c15);
     return word ^ (word >> 32);
+}
+
+/* Whether a byte of a span lies between two rows. */
+static inline P2P_EVERYWHERE bool p2p_is_gap(const p2p_span *span, size_t offset)
+{
+    return span->pitch && offset % span->pitch >= span->width;
+}
+
+/* What a read expects in word `index` of a span. */
+static inline P2P_EVERYWHERE uint64_t p2p_expected_word(const p2p_span *span, size_t index,
+                                                        uint64_t added)
+{
+    return p2p_is_gap(span, index * 8) ? p2p_pattern_word(~span->key, index)
+                                       : p2p_pattern_word(span->key, index) + added;
 }
 
 #endif

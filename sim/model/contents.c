@@ -9,7 +9,8 @@
 /* Up to this size an extent is compared by value, as unlike contents can still agree there. */
 #define SHORT_EXTENT 64
 
-static const sim_content junk = {.key = UINT64_C(0x6a756e6b6a756e6b), .patterned = true};
+static const sim_content junk = {
+    .in_rows = {.key = UINT64_C(0x6a756e6b6a756e6b), .patterned = true}};
 
 uint64_t sim_hash(uint64_t a, uint64_t b)
 {
@@ -19,33 +20,82 @@ uint64_t sim_hash(uint64_t a, uint64_t b)
     return x ^ x >> 31;
 }
 
+sim_rows sim_rows_of(p2p_span span)
+{
+    if (span.width >= span.pitch)
+        return (sim_rows){0};
+    return (sim_rows){(uintptr_t)span.at % span.pitch, span.width, span.pitch};
+}
+
+size_t sim_row_bytes(p2p_span span)
+{
+    if (!span.pitch)
+        return span.bytes;
+    return span.bytes / span.pitch * span.width + P2P_MIN(span.bytes % span.pitch, span.width);
+}
+
 sim_place sim_slice(sim_place whole, size_t offset, size_t bytes)
 {
     return (sim_place){whole.address + offset, bytes, whole.real ? whole.real + offset : NULL,
-                       whole.extents};
+                       whole.extents, whole.rows};
+}
+
+static sim_place contiguous_slice(sim_place whole, size_t offset, size_t bytes)
+{
+    whole.rows = (sim_rows){0};
+    return sim_slice(whole, offset, bytes);
+}
+
+static bool is_gap(sim_rows rows, uint64_t address)
+{
+    return rows.pitch && (address - rows.phase) % rows.pitch >= rows.width;
+}
+
+/* Where the row or the gap that holds an address ends, or `limit` if that comes first. */
+static uint64_t next_edge(sim_rows rows, uint64_t address, uint64_t limit)
+{
+    if (!rows.pitch)
+        return limit;
+    uint64_t row = address - (address - rows.phase) % rows.pitch;
+    return P2P_MIN(limit, row + (is_gap(rows, address) ? rows.pitch : rows.width));
 }
 
 /* Moves the base into the first word of memory, so that equal contents have equal fields. */
-static sim_content canonical(sim_content content)
+static sim_words canonical(sim_words words)
 {
-    uint64_t phase = content.base % WORD;
-    content.key =
-        content.patterned ? content.key - (uint64_t)((int64_t)(content.base - phase) / 8) : 0;
-    content.base = phase;
-    return content;
+    uint64_t phase = words.base % WORD;
+    words.key = words.patterned ? words.key - (uint64_t)((int64_t)(words.base - phase) / 8) : 0;
+    words.base = phase;
+    return words;
 }
 
-static bool same(const sim_content *a, const sim_content *b)
+static bool same_words(const sim_words *a, const sim_words *b)
 {
     return a->key == b->key && a->added == b->added && a->base == b->base &&
            a->patterned == b->patterned;
 }
 
-static uint8_t byte_at(const sim_content *content, uint64_t address)
+static bool same_rows(sim_rows a, sim_rows b)
 {
-    uint64_t offset = address - content->base, word = content->added;
-    if (content->patterned)
-        word += p2p_pattern_word(content->key, offset / WORD);
+    return a.phase == b.phase && a.width == b.width && a.pitch == b.pitch;
+}
+
+static bool same(const sim_content *a, const sim_content *b)
+{
+    return same_words(&a->in_rows, &b->in_rows) && same_rows(a->rows, b->rows) &&
+           (!a->rows.pitch || same_words(&a->in_gaps, &b->in_gaps));
+}
+
+static const sim_words *words_at(const sim_content *content, uint64_t address)
+{
+    return is_gap(content->rows, address) ? &content->in_gaps : &content->in_rows;
+}
+
+static uint8_t byte_at(const sim_words *words, uint64_t address)
+{
+    uint64_t offset = address - words->base, word = words->added;
+    if (words->patterned)
+        word += p2p_pattern_word(words->key, offset / WORD);
     return (uint8_t)(word >> offset % WORD * 8);
 }
 
@@ -109,31 +159,58 @@ static void put_extent(sim_extents *extents, sim_extent new)
     extents->count = first + count + later;
 }
 
-static void put(sim_place to, sim_content content)
+/* Stores words in the rows of a piece of `to`. That takes one extent, unless the piece already
+ * has rows of another shape. */
+static void put_rows(sim_place to, sim_extent piece, sim_words words)
 {
-    content = canonical(content);
-    if (!to.real)
-        put_extent(to.extents, (sim_extent){to.address, to.address + to.bytes, content});
-    for (size_t i = 0; to.real && i < to.bytes; i++)
-        to.real[i] = byte_at(&content, to.address + i);
+    const sim_content *old = &piece.content;
+    if (!old->rows.pitch || same_rows(old->rows, to.rows)) {
+        piece.content =
+            (sim_content){words, old->rows.pitch ? old->in_gaps : old->in_rows, to.rows};
+        put_extent(to.extents, piece);
+        return;
+    }
+    for (uint64_t at = piece.start, end; at < piece.end; at = end) {
+        end = next_edge(to.rows, at, piece.end);
+        if (!is_gap(to.rows, at))
+            put_extent(to.extents, (sim_extent){at, end, {.in_rows = words}});
+    }
+}
+
+static void put(sim_place to, sim_words words)
+{
+    words = canonical(words);
+    if (to.real) {
+        for (size_t i = 0; i < to.bytes; i++)
+            if (!is_gap(to.rows, to.address + i))
+                to.real[i] = byte_at(&words, to.address + i);
+    } else if (!to.rows.pitch) {
+        put_extent(to.extents, (sim_extent){to.address, to.address + to.bytes, {.in_rows = words}});
+    } else {
+        for (size_t offset = 0; offset < to.bytes;) {
+            sim_extent piece = piece_at(to, offset);
+            put_rows(to, piece, words);
+            offset += piece.end - piece.start;
+        }
+    }
 }
 
 void sim_fill_pattern(sim_place to, uint64_t key)
 {
-    put(to, (sim_content){.base = to.address, .key = key, .patterned = true});
+    put(to, (sim_words){.base = to.address, .key = key, .patterned = true});
 }
 
 void sim_fill_bytes(sim_place to, uint8_t byte)
 {
-    if (to.real)
+    if (to.real && !to.rows.pitch)
         memset(to.real, byte, to.bytes);
     else
-        put(to, (sim_content){.added = byte * UINT64_C(0x0101010101010101)});
+        put(to, (sim_words){.added = byte * UINT64_C(0x0101010101010101)});
 }
 
 void sim_fill_junk(sim_place to)
 {
-    put(to, junk);
+    put(to, junk.in_rows);
 }
 
 /* The pattern is a bijection, so any word is the start of exactly one pattern. */
@@ -146,17 +223,44 @@ static uint64_t key_of(uint64_t word)
 static void describe_real_bytes(sim_place to, const unsigned char *from)
 {
     for (size_t offset = 0; offset < to.bytes; offset += WORD) {
-        sim_place part = sim_slice(to, offset, P2P_MIN(WORD, to.bytes - offset));
+        sim_place slice = sim_slice(to, offset, P2P_MIN(WORD, to.bytes - offset));
         uint64_t word = 0;
-        memcpy(&word, from + offset, part.bytes);
-        if (memcmp(from + offset, from + offset + 1, part.bytes - 1) == 0)
-            sim_fill_bytes(part, from[offset]);
+        memcpy(&word, from + offset, slice.bytes);
+        if (memcmp(from + offset, from + offset + 1, slice.bytes - 1) == 0)
+            sim_fill_bytes(slice, from[offset]);
         else
-            sim_fill_pattern(part, key_of(word));
+            sim_fill_pattern(slice, key_of(word));
     }
 }
 
-void sim_copy(sim_place to, sim_place from)
+/* Copies one piece of a large buffer to the place that it has in `to`. */
+static void copy_piece(sim_place to, sim_extent piece)
+{
+    const sim_content *content = &piece.content;
+    uint64_t shift = to.address - piece.start;
+    sim_content moved = *content;
+    moved.in_rows.base += shift;
+    moved.in_gaps.base += shift;
+    if (content->rows.pitch) {
+        uint64_t pitch = content->rows.pitch;
+        moved.rows.phase = (to.address - (piece.start - content->rows.phase) % pitch) % pitch;
+    }
+    if (!moved.rows.pitch || same_rows(moved.rows, to.rows)) {
+        put(to, moved.in_rows);
+    } else if (!to.rows.pitch) {
+        put(to, moved.in_gaps);
+        to.rows = moved.rows;
+        put(to, moved.in_rows);
+    } else {
+        for (uint64_t at = to.address, end; at < to.address + to.bytes; at = end) {
+            end = next_edge(moved.rows, at, to.address + to.bytes);
+            put(sim_slice(to, at - to.address, end - at), *words_at(&moved, at));
+        }
+    }
+}
+
+/* Each byte keeps its offset. `from` has no real bytes if `to` has rows. */
+static void copy_in_step(sim_place to, sim_place from)
 {
     if (from.real && to.real)
         memmove(to.real, from.real, to.bytes);
@@ -164,10 +268,22 @@ void sim_copy(sim_place to, sim_place from)
         describe_real_bytes(to, from.real);
     for (size_t offset = 0; !from.real && offset < from.bytes;) {
         sim_extent piece = piece_at(from, offset);
-        piece.content.base += to.address - from.address;
-        put(sim_slice(to, offset, piece.end - piece.start), piece.content);
+        copy_piece(sim_slice(to, offset, piece.end - piece.start), piece);
         offset += piece.end - piece.start;
     }
+}
+
+void sim_copy(sim_place to, sim_place from)
+{
+    if (to.rows.pitch == from.rows.pitch && !(to.rows.pitch && from.real)) {
+        copy_in_step(to, from);
+        return;
+    }
+    size_t width = P2P_MAX(to.rows.width, from.rows.width);
+    size_t to_pitch = P2P_MAX(to.rows.pitch, width), from_pitch = P2P_MAX(from.rows.pitch, width);
+    for (size_t row = 0; row * to_pitch < to.bytes; row++)
+        copy_in_step(contiguous_slice(to, row * to_pitch, width),
+                     contiguous_slice(from, row * from_pitch, width));
 }
 
 void sim_add_to_words(sim_place to, uint64_t amount)
@@ -180,43 +296,83 @@ void sim_add_to_words(sim_place to, uint64_t amount)
     }
     for (size_t offset = 0; !to.real && offset < to.bytes;) {
         sim_extent piece = piece_at(to, offset);
-        piece.content.added += amount;
+        piece.content.in_rows.added += amount;
+        piece.content.in_gaps.added += amount;
         put_extent(to.extents, piece);
         offset += piece.end - piece.start;
     }
 }
 
-void sim_count_wrong(p2p_verify_counts *counts, uint64_t words, uint64_t first_offset)
+void sim_add_wrong(p2p_verify_counts *counts, const p2p_verify_counts *more)
 {
-    counts->wrong += words;
-    counts->first_wrong = P2P_MAX(counts->first_wrong, ~first_offset);
+    counts->wrong += more->wrong;
+    counts->first_wrong = P2P_MAX(counts->first_wrong, more->first_wrong);
+    counts->last_wrong = P2P_MAX(counts->last_wrong, more->last_wrong);
+    counts->wrong_bits |= more->wrong_bits;
 }
 
-/* Wrong bytes are met in order; `next_word` keeps a word from being counted twice. */
-static void count_bytes(p2p_verify_counts *counts, uint64_t *next_word, size_t offset, size_t bytes)
+void sim_count_wrong(p2p_verify_counts *counts, uint64_t words, uint64_t first_offset)
 {
-    uint64_t first = P2P_MAX(offset / WORD, *next_word);
-    *next_word = (offset + bytes - 1) / WORD + 1;
-    sim_count_wrong(counts, *next_word - first, offset);
+    sim_add_wrong(counts,
+                  &(p2p_verify_counts){.wrong = words,
+                                       .first_wrong = ~first_offset,
+                                       .last_wrong = (first_offset / WORD + words - 1) * WORD,
+                                       .wrong_bits = UINT64_MAX});
+}
+
+/* A comparison in progress. Wrong bytes are met in order. */
+typedef struct comparison {
+    uint64_t start;
+    sim_content expected;
+    p2p_verify_counts *counts;
+    uint64_t next_word; /* keeps a word from being counted twice */
+} comparison;
+
+static void count_bytes(comparison *check, uint64_t address, size_t bytes, uint64_t bits)
+{
+    uint64_t offset = address - check->start, first = P2P_MAX(offset / WORD, check->next_word);
+    check->next_word = (offset + bytes - 1) / WORD + 1;
+    sim_add_wrong(check->counts, &(p2p_verify_counts){.wrong = check->next_word - first,
+                                                      .first_wrong = ~offset,
+                                                      .last_wrong = (check->next_word - 1) * WORD,
+                                                      .wrong_bits = bits});
+}
+
+static void compare_byte(comparison *check, uint64_t address, uint8_t seen)
+{
+    uint64_t difference = seen ^ byte_at(words_at(&check->expected, address), address);
+    if (difference)
+        count_bytes(check, address, 1, difference << (address - check->start) % WORD * 8);
+}
+
+static void compare_piece(comparison *check, const sim_extent *piece)
+{
+    for (uint64_t at = piece->start, end; at < piece->end; at = end) {
+        const sim_words *seen = words_at(&piece->content, at);
+        end = next_edge(check->expected.rows, at, next_edge(piece->content.rows, at, piece->end));
+        if (same_words(seen, words_at(&check->expected, at)))
+            continue;
+        if (end - at > SHORT_EXTENT)
+            count_bytes(check, at, end - at, UINT64_MAX);
+        for (uint64_t byte = at; end - at <= SHORT_EXTENT && byte < end; byte++)
+            compare_byte(check, byte, byte_at(seen, byte));
+    }
 }
 
 void sim_compare(sim_place from, uint64_t key, uint64_t added, p2p_verify_counts *counts)
 {
-    sim_content expected = canonical((sim_content){from.address, key, added, true});
-    uint64_t next_word = 0;
+    comparison check = {.start = from.address,
+                        .expected = {canonical((sim_words){from.address, key, added, true}),
+                                     canonical((sim_words){from.address, ~key, 0, true}),
+                                     from.rows},
+                        .counts = counts};
     for (size_t i = 0; from.real && i < from.bytes; i++)
-        if (from.real[i] != byte_at(&expected, from.address + i))
-            count_bytes(counts, &next_word, i, 1);
-    for (size_t offset = 0, bytes; !from.real && offset < from.bytes; offset += bytes) {
+        compare_byte(&check, from.address + i, from.real[i]);
+    for (size_t offset = 0; !from.real && offset < from.bytes;) {
         sim_extent piece = piece_at(from, offset);
-        bytes = piece.end - piece.start;
-        if (same(&piece.content, &expected))
-            continue;
-        if (bytes > SHORT_EXTENT)
-            count_bytes(counts, &next_word, offset, bytes);
-        for (size_t i = 0; bytes <= SHORT_EXTENT && i < bytes; i++)
-            if (byte_at(&piece.content, piece.start + i) != byte_at(&expected, piece.start + i))
-                count_bytes(counts, &next_word, offset + i, 1);
+        if (!same(&piece.content, &check.expected))
+            compare_piece(&check, &piece);
+        offset += piece.end - piece.start;
     }
 }
 
@@ -225,8 +381,8 @@ uint64_t sim_digest(sim_place from)
     uint64_t digest = 0;
     for (size_t offset = 0; !from.real && offset < from.bytes;) {
         sim_extent piece = piece_at(from, offset);
-        digest +=
-            (piece.end - piece.start) * (sim_hash(piece.content.key, piece.content.added) | 1);
+        const sim_words *words = &piece.content.in_rows;
+        digest += (piece.end - piece.start) * (sim_hash(words->key, words->added) | 1);
         offset += piece.end - piece.start;
     }
     return digest;

@@ -74,6 +74,7 @@ static void damage_stores(const sim_work *work, const sim_queue *queue)
     if (!queue->flow.damages_stores)
         return;
     sim_place to = place_of(&work->to);
+    to.rows = (sim_rows){0};
     size_t offset = damaged_offset(to.bytes, queue);
     sim_fill_junk(sim_slice(to, offset, P2P_MIN(DAMAGED_BYTES, to.bytes - offset)));
 }
@@ -93,8 +94,8 @@ static void check_loads(const sim_work *work, const sim_queue *queue, size_t byt
         sim_count_wrong(&seen, most, 0);
     if (!seen.wrong && queue->flow.damages_loads)
         sim_count_wrong(&seen, 1, damaged_offset(bytes, queue));
-    if (seen.wrong)
-        sim_count_wrong(counts, P2P_MIN(seen.wrong, most), ~seen.first_wrong);
+    seen.wrong = P2P_MIN(seen.wrong, most);
+    sim_add_wrong(counts, &seen);
 }
 
 static void end_read(const sim_work *work, const sim_queue *queue)

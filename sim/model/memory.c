@@ -46,7 +46,8 @@ void *sim_local_address(sim_process_state *process, void *at)
 
 sim_place sim_place_of(p2p_span span, int owner)
 {
-    sim_place place = {.address = (uintptr_t)span.at, .bytes = span.bytes};
+    sim_place place = {
+        .address = (uintptr_t)span.at, .bytes = span.bytes, .rows = sim_rows_of(span)};
     if (owner != SIM_HOST) {
         uint64_t offset = place.address - space_of(owner);
         place.real = offset < SIM_REAL_BYTES ? sim_world->gpus[owner].real + offset : NULL;

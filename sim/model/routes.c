@@ -323,7 +323,7 @@ static double latency_ns(const leg *data, size_t working_set)
 static void size_flow(const sim_work *work, const leg *data, sim_flow *flow)
 {
     const sim_rates *rates = &sim_world->machine.rates[data->tier];
-    size_t bytes = P2P_MAX(work->to.span.bytes, work->from.span.bytes);
+    size_t bytes = work->to.span.at ? sim_row_bytes(work->to.span) : work->from.span.bytes;
     flow->amount = flow->is_latency ? work->count : (double)bytes;
     flow->startup_ns =
         data->by == KERNEL ? KERNEL_STARTUP_NS + rates->latency : rates->copy_latency;

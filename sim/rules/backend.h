@@ -50,6 +50,7 @@ typedef struct sim_work {
 
     /* What a kernel needs. */
     int architecture; /* as 90 for sm_90 */
+    bool takes_rows;  /* its spans may have a pitch */
     bool misused;     /* the arguments break a condition that only this launcher has */
 } sim_work;
 

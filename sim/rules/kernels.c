@@ -31,11 +31,12 @@ KERNEL(p2p_launch_gate, (p2p_gate *gate, uint32_t ticket, int64_t timeout_ns),
        .timeout_ns = timeout_ns, .misused = timeout_ns <= 0)
 
 KERNEL(p2p_launch_write, (p2p_span to, int sms), (to, sms),
-       .kind = SIM_LOAD_STORE, .to.span = to, .sms = sms)
+       .kind = SIM_LOAD_STORE, .to.span = to, .sms = sms, .takes_rows = true)
 
 KERNEL(p2p_launch_read, (p2p_span from, uint64_t added, int sms, p2p_verify_counts *counts),
        (from, added, sms, counts),
-       .kind = SIM_LOAD_STORE, .from.span = from, .value = added, .sms = sms, .counts = counts)
+       .kind = SIM_LOAD_STORE, .from.span = from, .value = added, .sms = sms, .counts = counts,
+       .takes_rows = true)
 
 KERNEL(p2p_launch_duplex,
        (p2p_span to, p2p_span from, unsigned passes, size_t in_flight, p2p_verify_counts *counts),

@@ -56,6 +56,12 @@ static void check_memory(sim_work *work)
         check_own(work->trace, sizeof *work->trace);
 }
 
+static bool has_bad_rows(const sim_work *work, p2p_span span)
+{
+    return span.pitch && (!work->takes_rows || span.width == 0 || span.width > span.pitch ||
+                          (span.width | span.pitch) % 16);
+}
+
 /* What kernels.h asks of the arguments; NULL if they comply. */
 static const char *bad_arguments(const sim_work *work)
 {
@@ -63,6 +69,8 @@ static const char *bad_arguments(const sim_work *work)
     if ((is_given(&work->to) && work->to.span.bytes < least) ||
         ((is_given(&work->from) || !is_given(&work->to)) && work->from.span.bytes < least))
         return "a span is too small";
+    if (has_bad_rows(work, work->to.span) || has_bad_rows(work, work->from.span))
+        return "the kernel takes no rows, or none of this width and pitch";
     if (work->sms < 0)
         return "the number of SMs is negative";
     if (sim_is_latency(work) && (work->count < 2 || work->count > P2P_TRACE_MAX))

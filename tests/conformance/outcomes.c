@@ -82,7 +82,7 @@ static void set_up(void)
 
 static p2p_span half(int which, size_t bytes, uint64_t key)
 {
-    return (p2p_span){memory + which * BYTES, bytes, key};
+    return (p2p_span){.at = memory + which * BYTES, .bytes = bytes, .key = key};
 }
 
 static void allocations(void)
@@ -231,7 +231,7 @@ static void kernels(void)
 
 static void poisoning(void)
 {
-    p2p_span unmapped = {(void *)4096, 8, 1};
+    p2p_span unmapped = {.at = (void *)4096, .bytes = 8, .key = 1};
     void *at;
     SHOW(p2p_launch_write(streams[0], unmapped, 0));
     p2p_os_sleep_ns(50 * MS);

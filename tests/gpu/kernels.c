@@ -91,17 +91,18 @@ static void check_reads(p2p_span from, p2p_span to, int sms, bool bulk, size_t w
     }
     p2p_verify_counts on_host = {0};
     copy(found, from.at, from.bytes);
-    p2p_host_read((p2p_span){found, from.bytes, KEY}, 0, &on_host);
+    p2p_host_read((p2p_span){.at = found, .bytes = from.bytes, .key = KEY}, 0, &on_host);
     require_counts(on_host, from.bytes, wrong, first);
 }
 
 static void check_size(char *memory, size_t bytes, int sms, bool bulk)
 {
-    p2p_span to = {memory, bytes, KEY}, from = {memory + ROOM, bytes, KEY};
+    p2p_span to = {.at = memory, .bytes = bytes, .key = KEY},
+             from = {.at = memory + ROOM, .bytes = bytes, .key = KEY};
     size_under_test = bytes;
     expect_pattern(bytes);
     erase(to);
-    p2p_host_write((p2p_span){found, bytes, KEY});
+    p2p_host_write((p2p_span){.at = found, .bytes = bytes, .key = KEY});
     REQUIRE(memcmp(found, expected, bytes + GUARD) == 0);
     CUDA(p2p_launch_write(stream, to, sms));
     require_written(to);
@@ -136,7 +137,8 @@ static void require_trace(unsigned count)
 
 static void check_chase_and_atomics(char *memory, unsigned count)
 {
-    p2p_span span = {memory, 1 << 20, KEY}, word = {memory, 8, KEY};
+    p2p_span span = {.at = memory, .bytes = 1 << 20, .key = KEY},
+             word = {.at = memory, .bytes = 8, .key = KEY};
     size_under_test = span.bytes;
     CUDA(p2p_launch_write(stream, span, 0));
     CUDA(p2p_launch_chase(stream, span, count, counts, trace));
@@ -164,7 +166,8 @@ static void check_chase_and_atomics(char *memory, unsigned count)
 /* A side whose partner never comes must give up, as must a gate that nobody opens. */
 static void check_timeouts(char *memory, p2p_gate *gate)
 {
-    p2p_span mine = {memory, 8, KEY}, theirs = {memory + 256, 8, ~KEY};
+    p2p_span mine = {.at = memory, .bytes = 8, .key = KEY},
+             theirs = {.at = memory + 256, .bytes = 8, .key = ~KEY};
     CUDA(p2p_launch_write(stream, mine, 0));
     CUDA(p2p_launch_pingpong(stream, mine, theirs, 10, 1000000, counts, trace));
     REQUIRE(take_counts().stalled == 1);

@@ -95,14 +95,14 @@ static inline void enable_both(int a, int b)
 
 static inline p2p_span span(int gpu, int index, uint64_t key)
 {
-    return (p2p_span){rig.memory[gpu] + index * SPAN_BYTES, SPAN_BYTES, key};
+    return (p2p_span){.at = rig.memory[gpu] + index * SPAN_BYTES, .bytes = SPAN_BYTES, .key = key};
 }
 
 static inline p2p_span pinned_span(int numa_node, uint64_t key)
 {
     void *at = p2p_os_alloc(NULL, SPAN_BYTES, numa_node);
     OK(cudaHostRegister(at, SPAN_BYTES, cudaHostRegisterPortable));
-    return (p2p_span){at, SPAN_BYTES, key};
+    return (p2p_span){.at = at, .bytes = SPAN_BYTES, .key = key};
 }
 
 static inline void finish(int gpu)

@@ -187,7 +187,8 @@ static void ranges_hold_what_bytes_would(void **state)
         size_t aligned = draw(HALF / 256) * 256, kind = draw(5);
         uint64_t key = draw(3);
         if (kind == 0) {
-            OK(p2p_launch_write(on(0), (p2p_span){ranged + aligned, bytes, key}, 0));
+            OK(p2p_launch_write(on(0),
+                                (p2p_span){.at = ranged + aligned, .bytes = bytes, .key = key}, 0));
             for (size_t i = 0; i < bytes; i++)
                 plain[aligned + i] = (unsigned char)(p2p_pattern_word(key, i / 8) >> i % 8 * 8);
         } else if (kind == 1) {
@@ -208,7 +209,7 @@ static void verification_finds_one_wrong_byte_and_counts_atomics(void **state)
 {
     (void)state;
     BUILD(HGX);
-    p2p_span odd = {rig.memory[0], SPAN_BYTES + 3, 5};
+    p2p_span odd = {.at = rig.memory[0], .bytes = SPAN_BYTES + 3, .key = 5};
     fill(0, odd);
     assert_int_equal(verify(0, odd, 0).checked, odd.bytes);
     assert_int_equal(rig.copy->counts.wrong, 0);

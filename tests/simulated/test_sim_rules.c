@@ -146,7 +146,7 @@ static void work_stays_inside_its_allocation(void **state)
     OK(p2p_launch_write(on(0), last, 0));
     BREAKS("bounds");
     BUILD(HGX);
-    OK(p2p_launch_write(on(0), (p2p_span){rig.memory[0] + 16, 64, 1}, 0));
+    OK(p2p_launch_write(on(0), (p2p_span){.at = rig.memory[0] + 16, .bytes = 64, .key = 1}, 0));
     BREAKS("alignment");
 }
 
@@ -167,7 +167,8 @@ static void kernels_need_pinned_memory_and_their_own_tally(void **state)
 {
     (void)state;
     BUILD(HGX);
-    OK(p2p_launch_write(on(0), (p2p_span){p2p_os_alloc(NULL, 4096, 0), 4096, 1}, 0));
+    OK(p2p_launch_write(on(0),
+                        (p2p_span){.at = p2p_os_alloc(NULL, 4096, 0), .bytes = 4096, .key = 1}, 0));
     BREAKS("mapping");
     BUILD(HGX);
     enable(0, 1);

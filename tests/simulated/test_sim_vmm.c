@@ -19,7 +19,7 @@ static p2p_vmm memory_on(int gpu, unsigned kinds)
 
 static p2p_span all_of(const p2p_vmm *memory, uint64_t key)
 {
-    return (p2p_span){memory->at, SPAN_BYTES, key};
+    return (p2p_span){.at = memory->at, .bytes = SPAN_BYTES, .key = key};
 }
 
 static void an_imported_handle_reaches_the_same_bytes(void **state)
