@@ -174,11 +174,24 @@ cudaError_t sim_backend_check_stream(cudaStream_t stream, bool block)
     return block ? cudaStreamSynchronize(stream) : cudaStreamQuery(stream);
 }
 
+static cudaError_t copy_rows(cudaStream_t stream, p2p_span to, p2p_span from, bool as_peers)
+{
+    size_t width = to.width, height = (to.bytes - width) / to.pitch + 1;
+    struct cudaMemcpy3DPeerParms copy = {.dstPtr = {to.at, to.pitch, width, height},
+                                         .srcPtr = {from.at, from.pitch, width, height},
+                                         .extent = {width, height, 1}};
+    return as_peers ? cudaMemcpy3DPeerAsync(&copy, stream)
+                    : cudaMemcpy2DAsync(to.at, to.pitch, from.at, from.pitch, width, height,
+                                        cudaMemcpyDefault, stream);
+}
+
 cudaError_t sim_backend_submit(cudaStream_t stream, const sim_work *work)
 {
     p2p_span to = work->to.span, from = work->from.span;
     if (work->kind == SIM_MEMSET)
         return cudaMemsetAsync(to.at, (int)work->value, to.bytes, stream);
+    if (to.pitch)
+        return copy_rows(stream, to, from, work->kind == SIM_PEER_COPY);
     if (work->kind == SIM_PEER_COPY)
         return cudaMemcpyPeerAsync(to.at, 0, from.at, 0, to.bytes, stream);
     return cudaMemcpyAsync(to.at, from.at, to.bytes, cudaMemcpyDefault, stream);
