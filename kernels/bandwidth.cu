@@ -70,8 +70,8 @@ static unsigned tiles_for(const p2p_span &span, int sms)
 cudaError_t p2p_launch_write(cudaStream_t stream, p2p_span to, int sms)
 {
     if (to.pitch)
-        return launch<store<true>>(stream, tiles_for(to, sms), threads_for(sms), to);
-    return launch<store<false>>(stream, tiles_for(to, sms), threads_for(sms), to);
+        return launch<store<true>>(stream, {tiles_for(to, sms), threads_for(sms)}, to);
+    return launch<store<false>>(stream, {tiles_for(to, sms), threads_for(sms)}, to);
 }
 
 cudaError_t p2p_launch_read(cudaStream_t stream, p2p_span from, uint64_t added, int sms,
@@ -79,8 +79,8 @@ cudaError_t p2p_launch_read(cudaStream_t stream, p2p_span from, uint64_t added, 
 {
     unsigned grid = tiles_for(from, sms);
     if (from.pitch)
-        return launch<load<true>>(stream, grid, threads_for(sms), from, added, counts);
-    return launch<load<false>>(stream, grid, threads_for(sms), from, added, counts);
+        return launch<load<true>>(stream, {grid, threads_for(sms)}, from, added, counts);
+    return launch<load<false>>(stream, {grid, threads_for(sms)}, from, added, counts);
 }
 
 static __device__ __forceinline__ vector load_uncached(const vector *from)
@@ -122,7 +122,7 @@ cudaError_t p2p_launch_duplex(cudaStream_t stream, p2p_span to, p2p_span from, u
         SMALL_BLOCK = 64
     }; /* spreads even a small window over all SMs */
     unsigned grid = grid_for(min(from.bytes, in_flight), SMALL_BLOCK * sizeof(vector), 0);
-    return launch<load_and_store>(stream, grid, SMALL_BLOCK, to, from, passes, counts);
+    return launch<load_and_store>(stream, {grid, SMALL_BLOCK}, to, from, passes, counts);
 }
 
 /* Each row of the grid adds to every word, so different SMs contend for each and a lost update
@@ -144,28 +144,5 @@ cudaError_t p2p_launch_atomic_add(cudaStream_t stream, p2p_span to, unsigned tim
         CONTENDERS = 8
     };
     dim3 grid(grid_for(to.bytes, THREADS * 8, 0), min(times, (unsigned)CONTENDERS));
-    return launch<add_atomically>(stream, grid, THREADS, to, times);
-}
-
-static __global__ void multicast(p2p_span to)
-{
-#if __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12010
-    size_t index = (size_t)blockIdx.x * blockDim.x + threadIdx.x;
-    if (index >= to.bytes / sizeof(vector))
-        return;
-    /* Only floating-point multimem stores come in 16 bytes; a store leaves the bits alone. */
-    vector v = pattern_vector(to.key, index);
-    asm volatile("multimem.st.relaxed.sys.global.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(
-                     (vector *)to.at + index),
-                 "f"(__uint_as_float((unsigned)v.x)), "f"(__uint_as_float((unsigned)(v.x >> 32))),
-                 "f"(__uint_as_float((unsigned)v.y)), "f"(__uint_as_float((unsigned)(v.y >> 32)))
-                 : "memory");
-    asm volatile("fence.proxy.alias;" ::: "memory");
-#endif
-}
-
-cudaError_t p2p_launch_multicast(cudaStream_t stream, p2p_span to)
-{
-    return launch<multicast>(stream, grid_for(to.bytes, MAX_THREADS * sizeof(vector), 0),
-                             MAX_THREADS, to);
+    return launch<add_atomically, 60>(stream, {grid, THREADS}, to, times);
 }

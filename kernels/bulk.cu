@@ -1,36 +1,12 @@
 /* Reads and writes by the bulk asynchronous copy unit (TMA) of sm_90 and later. It has no
  * global-to-global form, so each block moves its tile through shared memory; the seven blocks
  * that fit on an SM keep its copies overlapped. */
-#include "device.cuh"
+#include "bulk.cuh"
 
 enum {
     THREADS = 256,
     TILE_VECTORS = 2048
 };
-
-#if __CUDA_ARCH__ >= 900
-static __device__ __forceinline__ uint32_t shared_address(const void *pointer)
-{
-    return (uint32_t)__cvta_generic_to_shared(pointer);
-}
-
-static __device__ __forceinline__ void wait_for_phase(uint32_t barrier, unsigned phase)
-{
-    for (unsigned done = 0; !done;)
-        asm volatile("{ .reg .pred p;\n"
-                     "mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;\n"
-                     "selp.u32 %0, 1, 0, p; }"
-                     : "=r"(done)
-                     : "r"(barrier), "r"(phase)
-                     : "memory");
-}
-
-/* Orders this thread's accesses to shared memory with those of the copy unit. */
-static __device__ __forceinline__ void fence_for_copy_unit(void)
-{
-    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-}
-#endif
 
 static __global__ void __launch_bounds__(THREADS)
     bulk_read(p2p_span from, p2p_verify_counts *counts)
@@ -40,7 +16,7 @@ static __global__ void __launch_bounds__(THREADS)
     __shared__ uint64_t arrival;
     uint32_t barrier = shared_address(&arrival);
     if (threadIdx.x == 0)
-        asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(barrier) : "memory");
+        init_barrier(barrier);
 
     size_t vectors = from.bytes / sizeof(vector);
     unsigned phase = 0;
@@ -51,13 +27,8 @@ static __global__ void __launch_bounds__(THREADS)
         fence_for_copy_unit();
         __syncthreads();
         if (threadIdx.x == 0) {
-            asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier),
-                         "r"(bytes)
-                         : "memory");
-            asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
-                         " [%0], [%1], %2, [%3];" ::"r"(shared_address(tile)),
-                         "l"((const vector *)from.at + start), "r"(bytes), "r"(barrier)
-                         : "memory");
+            expect_bytes(barrier, bytes);
+            start_bulk_read(tile, (const vector *)from.at + start, bytes, barrier);
         }
         wait_for_phase(barrier, phase);
         for (unsigned i = threadIdx.x; i < count; i += THREADS)
@@ -97,12 +68,12 @@ static __global__ void __launch_bounds__(THREADS) bulk_write(p2p_span to)
 cudaError_t p2p_launch_tma_read(cudaStream_t stream, p2p_span from, int sms,
                                 p2p_verify_counts *counts)
 {
-    return launch<bulk_read>(stream, grid_for(from.bytes, TILE_VECTORS * sizeof(vector), sms),
-                             THREADS, from, counts);
+    return launch<bulk_read, 90>(
+        stream, {grid_for(from.bytes, TILE_VECTORS * sizeof(vector), sms), THREADS}, from, counts);
 }
 
 cudaError_t p2p_launch_tma_write(cudaStream_t stream, p2p_span to, int sms)
 {
-    return launch<bulk_write>(stream, grid_for(to.bytes, TILE_VECTORS * sizeof(vector), sms),
-                              THREADS, to);
+    return launch<bulk_write, 90>(
+        stream, {grid_for(to.bytes, TILE_VECTORS * sizeof(vector), sms), THREADS}, to);
 }

@@ -6,6 +6,8 @@
 #include "launch.cuh"
 #include "pattern.h"
 
+#include <limits.h>
+
 typedef ulonglong2 vector;
 
 static __device__ __forceinline__ vector pattern_vector(uint64_t key, size_t index)
@@ -77,6 +79,21 @@ static __device__ __forceinline__ void finish_reading(const p2p_span &from, uint
     }
     atomicAdd(&counts->checked, from.bytes);
 }
+
+/* CUDA 12.0 has no multimem instructions, for any architecture. */
+constexpr int MULTIMEM_ARCHITECTURE = CUDART_VERSION >= 12010 ? 90 : INT_MAX;
+#if __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12010
+#define P2P_HAS_MULTIMEM
+
+/* Only floating-point multimem stores come in 16 bytes; a store leaves the bits alone. */
+static __device__ __forceinline__ void multimem_store(vector *to, vector v)
+{
+    asm volatile("multimem.st.relaxed.sys.global.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to),
+                 "f"(__uint_as_float((unsigned)v.x)), "f"(__uint_as_float((unsigned)(v.x >> 32))),
+                 "f"(__uint_as_float((unsigned)v.y)), "f"(__uint_as_float((unsigned)(v.y >> 32)))
+                 : "memory");
+}
+#endif
 
 /* For timeouts only: its resolution differs between GPUs. */
 static __device__ __forceinline__ int64_t now_ns(void)

@@ -16,5 +16,5 @@ static __global__ void hold(p2p_gate *gate, uint32_t ticket, int64_t timeout_ns)
 cudaError_t p2p_launch_gate(cudaStream_t stream, p2p_gate *gate, uint32_t ticket,
                             int64_t timeout_ns)
 {
-    return launch<hold>(stream, 1, 1, gate, ticket, timeout_ns);
+    return launch<hold>(stream, {1, 1, false}, gate, ticket, timeout_ns);
 }

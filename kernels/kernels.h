@@ -54,6 +54,10 @@ typedef struct p2p_gate {
 
 /* Loads every kernel on the current device; lazy loading behind a closed gate would deadlock. */
 cudaError_t p2p_kernels_preload(void);
+/* The architecture that the current device's kernels were compiled for, as 90 for sm_90. It may be
+ * older than the device, and a launcher that needs a later one returns cudaErrorNotSupported. If
+ * the build has no code that the device can run, this and the preload fail. */
+cudaError_t p2p_kernels_architecture(int *architecture);
 
 /* Holds the stream until gate->open equals `ticket`, or for `timeout_ns`. */
 cudaError_t p2p_launch_gate(cudaStream_t stream, p2p_gate *gate, uint32_t ticket,
@@ -77,6 +81,10 @@ cudaError_t p2p_launch_tma_read(cudaStream_t stream, p2p_span from, int sms,
                                 p2p_verify_counts *counts);
 /* A write to a multicast address; sm_90 and later. `bytes` is a multiple of 16. */
 cudaError_t p2p_launch_multicast(cudaStream_t stream, p2p_span to);
+/* A read of a multicast address, each load of which has the switch sum the copies of all `members`.
+ * Each copy holds the pattern. sm_90 and later; `bytes` is a multiple of 8. */
+cudaError_t p2p_launch_multicast_reduce(cudaStream_t stream, p2p_span from, unsigned members,
+                                        p2p_verify_counts *counts);
 /* Adds 1 to each word `times` times, with system-scope atomics. `bytes` is a multiple of 8. */
 cudaError_t p2p_launch_atomic_add(cudaStream_t stream, p2p_span to, unsigned times);
 
@@ -86,6 +94,9 @@ cudaError_t p2p_launch_atomic_add(cudaStream_t stream, p2p_span to, unsigned tim
 /* Loads words 128 bytes apart from the span's start, wrapping at its end; the SMs take turns. */
 cudaError_t p2p_launch_chase(cudaStream_t stream, p2p_span from, unsigned count,
                              p2p_verify_counts *counts, p2p_trace *trace);
+/* The same by bulk copies of 16 bytes; sm_90 and later. `bytes` is a multiple of 16. */
+cudaError_t p2p_launch_tma_chase(cudaStream_t stream, p2p_span from, unsigned count,
+                                 p2p_verify_counts *counts, p2p_trace *trace);
 /* Adds 1 to the span's first word with system-scope atomics; the SMs take turns. */
 cudaError_t p2p_launch_atomic_chain(cudaStream_t stream, p2p_span to, unsigned count,
                                     p2p_verify_counts *counts, p2p_trace *trace);

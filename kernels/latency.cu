@@ -1,6 +1,6 @@
 /* Kernels that make one access at a time and trace how long each took. Loads are volatile and
  * atomics have system scope: a plain load could be answered by a cache on this side of the link. */
-#include "device.cuh"
+#include "bulk.cuh"
 
 /* One word of each 128-byte line, so that no load is served by its predecessor's. */
 enum {
@@ -26,6 +26,7 @@ static __device__ __forceinline__ unsigned cycles_after(uint64_t value)
 }
 
 struct load_next {
+    static constexpr int architecture = 0;
     /* The word that access number `i` goes to, and what it should hold. */
     static __device__ __forceinline__ uint64_t *target(const p2p_span &span, unsigned i,
                                                        uint64_t *expected)
@@ -42,7 +43,47 @@ struct load_next {
     }
 };
 
+#if __CUDA_ARCH__ >= 900
+static __shared__ vector fetched;
+static __shared__ uint64_t arrival;
+#endif
+
+/* Bulk copies never pass through L1. */
+struct bulk_load_next {
+    static constexpr int architecture = 90;
+    unsigned phase = 0;
+
+    __device__ bulk_load_next()
+    {
+#if __CUDA_ARCH__ >= 900
+        init_barrier(shared_address(&arrival));
+#endif
+    }
+    /* The barrier is armed here, outside the timed span. */
+    __device__ __forceinline__ uint64_t *target(const p2p_span &span, unsigned i,
+                                                uint64_t *expected)
+    {
+#if __CUDA_ARCH__ >= 900
+        fence_for_copy_unit();
+        expect_bytes(shared_address(&arrival), sizeof fetched);
+#endif
+        return load_next::target(span, i, expected);
+    }
+    __device__ __forceinline__ uint64_t access(uint64_t *word)
+    {
+        uint64_t seen = 0;
+#if __CUDA_ARCH__ >= 900
+        start_bulk_read(&fetched, word, sizeof fetched, shared_address(&arrival));
+        wait_for_phase(shared_address(&arrival), phase);
+        phase ^= 1;
+        seen = fetched.x;
+#endif
+        return seen;
+    }
+};
+
 struct add_one {
+    static constexpr int architecture = 60;
     static __device__ __forceinline__ uint64_t *target(const p2p_span &span, unsigned i,
                                                        uint64_t *expected)
     {
@@ -77,12 +118,13 @@ static __global__ void take_turns(p2p_span span, unsigned count, p2p_verify_coun
     long long started = clock64();
     unsigned turn = atomicAdd(&trace->tickets, 1);
     unsigned first = turn * count / gridDim.x, end = (turn + 1) * count / gridDim.x;
+    Access method;
     wait_for_turn(trace, turn);
 #pragma unroll 1
     for (unsigned i = first; i < end; i++) {
-        uint64_t expected, *word = Access::target(span, i, &expected);
+        uint64_t expected, *word = method.target(span, i, &expected);
         unsigned before = cycles_after((uint64_t)word ^ expected);
-        uint64_t seen = Access::access(word);
+        uint64_t seen = method.access(word);
         unsigned after = cycles_after(seen);
         if (i != first)
             trace->cycles[i - turn - 1] = after - before;
@@ -108,13 +150,20 @@ static cudaError_t launch_turns(cudaStream_t stream, p2p_span span, unsigned cou
     if (cudaError_t error = cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, device))
         return error;
     unsigned blocks = max(1u, min((unsigned)sms, count / MIN_TURN));
-    return launch<take_turns<Access>>(stream, blocks, 1, span, count, counts, trace);
+    return launch<take_turns<Access>, Access::architecture>(stream, {blocks, 1, false}, span, count,
+                                                            counts, trace);
 }
 
 cudaError_t p2p_launch_chase(cudaStream_t stream, p2p_span from, unsigned count,
                              p2p_verify_counts *counts, p2p_trace *trace)
 {
     return launch_turns<load_next>(stream, from, count, counts, trace);
+}
+
+cudaError_t p2p_launch_tma_chase(cudaStream_t stream, p2p_span from, unsigned count,
+                                 p2p_verify_counts *counts, p2p_trace *trace)
+{
+    return launch_turns<bulk_load_next>(stream, from, count, counts, trace);
 }
 
 cudaError_t p2p_launch_atomic_chain(cudaStream_t stream, p2p_span to, unsigned count,
@@ -177,5 +226,5 @@ static __global__ void pingpong(p2p_span mine, p2p_span theirs, unsigned count, 
 cudaError_t p2p_launch_pingpong(cudaStream_t stream, p2p_span mine, p2p_span theirs, unsigned count,
                                 int64_t timeout_ns, p2p_verify_counts *counts, p2p_trace *trace)
 {
-    return launch<pingpong>(stream, 1, 1, mine, theirs, count, timeout_ns, counts, trace);
+    return launch<pingpong>(stream, {1, 1, false}, mine, theirs, count, timeout_ns, counts, trace);
 }

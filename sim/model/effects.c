@@ -51,6 +51,26 @@ static bool first_word_is_wrong(sim_place place, uint64_t key)
     return counts.wrong;
 }
 
+/* The GPUs' copies of a multicast operand, or else the operand itself. Returns how many. */
+static int copies_of(const sim_operand *operand, sim_operand copies[SIM_MAX_GPUS])
+{
+    int count = 0;
+    if (!operand->multicast)
+        copies[count++] = *operand;
+    for (int gpu = 0; operand->multicast && gpu < sim_world->gpu_count; gpu++)
+        count += sim_multicast_copy(operand, gpu, &copies[count]);
+    return count;
+}
+
+static uint64_t digest_of(const sim_operand *operand)
+{
+    sim_operand copies[SIM_MAX_GPUS];
+    uint64_t digest = 0;
+    for (int i = copies_of(operand, copies); i-- > 0;)
+        digest += sim_digest(place_of(&copies[i]));
+    return digest;
+}
+
 void sim_begin_effects(const sim_work *work, sim_queue *queue)
 {
     count_transfer(work, 1, 0);
@@ -59,7 +79,7 @@ void sim_begin_effects(const sim_work *work, sim_queue *queue)
     queue->mismatched = work->kind == SIM_PINGPONG &&
                         first_word_is_wrong(place_of(&work->from), work->from.span.key);
     if (work->from.span.at)
-        queue->source_digest = sim_digest(place_of(&work->from));
+        queue->source_digest = digest_of(&work->from);
 }
 
 /* A few words somewhere inside, which only a check of every word finds. */
@@ -81,15 +101,20 @@ static void damage_stores(const sim_work *work, const sim_queue *queue)
 
 static bool source_changed(const sim_work *work, const sim_queue *queue)
 {
-    return sim_digest(place_of(&work->from)) != queue->source_digest;
+    return digest_of(&work->from) != queue->source_digest;
 }
 
 /* Compares the first `bytes` of the source, but returns no more wrong words than `most`. */
 static void check_loads(const sim_work *work, const sim_queue *queue, size_t bytes, size_t most)
 {
     p2p_verify_counts seen = {0}, *counts = counts_of(work);
-    sim_compare(sim_slice(place_of(&work->from), 0, bytes), work->from.span.key, work->value,
-                &seen);
+    sim_operand copies[SIM_MAX_GPUS];
+    int count = copies_of(&work->from, copies);
+    for (int i = 0; i < count; i++)
+        sim_compare(sim_slice(place_of(&copies[i]), 0, bytes), work->from.span.key, work->value,
+                    &seen);
+    if (work->from.multicast && (unsigned)count != work->members)
+        sim_count_wrong(&seen, most, 0);
     if (!seen.wrong && source_changed(work, queue))
         sim_count_wrong(&seen, most, 0);
     if (!seen.wrong && queue->flow.damages_loads)
@@ -118,7 +143,7 @@ static void end_multicast(const sim_work *work, sim_queue queue)
     for (int gpu = 0; gpu < sim_world->gpu_count; gpu++) {
         const sim_fault *fault = sim_find_fault(SIM_CORRUPT, work->device, gpu);
         queue.flow.damages_stores = fault && !fault->reads_only;
-        if (sim_multicast_receiver(work, gpu, &write.to))
+        if (sim_multicast_copy(&work->to, gpu, &write.to))
             end_write(&write, &queue);
     }
 }

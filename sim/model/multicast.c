@@ -148,16 +148,16 @@ static CUresult multicast_unbind(CUmemGenericAllocationHandle handle, CUdevice d
     return SIM_DRIVER_RELEASE(unbind(handle, device, offset, bytes));
 }
 
-bool sim_multicast_receiver(const sim_work *work, int gpu, sim_operand *to)
+bool sim_multicast_copy(const sim_operand *group, int gpu, sim_operand *copy)
 {
-    const sim_allocation *object = &sim_world->allocations[work->to.allocation];
+    const sim_allocation *object = &sim_world->allocations[group->allocation];
     if (object->added[gpu] && !object->bound[gpu])
-        sim_abort("multicast", "a store is made before GPU %d of the group has bound memory", gpu);
+        sim_abort("multicast", "the group is used before its GPU %d has bound memory", gpu);
     if (!object->added[gpu])
         return false;
-    *to = (sim_operand){work->to.span, .owner = gpu};
-    to->span.at =
-        (char *)to->span.at - (object->at - sim_world->allocations[object->bound[gpu] - 1].at);
+    *copy = (sim_operand){group->span, .owner = gpu};
+    copy->span.at =
+        (char *)copy->span.at - (object->at - sim_world->allocations[object->bound[gpu] - 1].at);
     return true;
 }
 

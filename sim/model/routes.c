@@ -292,18 +292,21 @@ static void add_leg(route *path, const leg *data, bool loading)
     path->factor = path->flow->is_latency ? factor : fmin(path->factor, factor * swing(data));
 }
 
-/* The switch copies the data, so the flow is a write to whichever receiver is slowest. */
+/* The switch copies or sums the data, so the flow is a write to, or a read from, whichever member
+ * is slowest. */
 static leg slowest_multicast_leg(route *path, const sim_work *work)
 {
+    bool loading = work->from.multicast;
     leg slowest = make_leg(work, &work->from, &work->to);
     double lowest = INFINITY;
-    sim_operand to;
+    sim_operand copy;
     for (int gpu = 0; gpu < sim_world->gpu_count; gpu++) {
-        if (gpu == work->device || !sim_multicast_receiver(work, gpu, &to))
+        if (gpu == work->device ||
+            !sim_multicast_copy(loading ? &work->from : &work->to, gpu, &copy))
             continue;
-        leg data = make_leg(work, &work->from, &to);
+        leg data = loading ? make_leg(work, &copy, &work->to) : make_leg(work, &work->from, &copy);
         double share =
-            apply_faults(path->flow, &data, false) * sim_world->gpus[work->device].links[gpu];
+            apply_faults(path->flow, &data, loading) * sim_world->gpus[work->device].links[gpu];
         slowest = share < lowest ? data : slowest;
         lowest = fmin(lowest, share);
     }
@@ -351,8 +354,9 @@ void sim_plan_flow(const sim_work *work, uint64_t serial, sim_flow *flow)
 
     /* A kernel's stores and loads each go between its own registers and memory. */
     bool two_ways = !is_copy(work) && work->to.span.at && work->from.span.at;
-    leg data = work->to.multicast ? slowest_multicast_leg(&path, work)
-                                  : make_leg(work, two_ways ? &registers : &work->from, &work->to);
+    leg data = work->to.multicast || work->from.multicast
+                   ? slowest_multicast_leg(&path, work)
+                   : make_leg(work, two_ways ? &registers : &work->from, &work->to);
     add_leg(&path, &data, !work->to.span.at);
     if (two_ways && !flow->is_latency) {
         leg back = make_leg(work, &work->from, &registers);

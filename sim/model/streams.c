@@ -43,6 +43,14 @@ bool sim_backend_busy(void)
     return sim_own_active_queue() != P2P_UNKNOWN;
 }
 
+cudaError_t sim_backend_architecture(int device, int *architecture)
+{
+    int own = sim_world->machine.compute_capability;
+    *architecture = sim_world->built_for ? sim_world->built_for : own;
+    (void)device;
+    return *architecture > own ? cudaErrorNoKernelImageForDevice : cudaSuccess;
+}
+
 cudaError_t sim_backend_create_stream(int device, cudaStream_t *stream)
 {
     int first = sim_process->visible[device] * SIM_QUEUES_PER_GPU +
@@ -91,9 +99,11 @@ static cudaError_t enqueue(cudaStream_t stream, const sim_op *op, double cost_ns
     return cudaSuccess;
 }
 
-static void to_gpu(sim_operand *operand)
+static void to_gpu(sim_operand *operand, int executor)
 {
-    if (operand->span.at && operand->owner != SIM_HOST)
+    if (operand->multicast) /* the range has no one owner */
+        operand->owner = executor;
+    else if (operand->span.at && operand->owner != SIM_HOST)
         operand->owner = sim_gpu_of(operand->owner);
     sim_resolve_mapping(operand);
 }
@@ -111,10 +121,8 @@ cudaError_t sim_backend_submit(cudaStream_t stream, const sim_work *work)
     sim_op op = {.kind = SIM_OP_WORK, .work = *work};
     sim_mark mark;
     op.work.device = sim_process->visible[work->device];
-    to_gpu(&op.work.to);
-    to_gpu(&op.work.from);
-    if (work->to.multicast) /* the range has no one owner */
-        op.work.to.owner = op.work.device;
+    to_gpu(&op.work.to, op.work.device);
+    to_gpu(&op.work.from, op.work.device);
     stick_if_chosen(&op.work);
     SIM_TRY(enqueue(stream, &op, work->staged ? STAGED_COPY_NS : LAUNCH_NS, &mark));
     /* The host itself moves pageable memory, through the driver's own pinned buffers. */

@@ -181,6 +181,7 @@ static void build(int file, int ranks)
         sim_bad_setting("P2PSIM_FAULTS", "%s", p2p_last_error());
     sim_world->seed = (uint64_t)sim_integer_setting("P2PSIM_SEED", 0, INT64_C(1) << 53, 1);
     sim_world->noisy = sim_integer_setting("P2PSIM_NOISE", 0, 1, 1);
+    sim_world->built_for = (int)sim_integer_setting("P2PSIM_BUILT_FOR", 50, 999, 0);
     sim_world->next_due_ns = INFINITY;
     sim_read_clock_settings();
     build_gpus();

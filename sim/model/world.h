@@ -181,6 +181,7 @@ typedef struct sim_world_state {
     sim_faults faults;
     uint64_t seed;
     bool noisy;
+    int built_for; /* P2PSIM_BUILT_FOR, or 0 */
     double now_ns;
     int gpu_count; /* over all nodes */
 
@@ -320,8 +321,8 @@ void sim_forget_vmm(void);
 /* Turns an address that cuMemMap gave into that of the memory behind it. */
 void sim_resolve_mapping(sim_operand *operand);
 bool sim_has_multicast(void);
-/* Where a multicast store lands on one GPU; false if that is not in the group. */
-bool sim_multicast_receiver(const sim_work *work, int gpu, sim_operand *to);
+/* One GPU's copy of a multicast operand; false if that GPU is not in the group. */
+bool sim_multicast_copy(const sim_operand *group, int gpu, sim_operand *copy);
 
 /* engine.c */
 

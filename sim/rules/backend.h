@@ -44,6 +44,7 @@ typedef struct sim_work {
     size_t in_flight; /* the most bytes that a kernel keeps under way; 0 for no limit */
     unsigned count;   /* see sim_work_kind; of SIM_LOAD_STORE, its passes if there are several */
     uint64_t value;   /* a read's `added`, a memset's byte or a gate's ticket */
+    unsigned members; /* whose copies a multicast load is expected to sum */
     int64_t timeout_ns;
     p2p_verify_counts *counts;
     p2p_trace *trace;
@@ -90,6 +91,8 @@ cudaError_t sim_backend_attribute(int device, enum cudaDeviceAttr attribute, int
 sim_link sim_backend_link(int accessor, int peer);
 cudaError_t sim_backend_create_context(int device);
 cudaError_t sim_backend_load_kernels(int device);
+/* As p2p_kernels_architecture(). */
+cudaError_t sim_backend_architecture(int device, int *architecture);
 /* Access to the peer's memory is being switched on or off. */
 void sim_backend_remap_peer(int peer);
 

@@ -56,18 +56,31 @@ KERNEL(p2p_launch_multicast, (p2p_span to), (to),
        .kind = SIM_LOAD_STORE, .to = {to, .multicast = true}, .architecture = 90,
        .misused = to.bytes % 16)
 
+KERNEL(p2p_launch_multicast_reduce, (p2p_span from, unsigned members, p2p_verify_counts *counts),
+       (from, members, counts),
+       .kind = SIM_LOAD_STORE, .from = {from, .multicast = true}, .members = members,
+       .counts = counts, .architecture = 90, .misused = from.bytes % 8)
+
 KERNEL(p2p_launch_atomic_add, (p2p_span to, unsigned times), (to, times),
-       .kind = SIM_ATOMIC_ADD, .to.span = to, .count = times, .misused = to.bytes % 8)
+       .kind = SIM_ATOMIC_ADD, .to.span = to, .count = times, .architecture = 60,
+       .misused = to.bytes % 8)
 
 KERNEL(p2p_launch_chase,
        (p2p_span from, unsigned count, p2p_verify_counts *counts, p2p_trace *trace),
        (from, count, counts, trace),
        .kind = SIM_CHASE, .from.span = from, .count = count, .counts = counts, .trace = trace)
 
+KERNEL(p2p_launch_tma_chase,
+       (p2p_span from, unsigned count, p2p_verify_counts *counts, p2p_trace *trace),
+       (from, count, counts, trace),
+       .kind = SIM_CHASE, .from.span = from, .count = count, .counts = counts, .trace = trace,
+       .architecture = 90, .misused = from.bytes % 16)
+
 KERNEL(p2p_launch_atomic_chain,
        (p2p_span to, unsigned count, p2p_verify_counts *counts, p2p_trace *trace),
        (to, count, counts, trace),
-       .kind = SIM_ATOMIC_CHAIN, .to.span = to, .count = count, .counts = counts, .trace = trace)
+       .kind = SIM_ATOMIC_CHAIN, .to.span = to, .count = count, .counts = counts, .trace = trace,
+       .architecture = 60)
 
 KERNEL(p2p_launch_pingpong,
        (p2p_span mine, p2p_span theirs, unsigned count, int64_t timeout_ns,

@@ -93,10 +93,12 @@ static bool has_native_atomics(int owner)
 
 static cudaError_t check_capability(const sim_work *work)
 {
-    if (work->architecture &&
-        attribute(cudaDevAttrComputeCapabilityMajor) < work->architecture / 10)
-        return sim_break("capability", cudaErrorNotSupported, "the kernel needs sm_%d",
-                         work->architecture);
+    int compiled;
+    SIM_TRY(sim_backend_architecture(work->device, &compiled));
+    if (compiled < work->architecture)
+        return sim_break("capability", cudaErrorNotSupported,
+                         "the kernel needs sm_%d, but gpu%d runs code for sm_%d",
+                         work->architecture, work->device, compiled);
     if ((work->kind == SIM_ATOMIC_ADD || work->kind == SIM_ATOMIC_CHAIN) &&
         !has_native_atomics(work->to.owner))
         sim_break("atomics", cudaSuccess, "gpu%d has no native atomics on %p, so may lose updates",
@@ -151,6 +153,8 @@ cudaError_t sim_finish_launch(cudaError_t error)
 
 static cudaError_t preload(void)
 {
+    int compiled;
+    SIM_TRY(sim_backend_architecture(sim_context(), &compiled));
     load_kernels(UINT64_MAX);
     return sim_backend_load_kernels(sim_context());
 }
@@ -158,4 +162,16 @@ static cudaError_t preload(void)
 cudaError_t p2p_kernels_preload(void)
 {
     return SIM_CALL(SIM_NEEDS_CONTEXT, preload());
+}
+
+static cudaError_t get_architecture(int *architecture)
+{
+    if (!sim_cuda.devices[sim_context()].loaded_kernels)
+        sim_may_block("it loads a kernel");
+    return sim_backend_architecture(sim_context(), architecture);
+}
+
+cudaError_t p2p_kernels_architecture(int *architecture)
+{
+    return SIM_CALL(SIM_NEEDS_CONTEXT, get_architecture(architecture));
 }

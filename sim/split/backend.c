@@ -106,6 +106,12 @@ cudaError_t sim_backend_load_kernels(int device)
     return p2p_kernels_preload();
 }
 
+cudaError_t sim_backend_architecture(int device, int *architecture)
+{
+    (void)device;
+    return p2p_kernels_architecture(architecture);
+}
+
 void sim_backend_remap_peer(int peer)
 {
     (void)peer;
