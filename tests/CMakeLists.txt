@@ -50,4 +50,12 @@ p2p_add_tests(simulated p2p_gpu p2p_data p2p_sim)
 p2p_add_tests(probe p2p_gpu p2p_os)
 add_test(NAME test_os_under_omp_proc_bind COMMAND test_os)
 set_tests_properties(test_os_under_omp_proc_bind PROPERTIES ENVIRONMENT OMP_PROC_BIND=true)
+
+# The real launchers, on a runtime that the test plays itself.
+p2p_add_tests(gpu p2p_kernels CUDA::cudart_static)
+set_target_properties(test_launchers PROPERTIES LINKER_LANGUAGE C CUDA_RUNTIME_LIBRARY None)
+foreach(name GetDevice GetLastError DeviceGetAttribute FuncGetAttributes LaunchKernelExC)
+  target_link_options(test_launchers PRIVATE LINKER:--wrap=cuda${name})
+endforeach()
+
 add_subdirectory(fuzz)

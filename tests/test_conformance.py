@@ -1,5 +1,7 @@
 """The simulator and the split GPU against the real runtime, on each rule that one GPU can show."""
 
+import os
+
 import pytest
 from conftest import execute
 
@@ -12,8 +14,12 @@ SETTINGS = {
 NO_GPU = 3
 
 
-def outcomes(runtime):
-    return execute(program=f"tests/outcomes-{runtime}", env=SETTINGS, timeout=60)
+# A kernel's illegal address logs Xid 31, which a site's health checks may act on.
+ON_THE_GPU = ["--illegal-address"] if os.environ.get("P2P_TEST_XID") == "1" else []
+
+
+def outcomes(runtime, options=ON_THE_GPU):
+    return execute(*options, program=f"tests/outcomes-{runtime}", env=SETTINGS, timeout=60)
 
 
 @pytest.fixture(scope="module")
@@ -26,9 +32,16 @@ def real():
 
 
 def test_the_simulator_gets_through_every_case():
-    process = outcomes("sim")
+    process = outcomes("sim", ["--illegal-address"])
     assert process.returncode == 0, process.stderr
     assert process.stdout.splitlines()[-1] == "cudaMalloc(&at, 8): 700"
+
+
+def test_no_kernel_faults_unless_that_is_asked_for():
+    process = outcomes("sim", [])
+    assert process.stdout.splitlines()[-1] == "cudaFreeHost(gates): 0"
+    assert "touches" not in process.stderr
+    assert "'leak'" not in process.stderr
 
 
 @pytest.mark.parametrize("runtime", ["sim", "split"])

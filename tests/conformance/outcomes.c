@@ -1,6 +1,8 @@
 /* Tries each rule that one GPU can show, and prints what happened. It is built against the real
  * runtime, the simulator and the split GPU, and test_conformance.py compares what they print.
- * It makes mistakes on purpose, so the last two need P2PSIM_STRICT=0. */
+ * It makes mistakes on purpose, so the last two need P2PSIM_STRICT=0.
+ *
+ * Only with --illegal-address does it let a kernel fault, which logs Xid 31 on a real GPU. */
 #include "kernels/kernels.h"
 #include "model/util.h"
 #include "probe/cuda.h"
@@ -196,9 +198,9 @@ static void show_results(const char *kernel, cudaError_t launch)
     MUST(cudaMemcpyAsync(on_host, on_device, sizeof *on_host, cudaMemcpyDefault, streams[0]));
     MUST(cudaMemsetAsync(on_device, 0, 2 * sizeof *on_device, streams[0]));
     MUST(cudaDeviceSynchronize());
-    printf("%s: checked %llu, wrong %llu, first %lld, stalled %llu, traced %u\n", kernel,
-           counts->checked, counts->wrong, (long long)~counts->first_wrong, counts->stalled,
-           on_host->trace.count);
+    printf("%s: checked %llu, wrong %llu, from %lld to %llu, stalled %llu, traced %u\n", kernel,
+           counts->checked, counts->wrong, (long long)~counts->first_wrong, counts->last_wrong,
+           counts->stalled, on_host->trace.count);
 }
 
 /* The models of the kernels against the kernels. */
@@ -229,6 +231,43 @@ static void kernels(void)
     show_results("lone pingpong", p2p_launch_pingpong(stream, a, b, 16, 10 * MS, counts, trace));
 }
 
+static void pitched_copies(void)
+{
+    cudaStream_t stream = streams[0];
+    p2p_span rows = half(1, BYTES, 11);
+    rows.width = 1024;
+    rows.pitch = 4096;
+    size_t height = BYTES / rows.pitch;
+    struct cudaMemcpy3DPeerParms one_row_short = {
+        .dstPtr = {rows.at, rows.pitch, rows.width, height},
+        .srcPtr = {memory, rows.pitch, rows.width, height},
+        .extent = {rows.width, height - 1, 1}};
+    MUST(p2p_launch_write(stream, half(0, BYTES, rows.key), 0));
+    MUST(p2p_launch_write(stream, half(1, BYTES, ~rows.key), 0));
+    MUST(cudaMemcpy3DPeerAsync(&one_row_short, stream));
+    show_results("one row short", p2p_launch_read(stream, rows, 0, 0, &on_device->counts));
+    for (size_t width = rows.width; width <= rows.width + 16; width += 16) {
+        MUST(p2p_launch_write(stream, half(1, BYTES, ~rows.key), 0));
+        MUST(cudaMemcpy2DAsync(rows.at, rows.pitch, memory, rows.pitch, width, height,
+                               cudaMemcpyDefault, stream));
+        show_results("rows, then wider ones",
+                     p2p_launch_read(stream, rows, 0, 0, &on_device->counts));
+    }
+    SHOW(cudaMemcpy2DAsync(rows.at, 16, memory, 16, 32, 2, cudaMemcpyDefault, stream));
+}
+
+static void tear_down(void)
+{
+    for (int i = 0; i < STREAMS; i++)
+        MUST(cudaStreamDestroy(streams[i]));
+    MUST(cudaEventDestroy(first));
+    MUST(cudaEventDestroy(second));
+    MUST(cudaFree(memory));
+    MUST(cudaFree(on_device));
+    MUST(cudaFreeHost(on_host));
+    SHOW(cudaFreeHost(gates));
+}
+
 static void poisoning(void)
 {
     p2p_span unmapped = {.at = (void *)4096, .bytes = 8, .key = 1};
@@ -240,7 +279,7 @@ static void poisoning(void)
     SHOW(cudaMalloc(&at, 8));
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     devices();
     set_up();
@@ -249,6 +288,10 @@ int main(void)
     blocking_calls();
     connections();
     kernels();
-    poisoning();
+    pitched_copies();
+    if (argc > 1 && strcmp(argv[1], "--illegal-address") == 0)
+        poisoning();
+    else
+        tear_down();
     return 0;
 }

@@ -13,6 +13,7 @@ enum {
     GUARD = 256,
     ROOM = 6 << 20,
     GUARD_BYTE = 0xa5,
+    FLIP = 0x10,
     KEY = 4711
 };
 
@@ -78,21 +79,49 @@ static void require_written(p2p_span span)
     erase(span);
 }
 
-static void check_reads(p2p_span from, p2p_span to, int sms, bool bulk, size_t wrong, size_t first)
+/* What a read should find: so many words with the one bit FLIP wrong, from `first` to `last`. */
+typedef struct planted {
+    size_t wrong, first, last;
+} planted;
+
+static void require_found(p2p_verify_counts got, size_t checked, unsigned passes, planted errors)
+{
+    uint64_t bits = (uint64_t)FLIP << errors.first % 8 * 8 | (uint64_t)FLIP << errors.last % 8 * 8;
+    require_counts(got, passes * checked, passes * errors.wrong, errors.first);
+    REQUIRE(got.last_wrong == errors.last / 8 * 8);
+    REQUIRE(got.wrong_bits == (errors.wrong ? bits : 0));
+}
+
+static planted plant(p2p_span span, size_t first, size_t last)
+{
+    for (int i = 0; i < 2; i++) {
+        unsigned char flipped = expected[i ? last : first] ^ FLIP;
+        copy((char *)span.at + (i ? last : first), &flipped, 1);
+    }
+    return (planted){first / 8 == last / 8 ? 1 : 2, first, last};
+}
+
+static void check_plain_reads(p2p_span from, int sms, planted errors)
 {
     CUDA(p2p_launch_read(stream, from, 0, sms, counts));
-    require_counts(take_counts(), from.bytes, wrong, first);
+    require_found(take_counts(), from.bytes, 1, errors);
+    p2p_verify_counts on_host = {0};
+    copy(found, from.at, from.bytes);
+    from.at = found;
+    p2p_host_read(from, 0, &on_host);
+    require_found(on_host, from.bytes, 1, errors);
+}
+
+static void check_reads(p2p_span from, p2p_span to, int sms, bool bulk, planted errors)
+{
+    check_plain_reads(from, sms, errors);
     CUDA(p2p_launch_duplex(stream, to, from, 2, sms ? 4096 : 1 << 20, counts));
-    require_counts(take_counts(), 2 * from.bytes, 2 * wrong, first);
+    require_found(take_counts(), from.bytes, 2, errors);
     require_written(to);
     if (bulk) {
         CUDA(p2p_launch_tma_read(stream, from, sms, counts));
-        require_counts(take_counts(), from.bytes, wrong, first);
+        require_found(take_counts(), from.bytes, 1, errors);
     }
-    p2p_verify_counts on_host = {0};
-    copy(found, from.at, from.bytes);
-    p2p_host_read((p2p_span){.at = found, .bytes = from.bytes, .key = KEY}, 0, &on_host);
-    require_counts(on_host, from.bytes, wrong, first);
 }
 
 static void check_size(char *memory, size_t bytes, int sms, bool bulk)
@@ -112,13 +141,51 @@ static void check_size(char *memory, size_t bytes, int sms, bool bulk)
     }
 
     copy(from.at, expected, bytes + GUARD);
-    check_reads(from, to, sms, bulk, 0, 0);
-    size_t planted[] = {bytes / 3, bytes - 1};
-    for (int i = 0; i < 2; i++) {
-        unsigned char flipped = expected[planted[i]] ^ 0x10;
-        copy((char *)from.at + planted[i], &flipped, 1);
-    }
-    check_reads(from, to, sms, bulk, planted[0] / 8 == planted[1] / 8 ? 1 : 2, planted[0]);
+    check_reads(from, to, sms, bulk, (planted){0});
+    check_reads(from, to, sms, bulk, plant(from, bytes / 3, bytes - 1));
+}
+
+static void check_rows(char *memory, size_t bytes, size_t width, size_t pitch)
+{
+    p2p_span rows = {.at = memory, .bytes = bytes, .key = KEY, .width = width, .pitch = pitch};
+    size_under_test = bytes;
+    expect_pattern(bytes);
+    for (size_t i = 0; i < bytes; i++)
+        if (i % pitch >= width)
+            expected[i] = (unsigned char)(p2p_pattern_word(~(uint64_t)KEY, i / 8) >> (i % 8 * 8));
+    erase(rows);
+    CUDA(p2p_launch_write(stream, (p2p_span){.at = memory, .bytes = bytes, .key = ~rows.key}, 0));
+    CUDA(p2p_launch_write(stream, rows, 0));
+    require_written(rows);
+    p2p_span on_host = rows;
+    on_host.at = found;
+    p2p_host_write((p2p_span){.at = found, .bytes = bytes, .key = ~rows.key});
+    p2p_host_write(on_host);
+    REQUIRE(memcmp(found, expected, bytes + GUARD) == 0);
+
+    copy(memory, expected, bytes);
+    check_plain_reads(rows, 0, (planted){0});
+    check_plain_reads(rows, 3, plant(rows, bytes / 3, bytes - 1));
+}
+
+/* Most of the GPU's memory, so indices pass 32 bits. All of it wrong must not look like a hang. */
+static void check_large_span(void)
+{
+    size_t free_bytes, total_bytes;
+    CUDA(cudaMemGetInfo(&free_bytes, &total_bytes));
+    p2p_span span = {.bytes = size_under_test = free_bytes / 1024 * 768, .key = KEY};
+    CUDA(cudaMalloc(&span.at, span.bytes));
+    CUDA(p2p_launch_write(stream, span, 0));
+    size_t at = span.bytes - 4099;
+    unsigned char flipped = (unsigned char)(p2p_pattern_word(KEY, at / 8) >> at % 8 * 8) ^ FLIP;
+    copy((char *)span.at + at, &flipped, 1);
+    CUDA(p2p_launch_read(stream, span, 0, 0, counts));
+    require_found(take_counts(), span.bytes, 1, (planted){1, at, at});
+    span.key++;
+    CUDA(p2p_launch_read(stream, span, 0, 0, counts));
+    p2p_verify_counts all = take_counts();
+    REQUIRE(all.wrong == span.bytes / 8 && all.last_wrong == span.bytes - 8);
+    CUDA(cudaFree(span.at));
 }
 
 static void require_trace(unsigned count)
@@ -135,7 +202,7 @@ static void require_trace(unsigned count)
     CUDA(cudaMemsetAsync(trace, 0, sizeof *trace, stream));
 }
 
-static void check_chase_and_atomics(char *memory, unsigned count)
+static void check_chase_and_atomics(char *memory, unsigned count, bool bulk)
 {
     p2p_span span = {.at = memory, .bytes = 1 << 20, .key = KEY},
              word = {.at = memory, .bytes = 8, .key = KEY};
@@ -153,6 +220,16 @@ static void check_chase_and_atomics(char *memory, unsigned count)
     CUDA(p2p_launch_chase(stream, span, count, counts, trace));
     REQUIRE(take_counts().wrong == 1); /* the word that the atomics changed */
     require_trace(count);
+
+    if (bulk) {
+        CUDA(p2p_launch_tma_chase(stream, span, count, counts, trace));
+        p2p_verify_counts seen = take_counts();
+        REQUIRE(seen.checked == 8 * (size_t)count && seen.wrong == 1 && seen.last_wrong == 0);
+        require_trace(count);
+    } else {
+        REQUIRE(p2p_launch_tma_chase(stream, span, count, counts, trace) == cudaErrorNotSupported);
+        REQUIRE(p2p_launch_tma_write(stream, span, 0) == cudaErrorNotSupported);
+    }
 
     span.bytes = 80008;
     CUDA(p2p_launch_write(stream, span, 0));
@@ -182,14 +259,17 @@ static void check_timeouts(char *memory, p2p_gate *gate)
     REQUIRE(gate->arrived == 2 && gate->expired == 1);
 }
 
-int main(void)
+/* With any argument it leaves out the large span, which takes too long under a sanitizer. */
+int main(int argc, char **argv)
 {
     static const size_t sizes[] = {1,  4,    7,     8,     9,     15,    16,      17,
                                    31, 4097, 16383, 16384, 32784, 65535, 1000003, LARGEST};
     char *memories[2];
-    int major;
-    CUDA(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0));
+    int architecture;
+    (void)argv;
     CUDA(p2p_kernels_preload());
+    CUDA(p2p_kernels_architecture(&architecture));
+    bool bulk = architecture >= 90;
     CUDA(cudaStreamCreate(&stream));
     CUDA(cudaMalloc((void **)&memories[0], 2 * (size_t)ROOM));
     CUDA(cudaHostAlloc((void **)&memories[1], 2 * (size_t)ROOM, cudaHostAllocMapped));
@@ -200,19 +280,23 @@ int main(void)
 
     for (int host = 0; host < 2; host++)
         for (size_t i = 0; i < sizeof sizes / sizeof sizes[0]; i++) {
-            check_size(memories[host], sizes[i], 0, major >= 9);
-            check_size(memories[host], sizes[i], 3, major >= 9);
+            check_size(memories[host], sizes[i], 0, bulk);
+            check_size(memories[host], sizes[i], 3, bulk);
+            check_rows(memories[host], sizes[i], 48, 80);
+            check_rows(memories[host], sizes[i], 4096, 8192);
         }
-    check_chase_and_atomics(memories[0], 2);
-    check_chase_and_atomics(memories[0], 531);
-    check_chase_and_atomics(memories[0], P2P_TRACE_MAX);
+    check_chase_and_atomics(memories[0], 2, bulk);
+    check_chase_and_atomics(memories[0], 531, bulk);
+    check_chase_and_atomics(memories[0], P2P_TRACE_MAX, bulk);
     check_timeouts(memories[0], (p2p_gate *)memories[1]);
+    if (argc == 1)
+        check_large_span();
 
     CUDA(cudaFree(memories[0]));
     CUDA(cudaFreeHost(memories[1]));
     CUDA(cudaFree(counts));
     CUDA(cudaFree(trace));
     CUDA(cudaStreamDestroy(stream));
-    printf("%d checks hold\n", checks);
+    printf("%d checks hold, of kernels compiled for sm_%d\n", checks, architecture);
     return EXIT_SUCCESS;
 }
