@@ -49,7 +49,7 @@ void p2p_fleet_name_gpu(p2p_finding *finding, const p2p_fleet_gpu *gpu)
 /* In a run of several hosts, a subject is as "node07:gpu1->node09:gpu0". */
 p2p_status p2p_fleet_blame_hosts(p2p_fleet_node *node, const p2p_finding *finding)
 {
-    if (!strchr(finding->subject, ':')) {
+    if (node->hosts.count == 1 || strcmp(finding->subject, P2P_SUBJECT_NODE) == 0) {
         for (size_t i = 0; i < node->hosts.count; i++)
             P2P_TRY(p2p_hosts_add(&node->blamed, node->hosts.items[i]));
         return P2P_OK;

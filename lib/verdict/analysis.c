@@ -19,7 +19,8 @@ p2p_status p2p_analysis_open(p2p_analysis *analysis, p2p_run *run)
     analysis->gpus = p2p_analysis_alloc(analysis, gpus, sizeof *analysis->gpus);
     analysis->routes = p2p_analysis_alloc(analysis, gpus * gpus, sizeof *analysis->routes);
     analysis->rows = p2p_analysis_alloc(analysis, run->row_count, sizeof *analysis->rows);
-    analysis->wiring = (p2p_wiring){(int)gpus, p2p_analysis_alloc(analysis, gpus * gpus, 1)};
+    analysis->wiring =
+        (p2p_wiring){(int)gpus, p2p_analysis_alloc(analysis, gpus * gpus, 1), &run->machine};
     if (!analysis->gpus || !analysis->routes || !analysis->rows || !analysis->wiring.link_types) {
         p2p_analysis_close(analysis);
         return P2P_ERR_MEMORY;

@@ -39,6 +39,7 @@ typedef struct p2p_gpu_facts {
 typedef struct p2p_route {
     p2p_path path;
     int nvlinks;
+    int nvlinks_down; /* direct links between the two that should be active and are not */
     bool inferred;    /* `nvlinks` follows from the figures */
     float best_gbs;   /* of any direct transfer, either way */
     float staged_gbs; /* of a copy with peer access off, this way */

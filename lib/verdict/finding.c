@@ -26,6 +26,17 @@ void p2p_finding_name_gpu(p2p_finding *finding, const p2p_machine *machine, int 
                      info->pci[0] && info->uuid[0] ? " " : "", info->uuid);
 }
 
+void p2p_finding_name(p2p_finding *finding, const p2p_machine *machine, p2p_component component)
+{
+    int on_host = p2p_component_host_slot(component);
+    if (on_host >= 0)
+        P2P_TEXT(finding->subject, "%s", machine->hosts[machine->gpus[on_host].host].name);
+    if (component.from >= 0)
+        p2p_finding_name_gpu(finding, machine, component.from);
+    if (component.to >= 0)
+        p2p_finding_name_gpu(finding, machine, component.to);
+}
+
 bool p2p_run_has_finding(const p2p_run *run, const p2p_rule *rule)
 {
     for (size_t i = 0; i < run->finding_count; i++)

@@ -2,6 +2,7 @@
 
 #include "verdict/thresholds.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 /* A link type is a path, or one of these two kinds of PCIe path. */
@@ -23,6 +24,7 @@ typedef struct grid_cell {
 typedef struct path_grid {
     int gpu_count;
     const unsigned char *link_types;
+    const p2p_machine *machine;
     grid_cell *cells;
 } path_grid;
 
@@ -31,8 +33,26 @@ bool p2p_component_equal(p2p_component a, p2p_component b)
     return a.from == b.from && a.to == b.to;
 }
 
+p2p_component p2p_host_component(const p2p_machine *machine, int slot)
+{
+    int first = slot, last = slot, host = machine->gpus[slot].host;
+    while (first > 0 && machine->gpus[first - 1].host == host)
+        first--;
+    while (last + 1 < (int)machine->gpu_count && machine->gpus[last + 1].host == host)
+        last++;
+    return machine->host_count > 1 ? P2P_HOST(first, last) : P2P_NODE;
+}
+
+int p2p_component_host_slot(p2p_component component)
+{
+    return component.from < P2P_UNKNOWN ? -2 - component.from : P2P_UNKNOWN;
+}
+
 bool p2p_component_covers(p2p_component component, int src, int dst)
 {
+    int first = p2p_component_host_slot(component), last = -2 - component.to;
+    if (first >= 0)
+        return (src >= first && src <= last) || (dst >= first && dst <= last);
     return (component.from < 0 || src == component.from || dst == component.from) &&
            (component.to < 0 || src == component.to || dst == component.to);
 }
@@ -82,8 +102,8 @@ static void take(path_grid *grid, int from, int to, p2p_cause *cause)
     grid_cell *cell = cell_at(grid, from, to);
     if (cell->explained)
         return;
-    cause->tested_paths +=
-        cell->tested && (from != to || cell->faults > 0 || cause->component.from < 0);
+    cause->tested_paths += cell->tested && (from != to || cell->faults > 0 ||
+                                            p2p_component_equal(cause->component, P2P_NODE));
     if (cell->faults == 0)
         return;
     cell->explained = true;
@@ -176,14 +196,44 @@ static double bad_share_of(const path_grid *grid, int slot)
     return partners > 1 ? (double)bad / P2P_MAX(tested, bad) + bad * 1e-6 : 0;
 }
 
+/* A GPU whose local or host transfers are bad needs no peer to explain that, so it scores above
+ * all. */
+static double suspicion_of(const path_grid *grid, int slot)
+{
+    return bad_share_of(grid, slot) + 2 * is_unexplained(cell_at(grid, slot, slot));
+}
+
+/* The host whose GPUs are all suspects, and more so than another host's; else the node. */
+static p2p_component likeliest_host(const path_grid *grid)
+{
+    p2p_component found = P2P_NODE;
+    if (!grid->machine || grid->machine->host_count < 2)
+        return found;
+    double most = p2p_thresholds.gpu_cause, least = INFINITY;
+    for (int slot = 0; slot < grid->gpu_count;) {
+        p2p_component host = p2p_host_component(grid->machine, slot);
+        double lowest = INFINITY;
+        int used = 0;
+        for (; slot < grid->gpu_count && p2p_component_covers(host, slot, slot); slot++)
+            if (grid->machine->gpus[slot].state == P2P_GPU_USED) {
+                lowest = fmin(lowest, suspicion_of(grid, slot));
+                used++;
+            }
+        least = fmin(least, lowest);
+        if (used > 1 && lowest > most) {
+            most = lowest;
+            found = host;
+        }
+    }
+    return least < p2p_thresholds.shared_cause * most ? found : P2P_NODE;
+}
+
 static int likeliest_gpu(const path_grid *grid)
 {
     int found = P2P_UNKNOWN;
     double most = p2p_thresholds.gpu_cause;
     for (int slot = 0; slot < grid->gpu_count; slot++) {
-        double share = bad_share_of(grid, slot);
-        if (is_unexplained(cell_at(grid, slot, slot)))
-            share += 2; /* its local or host transfers are bad, so no peer is to blame */
+        double share = suspicion_of(grid, slot);
         if (share > most) {
             most = share;
             found = slot;
@@ -208,6 +258,15 @@ static p2p_component heaviest_pair(const path_grid *grid)
 /* False once every bad cell has its cause. */
 static bool take_next_component(path_grid *grid, p2p_cause *cause)
 {
+    p2p_component host = likeliest_host(grid);
+    if (!p2p_component_equal(host, P2P_NODE)) {
+        *cause = (p2p_cause){.component = host};
+        for (int a = 0; a < grid->gpu_count; a++)
+            for (int b = 0; b < grid->gpu_count; b++)
+                if (p2p_component_covers(host, a, b))
+                    take(grid, a, b, cause);
+        return true;
+    }
     int slot = likeliest_gpu(grid);
     if (slot >= 0) {
         *cause = take_gpu(grid, slot);
@@ -275,7 +334,7 @@ p2p_status p2p_locate(const p2p_observation *observations, size_t count, p2p_wir
 
     size_t gpus = (size_t)wiring.gpu_count;
     int most = (int)P2P_MAX(p2p_thresholds.most_causes, p2p_thresholds.most_causes_per_gpu * gpus);
-    path_grid grid = {wiring.gpu_count, wiring.link_types,
+    path_grid grid = {wiring.gpu_count, wiring.link_types, wiring.machine,
                       calloc(gpus * gpus + 1, sizeof(grid_cell))};
     causes->items = grid.cells ? calloc((size_t)most + 1, sizeof *causes->items) : NULL;
     for (size_t i = 0; causes->items && i < count; i++)

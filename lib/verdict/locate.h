@@ -5,15 +5,22 @@
 
 #include "model/machine.h"
 
-/* What a finding is about: a direction between two slots, one slot, or the node. */
+/* What a finding is about: a direction between two slots, one slot, or the node. In a run over
+ * several hosts it may be one host, which like the node has both fields negative. */
 typedef struct p2p_component {
     int from, to;
 } p2p_component;
 #define P2P_NODE ((p2p_component){P2P_UNKNOWN, P2P_UNKNOWN})
 #define P2P_GPU(slot) ((p2p_component){(slot), P2P_UNKNOWN})
 
+#define P2P_HOST(first_slot, last_slot) ((p2p_component){-2 - (first_slot), -2 - (last_slot)})
+
+/* The host of this slot; the node if the machine has only one. */
+p2p_component p2p_host_component(const p2p_machine *machine, int slot);
+/* The first slot of a host; P2P_UNKNOWN for any other component. */
+int p2p_component_host_slot(p2p_component component);
 bool p2p_component_equal(p2p_component a, p2p_component b);
-/* Whether a transfer runs to or from that GPU, or either way between that pair. */
+/* Whether a transfer runs to or from that GPU or host, or either way between that pair. */
 bool p2p_component_covers(p2p_component component, int src, int dst);
 
 /* One result, good or bad. An end that is not a GPU is P2P_UNKNOWN. */
@@ -27,7 +34,8 @@ typedef struct p2p_observation {
 /* Pairs of GPUs that have the same link type may share a cause, such as a switch. */
 typedef struct p2p_wiring {
     int gpu_count;
-    unsigned char *link_types; /* at from * gpu_count + to; 0 is unknown */
+    unsigned char *link_types;  /* at from * gpu_count + to; 0 is unknown */
+    const p2p_machine *machine; /* for its hosts; may be NULL */
 } p2p_wiring;
 unsigned char p2p_link_type(p2p_path path, p2p_distance distance);
 

@@ -30,10 +30,7 @@ p2p_finding *p2p_add_finding(p2p_findings *findings, p2p_severity severity, p2p_
         finding = &findings->spare;
     }
     p2p_finding_init(finding, findings->rule, severity);
-    if (component.from >= 0)
-        p2p_finding_name_gpu(finding, findings->analysis->machine, component.from);
-    if (component.to >= 0)
-        p2p_finding_name_gpu(finding, findings->analysis->machine, component.to);
+    p2p_finding_name(finding, findings->analysis->machine, component);
     va_list args;
     va_start(args, evidence);
     append_evidence(finding, evidence, args);
