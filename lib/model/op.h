@@ -50,7 +50,8 @@ typedef struct p2p_op {
     int64_t fixed_bytes; /* their length, if neither the path nor --size is to choose it */
     int64_t local_bytes; /* the same in the GPU's own memory, if it must exceed L2 there */
     unsigned
-        host_passes; /* on a PCIe host link, it goes this often over so much smaller a buffer */
+        host_passes;  /* on a PCIe host link, it goes this often over so much smaller a buffer */
+    int width, pitch; /* it moves the first `width` of every `pitch` bytes, and no others */
 
     /* How it is queued and counted. */
     int (*enqueue)(struct p2p_launch *launch); /* returns a cudaError_t */

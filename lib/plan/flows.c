@@ -180,8 +180,9 @@ static int64_t region_bytes(const p2p_builder *builder, const p2p_request *reque
     int64_t fixed = local && op->local_bytes ? op->local_bytes : op->fixed_bytes;
     if (fixed)
         return P2P_MIN(fixed, p2p_size_cap(builder, request));
-    if (chosen_size(builder, request))
-        return chosen_size(builder, request);
+    int64_t chosen = chosen_size(builder, request);
+    if (chosen)
+        return op->pitch ? chosen / op->width * op->pitch + chosen % op->width : chosen;
     int64_t bytes = p2p_default_size(builder, request) / passes_for(builder, request);
     for (int share = 1; share < request->sharing && bytes > 4 * P2P_MIB; share *= 2)
         bytes /= 2;
@@ -200,7 +201,11 @@ static bool fits_in_cache(const p2p_builder *builder, const p2p_request *request
 
 static int64_t moved_bytes(const p2p_builder *builder, const p2p_request *request)
 {
-    return region_bytes(builder, request) * passes_for(builder, request);
+    const p2p_op *op = request->op;
+    int64_t bytes = region_bytes(builder, request);
+    if (op->pitch)
+        bytes = bytes / op->pitch * op->width + bytes % op->pitch;
+    return bytes * passes_for(builder, request);
 }
 
 static p2p_status add_row(p2p_builder *builder, const p2p_request *request, p2p_row **added)

@@ -63,6 +63,8 @@ static void lay_out_flow(p2p_runner *runner, p2p_work *work, bool smoke_test)
         key = p2p_buffer_key(runner, flow->src.buffer);
     work->src = span_of(runner, flow->src, bytes, key);
     work->dst = span_of(runner, flow->dst, bytes, key);
+    work->dst.width = (size_t)flow->op->width;
+    work->dst.pitch = (size_t)flow->op->pitch;
 
     int visits = p2p_state_of(runner, work->job)->visits;
     work->verifies = dst && (!p2p_buffer_is_host(dst) || bytes <= P2P_MIB ||
@@ -123,6 +125,7 @@ static cudaError_t prepare_flow(const p2p_runner *runner, const p2p_work *work)
     const p2p_gpu_context *src_owner = owner_of(runner, work->flow->src),
                           *dst_owner = owner_of(runner, work->flow->dst);
     p2p_span initial = dst_owner ? work->dst : host_view(runner, work);
+    initial.width = initial.pitch = 0; /* the gaps between rows get the poison too */
     if (!work->flow->op->updates)
         initial.key = ~initial.key;
     if (!dst_owner && initial.at)

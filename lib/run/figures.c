@@ -58,7 +58,7 @@ static double op_ns_of(const p2p_work *work)
 
 static double value_of(const p2p_work *work)
 {
-    double bytes = (double)work->flow->bytes * work->flow->passes;
+    double bytes = (double)work->flow->moved_bytes;
     switch (work->flow->op->unit) {
     case P2P_UNIT_GBS:
         return bytes / op_ns_of(work);
