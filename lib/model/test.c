@@ -26,7 +26,7 @@ const p2p_pattern p2p_pattern_multicast = {.multicast = true};
 extern const p2p_op p2p_op_copy_push, p2p_op_copy_staged, p2p_op_copy_pageable, p2p_op_copy_latency,
     p2p_op_write, p2p_op_read, p2p_op_load_or_store, p2p_op_tma_write, p2p_op_tma_read,
     p2p_op_duplex, p2p_op_atomic_rate, p2p_op_atomic_latency, p2p_op_read_latency, p2p_op_pingpong,
-    p2p_op_multicast;
+    p2p_op_multicast, p2p_op_copy_2d;
 
 enum {
     PEER = P2P_SCOPE_PEER,
@@ -65,6 +65,7 @@ const p2p_test p2p_tests[] = {
     TEST("tma_write", tma_write, pairs, ANY, FULL, "Bulk asynchronous stores, sm_90 and later"),
     TEST("copy_pageable", copy_pageable, pairs, HOST, FULL,
          "A copy to or from host memory that is not pinned"),
+    TEST("copy_2d", copy_2d, pairs, ANY, FULL, "A pitched copy; only the bytes that move count"),
     TEST("loaded_latency", read_latency, loaded, PEER | HOST, FULL,
          "read_latency while a copy saturates the same link"),
     TEST("write_by_sms", write, sm_sweep, ANY, FULL, "write, with more and more SMs"),
