@@ -47,8 +47,8 @@ def host_copies(to_gpu, to_host, gpu=0):
     ]
 
 
-@pytest.mark.parametrize("name", ["NVIDIA H100 NVL", H100])
-def test_an_h100_with_twelve_links_by_design_passes(judge, name):
+def test_an_h100_card_with_twelve_links_by_design_passes(judge):
+    name = "NVIDIA H100 NVL"
     links = {pair: {"path": "nvlink", "access": "yes", "nvlinks": 12} for pair in pairs(2)}
     gpus = [{"name": name, "nvlinks_active": 12, "nvlinks_total": 18}] * 2
     figures = [figure("copy_push", *pair, 256.6, path="nvlink") for pair in pairs(2)]
@@ -85,10 +85,10 @@ def test_part_of_a_mesh_in_a_virtual_machine_passes(judge):
     assert judge(gpus, figures, links).alarms == []
 
 
-def test_an_unknown_product_gets_a_cautious_floor(judge):
-    assert judge(*switched(4, 280)).code == FAULT
-    assert judge(*switched(4, 280, name="NVIDIA Z900")).alarms == []
-    assert judge(*switched(4, 150, name="NVIDIA Z900")).faults == [("slow-node", "node")]
+@pytest.mark.parametrize("name", [H100, "NVIDIA H20", "NVIDIA Z900"])
+def test_every_nvlink_product_gets_the_full_floor(judge, name):
+    assert judge(*switched(4, 370, name=name)).alarms == []
+    assert judge(*switched(4, 310, name=name)).faults == [("slow-node", "node")]
 
 
 def test_cards_in_narrow_slots_by_design_only_warn(judge):

@@ -166,8 +166,6 @@ static double floor_slack_of(const p2p_analysis *analysis, const p2p_graded_row 
         return graded->route_class == P2P_ROUTE_DETOUR || may_stage_slowly(analysis, graded)
                    ? p2p_thresholds.slack_staging
                    : 1;
-    if (graded->route_class == P2P_ROUTE_NVLINK && published_efficiency(analysis, graded) == 0)
-        return p2p_thresholds.slack_unpublished;
     bool reads = graded->row->test->op->executor == P2P_SIDE_DST;
     return p2p_takes_route(graded, P2P_ROUTES_PCIE_PEER) && reads ? p2p_thresholds.slack_pcie_read
                                                                   : 1;
@@ -206,7 +204,7 @@ static double full_link_gbs(const p2p_analysis *analysis, int slot)
 {
     const p2p_gpu_facts *gpu = &analysis->gpus[slot];
     bool card = gpu->product && !p2p_product_on_board(gpu->product);
-    return card && gpu->pcie_inferred ? p2p_pcie_gbs(gpu->product->pcie_gen, 16) : NAN;
+    return card && gpu->pcie_inferred ? p2p_product_pcie_gbs(gpu->product) : NAN;
 }
 
 /* A link that follows from the figures always suits them. A narrow slot may be by design, so what

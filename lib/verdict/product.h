@@ -18,8 +18,10 @@ typedef enum p2p_form {
 typedef struct p2p_product {
     const char *words; /* each must be a word of the GPU's name */
     p2p_form form;
+    int board_gpus; /* of a full board or tray; 0 if not fixed. Most of 8 also come as 4 */
     int pcie_gen;
-    int nvlinks;
+    int pcie_lanes;               /* 0 for the usual 16 */
+    int nvlinks;                  /* 0 if it has none, or their number is not published */
     double nvlink_gbs;            /* nominal, of one link, one way */
     int wirings[P2P_MAX_WIRINGS]; /* the link counts of a healthy pair, rising */
     double copy_efficiency;       /* share of nominal that a peer copy reaches; 0 if unpublished */
@@ -40,6 +42,8 @@ bool p2p_product_on_board(const p2p_product *product);
 bool p2p_product_may_stage_slowly(const p2p_product *product);
 /* The smallest healthy wiring with at least `links` links, else the largest. */
 int p2p_product_wiring(const p2p_product *product, double links);
+/* Nominal GB/s of its own PCIe link at full width, one way. */
+double p2p_product_pcie_gbs(const p2p_product *product);
 
 /* Nominal GB/s of one direction; NAN if either argument is unknown. */
 double p2p_pcie_gbs(int generation, int width);
