@@ -15,6 +15,7 @@ static const p2p_quirks quirks = {
     .latency_noise = 0.10,
     .two_way_or_host_noise = 0.05,
     .rate_noise = 0.015,
+    .starts_cold = true, /* 141 GB/s in the first cell, and 813 in the rest of the diagonal */
 };
 
 typedef struct sample_state {

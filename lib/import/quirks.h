@@ -18,11 +18,17 @@ typedef struct p2p_quirks {
     double two_way_or_host_noise; /* of two-way rates, and of rates through host memory */
     double rate_noise;            /* of other rates */
 
+    /* It does not warm up, so its first results may be far too low on a healthy machine. */
+    bool starts_cold;
+    /* It takes host memory from any NUMA node, which may be the far one. */
+    bool unbound_host_memory;
     /* The tool said that its buffer was smaller than its default, but not how small. */
     bool small_buffer;
 } p2p_quirks;
 
 /* Neutral for a run that p2pbench measured. It works on saved runs too. */
 p2p_quirks p2p_run_quirks(const p2p_run *run);
+/* Whether the row is among the first that such a tool timed. */
+bool p2p_row_may_be_cold(const p2p_quirks *quirks, const p2p_row *row);
 
 #endif

@@ -19,3 +19,10 @@ p2p_quirks p2p_run_quirks(const p2p_run *run)
     quirks.small_buffer = p2p_run_fact(run, P2P_FACT_TOOL_BUFFER_SMALL) != NULL;
     return quirks;
 }
+
+bool p2p_row_may_be_cold(const p2p_quirks *quirks, const p2p_row *row)
+{
+    return quirks->starts_cold && p2p_test_tells_direction(row->test) &&
+           row->src.kind == P2P_END_GPU && row->src.index == 0 && row->dst.kind == P2P_END_GPU &&
+           row->dst.index <= 1;
+}
