@@ -103,7 +103,8 @@ static p2p_status add_test(p2p_builder *builder, const p2p_test *test)
     return add_size_sweep(builder, batch, FULL_SWEEP_FROM, LARGEST_DEFAULT_SIZE);
 }
 
-/* The tests that were named, or else whatever loads all links at once, and each GPU's memory. */
+/* The tests that were named, or else the table's choice: patterns that load all links at once, and
+ * one test of each link alone, since a link that has lost half its rate still carries its share. */
 static p2p_status add_soak(p2p_builder *builder, const p2p_test *test)
 {
     const p2p_settings *settings = builder->settings;
