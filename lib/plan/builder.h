@@ -24,10 +24,12 @@ typedef struct p2p_batch {
     bool one_of_each; /* only the first link of each class, such as NVLink x2 */
 } p2p_batch;
 
-/* The largest default size in each memory. */
+#define P2P_SMALLEST_DEFAULT_SIZE P2P_MIB
+
+/* Powers of two that limit the default sizes where memory is short. */
 typedef struct p2p_size_caps {
-    int64_t gpus[P2P_MAX_GPUS]; /* by slot */
-    int64_t host;
+    int64_t gpus[P2P_MAX_GPUS]; /* by slot: of all the regions of one job */
+    int64_t host;               /* of one region */
 } p2p_size_caps;
 
 typedef struct p2p_builder {

@@ -142,8 +142,20 @@ int64_t p2p_default_size(const p2p_builder *builder, const p2p_request *request)
     return 64 * P2P_MIB;
 }
 
-/* A GPU that is short of memory shrinks only its own transfers, except in a concurrent pattern,
- * whose transfers are compared with each other. */
+/* The most regions that a request's job puts in one GPU's memory. */
+static int regions_per_gpu(const p2p_builder *builder, const p2p_request *request)
+{
+    const p2p_pattern *pattern = builder->batch.test->pattern;
+    int ends = request->op->in_registers ? 1 : 2;
+    if (pattern->concurrent)
+        return ends * request->sharing;
+    if (pattern->two_way || pattern->loaded)
+        return 2;
+    return p2p_request_path(builder, request) == P2P_PATH_LOCAL ? ends : 1;
+}
+
+/* A GPU that is short of memory shrinks only its own transfers, each no further than its job needs.
+ * The transfers of a concurrent pattern all shrink, since they are compared with each other. */
 int64_t p2p_size_cap(const p2p_builder *builder, const p2p_request *request)
 {
     const p2p_size_caps *caps = builder->caps;
@@ -151,6 +163,9 @@ int64_t p2p_size_cap(const p2p_builder *builder, const p2p_request *request)
                           caps->gpus[p2p_machine_original(builder->machine, request->dst.gpu)]);
     for (int i = 0; i < builder->member_count && builder->batch.test->pattern->concurrent; i++)
         cap = P2P_MIN(cap, caps->gpus[builder->members[i]]);
+    for (int share = 1; share < regions_per_gpu(builder, request); share *= 2)
+        cap /= 2;
+    cap = P2P_MAX(cap, P2P_SMALLEST_DEFAULT_SIZE);
     return is_host(request->src) || is_host(request->dst) ? P2P_MIN(cap, caps->host) : cap;
 }
 

@@ -1,6 +1,8 @@
 /* The multicast pattern: each GPU in turn stores to all members of its group, itself included. */
 #include "plan/builder.h"
 
+#define VECTOR_BYTES 16 /* what the kernels move at a time */
+
 /* Why a GPU can be in no group, or NULL. */
 static const char *why_unable(const p2p_builder *builder, int slot)
 {
@@ -37,7 +39,7 @@ static int gather_group(const p2p_builder *builder, int first, bool *placed, int
     return size;
 }
 
-/* The kernel stores 16 bytes at a time. */
+/* These buffers come on top of all others, so little memory shrinks them most. */
 static int64_t store_bytes(const p2p_builder *builder, const int *group)
 {
     p2p_request write = {.op = builder->batch.test->op,
@@ -45,8 +47,9 @@ static int64_t store_bytes(const p2p_builder *builder, const int *group)
                          .dst = p2p_end_of_gpu(group[1])};
     int64_t usual = p2p_default_size(builder, &write);
     for (int i = 0; i < builder->member_count; i++)
-        usual = P2P_MIN(usual, builder->caps->gpus[builder->members[i]]);
-    return p2p_round_up(builder->batch.size ? builder->batch.size : usual, 16);
+        usual = P2P_MIN(usual, builder->caps->gpus[builder->members[i]] / 16);
+    usual = P2P_MAX(usual, P2P_SMALLEST_DEFAULT_SIZE);
+    return p2p_round_up(builder->batch.size ? builder->batch.size : usual, VECTOR_BYTES);
 }
 
 /* It is skipped, or with NULL for the reason, pending. */

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #define LARGEST_DEFAULT_SIZE P2P_GIB
-#define SMALLEST_DEFAULT_SIZE P2P_MIB
+#define UNCAPPED (1024 * P2P_GIB)
 /* Left to the driver, for page tables, peer mappings and staging. */
 #define DEVICE_RESERVE (32 * P2P_MIB)
 #define FULL_SWEEP_FROM (4 * P2P_KIB)
@@ -155,18 +155,20 @@ static p2p_status add_jobs(const p2p_settings *settings, const p2p_size_caps *ca
     return status;
 }
 
-/* Halves the cap of a memory that is too small; it fails if that cap is already the smallest. */
-static p2p_status halve_cap(const char *memory, int64_t needed, int64_t free_bytes, int64_t *cap,
+/* Lowers the cap of a memory that is too small; it fails if that cap is already the smallest. */
+static p2p_status lower_cap(const char *memory, int64_t needed, int64_t free_bytes, int64_t *cap,
                             bool *fits)
 {
     if (free_bytes < 0 || needed <= free_bytes)
         return P2P_OK;
-    if (*cap == SMALLEST_DEFAULT_SIZE)
+    if (*cap == P2P_SMALLEST_DEFAULT_SIZE)
         return p2p_fail(P2P_ERR_MEMORY,
                         "the buffers need %" PRId64 " MiB of %s memory, but %" PRId64
                         " MiB are free",
                         needed / P2P_MIB, memory, free_bytes / P2P_MIB);
-    *cap /= 2;
+    do
+        *cap /= 2;
+    while (*cap > free_bytes && *cap > P2P_SMALLEST_DEFAULT_SIZE);
     *fits = false;
     return P2P_OK;
 }
@@ -186,20 +188,21 @@ static p2p_status shrink_to_fit(const p2p_plan *plan, const p2p_machine *machine
     for (size_t slot = 0; slot < machine->gpu_count; slot++) {
         const p2p_gpu *gpu = &machine->gpus[slot];
         if (on_gpu[slot] > 0)
-            P2P_TRY(halve_cap(p2p_endpoint_label(p2p_gpu_endpoint(gpu)).text,
+            P2P_TRY(lower_cap(p2p_endpoint_label(p2p_gpu_endpoint(gpu)).text,
                               on_gpu[slot] + DEVICE_RESERVE, gpu->info.free_bytes,
                               &caps->gpus[slot], fits));
     }
-    return halve_cap("host", most_on_host, host_bytes, &caps->host, fits);
+    return lower_cap("host", most_on_host, host_bytes, &caps->host, fits);
 }
 
 static p2p_status record_cap(p2p_run *run, const char *memory, int64_t cap)
 {
     const char *others = p2p_run_fact(run, P2P_FACT_SHRUNK);
-    if (cap == LARGEST_DEFAULT_SIZE)
+    if (cap == UNCAPPED)
         return P2P_OK;
     return p2p_run_set_fact(run, P2P_FACT_SHRUNK, "%s%sto at most %s on %s", others ? others : "",
-                            others ? ", " : "", p2p_size_label(cap).text, memory);
+                            others ? ", " : "",
+                            p2p_size_label(P2P_MIN(cap, LARGEST_DEFAULT_SIZE)).text, memory);
 }
 
 static p2p_status record_caps(p2p_run *run, const p2p_size_caps *caps)
@@ -231,9 +234,9 @@ static void discard(p2p_plan *plan, p2p_run *run)
 p2p_status p2p_plan_build(const p2p_settings *settings, int64_t host_bytes, p2p_run *run,
                           p2p_plan *plan)
 {
-    p2p_size_caps caps = {.host = LARGEST_DEFAULT_SIZE};
+    p2p_size_caps caps = {.host = UNCAPPED};
     for (size_t slot = 0; slot < run->machine.gpu_count; slot++)
-        caps.gpus[slot] = LARGEST_DEFAULT_SIZE;
+        caps.gpus[slot] = UNCAPPED;
     p2p_status status = P2P_OK;
     *plan = (p2p_plan){0};
     for (bool fits = false; status == P2P_OK && !fits;) {

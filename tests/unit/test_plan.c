@@ -273,11 +273,42 @@ static void little_host_memory_shrinks_only_the_host_buffers(void **state)
     p2p_run_free(&run);
 }
 
+static void a_gpu_with_little_memory_shrinks_each_job_only_as_far_as_it_must(void **state)
+{
+    (void)state;
+    p2p_run run;
+    p2p_plan plan;
+    p2p_run_init(&run, P2P_SOURCE_SIMULATED);
+    assert_non_null(p2p_machine_add_host(&run.machine, "small"));
+    for (int index = 0; index < 8; index++) {
+        p2p_gpu *gpu = p2p_machine_add_gpu(&run.machine, 0, index);
+        gpu->state = P2P_GPU_USED;
+        gpu->info.compute_capability = 90;
+        gpu->info.free_bytes = index == 2 ? 100 * P2P_MIB : 80 * P2P_GIB;
+    }
+    assert_int_equal(p2p_machine_add_links(&run.machine), P2P_OK);
+    for (int pair = 0; pair < 8 * 8; pair++)
+        run.machine.links[pair] = (p2p_link){P2P_PATH_NVSWITCH, .access = 1};
+    p2p_settings settings = {.profile = P2P_PROFILE_DEFAULT, .scopes = P2P_SCOPE_PEER};
+    assert_int_equal(p2p_plan_build(&settings, 64 * P2P_GIB, &run, &plan), P2P_OK);
+    assert_string_equal(p2p_run_fact(&run, P2P_FACT_SHRUNK), "to at most 64 MiB on gpu2");
+    for (const p2p_row *row = run.rows; row < run.rows + run.row_count; row++) {
+        bool short_of_memory = row->src.index == 2 || row->dst.index == 2;
+        if (row->test == p2p_test_find("copy_push"))
+            assert_int_equal(row->bytes, (short_of_memory ? 64 : 512) * P2P_MIB);
+        if (row->test == p2p_test_find("all_to_all_kernel"))
+            assert_int_equal(row->bytes, 8 * P2P_MIB);
+    }
+    p2p_plan_free(&plan);
+    p2p_run_free(&run);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_machines_get_sound_plans),
         cmocka_unit_test(little_host_memory_shrinks_only_the_host_buffers),
+        cmocka_unit_test(a_gpu_with_little_memory_shrinks_each_job_only_as_far_as_it_must),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
