@@ -33,8 +33,7 @@ static p2p_status find_runs(const bench_options *options, p2p_strings *list)
 /* The command line's limits take the place of those that were saved with the run. */
 static p2p_status judge_again(const bench_options *options, const p2p_run *site, p2p_run *run)
 {
-    if (options->expect_gpus > 0)
-        P2P_TRY(p2p_run_set_fact(run, P2P_FACT_EXPECT_GPUS, "%d", options->expect_gpus));
+    P2P_TRY(bench_record_expectations(options, run));
     if (options->limits)
         run->limit_count = 0;
     for (size_t i = 0; i < site->limit_count; i++) {

@@ -78,7 +78,7 @@ static const option_entry table[] = {
     {"samples", "N", RUN, bench_parse_count, AT(settings.samples), "",
      "Exactly N samples of each figure; by default, until it is precise"},
     {"budget", "TIME", RUN, bench_parse_duration, AT(settings.budget_seconds), "",
-     "Finish all but the soak within this time, as 5s, and say what precision it bought"},
+     "Finish all but the soak within this time, as 5s, and report the precision reached"},
     {"soak", "TIME", RUN, bench_parse_duration, AT(settings.soak_seconds), "",
      "Then keep the links loaded and verified for this long, as 10m"},
     {"serial", NULL, RUN, bench_parse_flag, AT(settings.serial), "no",
@@ -86,6 +86,10 @@ static const option_entry table[] = {
     {.help = "The verdict:"},
     {"expect-gpus", "N", RUN | CHECK | IMPORT, bench_parse_count, AT(expect_gpus), NULL,
      "Fail with fewer GPUs"},
+    {"expect-nvlinks", "N", RUN | CHECK | IMPORT, bench_parse_nvlinks, AT(expect_nvlinks), NULL,
+     "Fail a GPU with fewer active NVLinks; 0 says that it has none by design"},
+    {"fail-on", "LEVEL", RUN | CHECK | COMPARE | IMPORT, bench_parse_fail_on, AT(fail_on), NULL,
+     "warn makes any warning fail, for acceptance; the default is fail"},
     {"limits", "FILE", RUN | CHECK | IMPORT | ONCE, bench_parse_text, AT(limits), "",
      "Your own floors and ceilings, as CSV"},
     {"baseline", "RUN", RUN | ONCE, bench_parse_text, AT(baseline), "",
@@ -105,6 +109,8 @@ static const option_entry table[] = {
      "Where to save; for a run, by default results/HOST-TIME"},
     {"out-parent", "DIR", RUN, bench_parse_text, AT(out_parent), NULL,
      "Save the run as DIR/HOST-TIME; many nodes may share one DIR"},
+    {"label", "TEXT", RUN | IMPORT, bench_parse_label, AT(label), NULL,
+     "A name for the run, or for what changed before it, as 'BIOS 2.4'"},
     {"bad-hosts", NULL, CHECK, bench_parse_flag, AT(bad_hosts), NULL,
      "check: print only the bad nodes, as a Slurm host list"},
 };
@@ -213,7 +219,8 @@ void bench_parse_options(int argc, char **argv, bench_options *options)
     for (size_t i = 0; i < P2P_COUNT(table); i++)
         entries[i] = (struct argp_option){table[i].name, table[i].name ? FIRST_KEY + (int)i : 0,
                                           table[i].value, .doc = table[i].help};
-    *options = (bench_options){.settings.profile = P2P_PROFILE_DEFAULT, .tolerance = NAN};
+    *options = (bench_options){
+        .settings.profile = P2P_PROFILE_DEFAULT, .expect_nvlinks = P2P_UNKNOWN, .tolerance = NAN};
     argp_err_exit_status = BENCH_EXIT_USAGE;
     argp_program_version_hook = print_version;
     struct argp parser = {entries, parse_one, usage, .doc = help};
@@ -231,10 +238,19 @@ p2p_status bench_record_options(const bench_options *options, p2p_run *run)
         if (table[i].unset)
             P2P_TRY(p2p_run_set_fact(run, table[i].name, "%s",
                                      options->given[i] ? options->given[i] : table[i].unset));
-    /* The judge reads these two, as numbers. */
+    /* The judge reads this as a number. */
     if (options->settings.size)
         P2P_TRY(p2p_run_set_fact(run, P2P_FACT_SIZE, "%" PRId64, options->settings.size));
+    return bench_record_expectations(options, run);
+}
+
+p2p_status bench_record_expectations(const bench_options *options, p2p_run *run)
+{
     if (options->expect_gpus)
         P2P_TRY(p2p_run_set_fact(run, P2P_FACT_EXPECT_GPUS, "%d", options->expect_gpus));
-    return P2P_OK;
+    if (options->expect_nvlinks != P2P_UNKNOWN)
+        P2P_TRY(p2p_run_set_fact(run, "expect_nvlinks", "%d", options->expect_nvlinks));
+    if (options->fail_on)
+        P2P_TRY(p2p_run_set_fact(run, "fail_on", "%s", options->fail_on));
+    return options->label ? p2p_run_set_fact(run, "label", "%s", options->label) : P2P_OK;
 }

@@ -5,7 +5,7 @@
 #include "plan/settings.h"
 #include "report/format.h"
 
-#define BENCH_MAX_OPTIONS 32
+#define BENCH_MAX_OPTIONS 48
 
 typedef struct bench_options {
     int (*command)(const struct bench_options *options);
@@ -14,10 +14,13 @@ typedef struct bench_options {
 
     p2p_format format;
     const char *out, *out_parent;
+    const char *label;
     p2p_selection selection;
     p2p_settings settings;
 
     int expect_gpus;          /* 0 if not given */
+    int expect_nvlinks;       /* of each GPU; P2P_UNKNOWN if not given */
+    const char *fail_on;      /* "warn", "fail" or NULL */
     const char *limits;       /* a CSV file */
     const char *expect_hosts; /* a Slurm host list, or a file of them */
     bool bad_hosts;           /* print only the host list of the nodes that did not pass */
@@ -35,5 +38,7 @@ typedef struct bench_options {
 void bench_parse_options(int argc, char **argv, bench_options *options);
 /* Records every setting of a measurement as a fact of its run. */
 p2p_status bench_record_options(const bench_options *options, p2p_run *run);
+/* Records only those that the verdict reads, and the label, over any that the run has. */
+p2p_status bench_record_expectations(const bench_options *options, p2p_run *run);
 
 #endif

@@ -20,14 +20,34 @@ p2p_status bench_parse_text(const char *text, void *field)
     return *text ? P2P_OK : p2p_fail(P2P_ERR_USAGE, "the value is empty");
 }
 
-p2p_status bench_parse_count(const char *text, void *field)
+static p2p_status parse_between(const char *text, int least, int most, int *number)
 {
     char *end;
-    long count = strtol(text, &end, 10);
-    if (*end || count < 1 || count > P2P_MAX_SAMPLES)
-        return p2p_fail(P2P_ERR_USAGE, "'%s' is not a number from 1 to %d", text, P2P_MAX_SAMPLES);
-    *(int *)field = (int)count;
+    long parsed = strtol(text, &end, 10);
+    if (end == text || *end || parsed < least || parsed > most)
+        return p2p_fail(P2P_ERR_USAGE, "'%s' is not a number from %d to %d", text, least, most);
+    *number = (int)parsed;
     return P2P_OK;
+}
+
+p2p_status bench_parse_count(const char *text, void *field)
+{
+    return parse_between(text, 1, P2P_MAX_SAMPLES, field);
+}
+
+p2p_status bench_parse_nvlinks(const char *text, void *field)
+{
+    return parse_between(text, 0, 36, field);
+}
+
+p2p_status bench_parse_label(const char *text, void *field)
+{
+    enum {
+        MAX_LABEL = 80
+    };
+    if (strlen(text) > MAX_LABEL)
+        return p2p_fail(P2P_ERR_USAGE, "the text is longer than %d bytes", MAX_LABEL);
+    return bench_parse_text(text, field);
 }
 
 p2p_status bench_parse_size(const char *text, void *field)
@@ -77,6 +97,15 @@ p2p_status bench_parse_filter(const char *text, void *field)
 p2p_status bench_parse_format(const char *text, void *field)
 {
     return choose(p2p_format_names, text, field);
+}
+
+p2p_status bench_parse_fail_on(const char *text, void *field)
+{
+    static const char *const names[] = {"warn", "fail", NULL};
+    int index;
+    P2P_TRY(choose(names, text, &index));
+    *(const char **)field = names[index];
+    return P2P_OK;
 }
 
 p2p_status bench_parse_numa(const char *text, void *field)

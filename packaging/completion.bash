@@ -11,6 +11,7 @@ _p2pbench_choices() {
     --scope) echo peer host local ;;
     --numa) echo near all ;;
     --filter) echo any p2p unified ;;
+    --fail-on) echo warn fail ;;
     --format) echo table csv json markdown junit prometheus ;;
     --tests) "$1" list --format csv 2>/dev/null | tail -n +2 | cut -d , -f 1 ;;
     *) return 1 ;;
