@@ -5,6 +5,7 @@
 
 #include "compare/compare.h"
 #include "dist/join.h"
+#include "plan/plan.h"
 #include "probe/device.h"
 #include "probe/os.h"
 #include "report/comparison.h"
@@ -41,16 +42,17 @@ static bool has_lost_a_rank(const session *s)
     return s->job && s->job->broken;
 }
 
-/* Job environments often carry these, for debugging or for a training framework. Either would
- * keep our transfers from being gated or from overlapping, and both concern this process only. */
+/* Job environments often carry these, for debugging or for a training framework, and under MPS a
+ * process gets only two hardware queues unless it asks for more. Either would keep our transfers
+ * from being gated or from overlapping, and both concern this process only. */
 void bench_clear_hindering_settings(void)
 {
-    enum {
-        DEFAULT_CONNECTIONS = 8
-    };
     const char *connections = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
-    if (connections && strtol(connections, NULL, 10) < DEFAULT_CONNECTIONS)
-        unsetenv("CUDA_DEVICE_MAX_CONNECTIONS");
+    if (!connections || strtol(connections, NULL, 10) < P2P_MAX_STREAMS) {
+        p2p_label wanted;
+        P2P_TEXT(wanted.text, "%d", P2P_MAX_STREAMS);
+        setenv("CUDA_DEVICE_MAX_CONNECTIONS", wanted.text, 1);
+    }
     unsetenv("CUDA_LAUNCH_BLOCKING");
 }
 
@@ -195,6 +197,23 @@ static int timeout_seconds(const p2p_run *run)
     return 12 + (int)(8 * largest / P2P_GIB);
 }
 
+/* The recheck comes before the soak, so that what a soak does to a link never replaces the figures
+ * from before it. */
+static p2p_status measure_further(session *s, bool soaks)
+{
+    if (has_suspects(&s->run))
+        P2P_TRY(p2p_runner_recheck(s->runner));
+    return soaks ? p2p_runner_soak(s->runner) : P2P_OK;
+}
+
+static p2p_status finish_and_judge(session *s, p2p_status measured)
+{
+    if (has_lost_a_rank(s)) /* the launcher may be about to kill this one too */
+        return measured;
+    p2p_status status = p2p_runner_finish(s->runner, measured);
+    return share_suspects(s, status == P2P_OK ? judge(s) : status);
+}
+
 static p2p_status measure(session *s)
 {
     s->watch.dir = is_writer(s) ? s->dir : NULL;
@@ -202,16 +221,11 @@ static p2p_status measure(session *s)
     s->watch.next_save = 0; /* the first figures are saved at once */
     bench_watch_heartbeat(&s->watch, timeout_seconds(&s->run));
     p2p_status measured = p2p_runner_measure(s->runner);
-    if (measured == P2P_OK && s->options->settings.soak_seconds > 0)
-        measured = p2p_runner_soak(s->runner);
-    if (has_lost_a_rank(s)) /* the launcher may be about to kill this one too */
-        return measured;
-    p2p_status status = p2p_runner_finish(s->runner, measured);
-    P2P_TRY(share_suspects(s, status == P2P_OK ? judge(s) : status));
-    if (measured != P2P_OK || !has_suspects(&s->run))
+    P2P_TRY(finish_and_judge(s, measured));
+    bool soaks = s->options->settings.soak_seconds > 0;
+    if (measured != P2P_OK || !(soaks || has_suspects(&s->run)))
         return P2P_OK;
-    P2P_TRY(p2p_runner_finish(s->runner, p2p_runner_recheck(s->runner)));
-    return judge(s);
+    return finish_and_judge(s, measure_further(s, soaks));
 }
 
 /* The figures are printed even if they cannot be saved, but then they do not pass. */
@@ -277,7 +291,23 @@ static void on_stuck(void *context)
     if (s->runner)
         p2p_runner_abandon(s->runner);
     else
-        status = record_failed_start(s, p2p_fail(P2P_ERR_TIMEOUT, "CUDA did not start"));
+        status = record_failed_start(
+            s, p2p_fail(P2P_ERR_TIMEOUT, "CUDA did not start%s",
+                        s->options->settings.budget_seconds > 0 ? " within the budget" : ""));
+    if (s->job)
+        leave_job(s);
+    if (status == P2P_OK)
+        status = judge(s);
+    leave_at_once(s, conclude(s, status));
+}
+
+/* No transfer is to blame, and p2p_last_error() says what is. */
+static void on_library_exit(void *context)
+{
+    session *s = context;
+    bench_watch_stop(&s->watch);
+    p2p_status status =
+        s->runner ? p2p_runner_stop(s->runner) : record_failed_start(s, P2P_ERR_MEMORY);
     if (s->job)
         leave_job(s);
     if (status == P2P_OK)
@@ -301,10 +331,15 @@ static p2p_status run_session(session *s)
     P2P_TRY(p2p_group_agree(s->group, prepare(s)));
     P2P_TRY(share_folder(s));
     P2P_TRY(p2p_group_agree(s->group, bench_watch_start(&s->watch)));
+    bench_on_library_exit(on_library_exit, s);
     if (s->job)
         s->job->observer = &s->watch.observer;
     if (!is_writer(s))
         s->watch.next_draw = INFINITY;
+    /* Once starting has taken this much of a budget, ending takes the rest. */
+    double seconds_to_start = ceil(0.75 * s->options->settings.budget_seconds);
+    if (seconds_to_start > 0 && seconds_to_start < s->watch.timeout_seconds)
+        bench_watch_heartbeat(&s->watch, (int)seconds_to_start - 1);
     p2p_status status = start_gpus(s);
     if (status == P2P_OK)
         return keep_figures(s, measure(s));
@@ -320,6 +355,7 @@ int bench_run_with(const bench_options *options, bench_mpi_job *job)
                  .watch = {&s.run, .stuck = on_stuck, .context = &s}};
     p2p_run_init(&s.run, p2p_os_source());
     p2p_status status = run_session(&s);
+    bench_on_library_exit(NULL, NULL);
     bench_watch_stop(&s.watch);
     int code = conclude(&s, status);
     if (code == BENCH_EXIT_USAGE && s.dir)

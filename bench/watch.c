@@ -7,6 +7,7 @@
 #include <math.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -159,4 +160,37 @@ void bench_watch_exit(int code)
     sigaction(SIGTERM, &action, NULL);
     sigaction(SIGALRM, &action, NULL);
     alarm(EXIT_TIMEOUT_SECONDS);
+}
+
+static struct {
+    bool command_is_running;
+    void (*handler)(void *context);
+    void *context;
+} library_exit;
+
+void bench_on_library_exit(void (*handler)(void *context), void *context)
+{
+    library_exit.handler = handler;
+    library_exit.context = context;
+}
+
+static void catch_exit(int code, void *unused)
+{
+    (void)unused;
+    if (!library_exit.command_is_running || code != BENCH_EXIT_FAULT)
+        return;
+    p2p_set_error("a library ended the process, as OpenMP does if it cannot start a thread; raise "
+                  "the job's limits on processes and memory, or set OMP_THREAD_LIMIT=1");
+    if (library_exit.handler)
+        library_exit.handler(library_exit.context);
+    bench_say("%s", p2p_last_error());
+    _exit(BENCH_EXIT_INCOMPLETE);
+}
+
+int bench_run_command(const bench_options *options)
+{
+    library_exit.command_is_running = on_exit(catch_exit, NULL) == 0;
+    int code = bench_flush(options->command(options));
+    library_exit.command_is_running = false;
+    return code;
 }

@@ -2,6 +2,7 @@
 #ifndef P2P_BENCH_WATCH_H
 #define P2P_BENCH_WATCH_H
 
+#include "options.h"
 #include "run/runner.h"
 
 #include <pthread.h>
@@ -35,5 +36,12 @@ p2p_status bench_watch_checkpoint(bench_watch *watch);
 void bench_watch_stop(bench_watch *watch);
 /* Once the results are out: if cleaning up gets stuck, the process still ends with this code. */
 void bench_watch_exit(int code);
+
+/* Runs the command that the options name, and returns its exit code. A library may end the process
+ * meanwhile with exit(1), as libgomp does if it cannot start a thread. That code would condemn the
+ * node, so the process then says what happened and ends as incomplete. */
+int bench_run_command(const bench_options *options);
+/* Lets `handler` save the run and end the process in that case; NULL takes it away. */
+void bench_on_library_exit(void (*handler)(void *context), void *context);
 
 #endif

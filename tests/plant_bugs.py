@@ -33,24 +33,15 @@ BUGS = {
             "overlap ? runner->gpus[runner->work->flow->executor].origin :",
         ),
         (
-            "event recorded on the wrong device",
-            "cudaEventRecord(gpu->fence,",
-            "cudaEventRecord(runner->gpus->fence,",
-        ),
-        (
-            "no wait for the fill",
-            "await_owners(runner, p2p_prepare_data(runner))",
-            "p2p_prepare_data(runner)",
-        ),
-        (
             "no wait for the verification",
-            "await_owners(runner, p2p_verify_data(runner))",
+            "p2p_await_owners(runner, p2p_verify_data(runner))",
             "p2p_verify_data(runner)",
         ),
         (
-            "no wait for the tails",
-            "overlap ? P2P_TAIL : P2P_TIMED",
-            "overlap ? P2P_TIMED : P2P_TIMED",
+            "staged copies queued from any core",
+            "p2p_set_near(runner->set, runner->gpus[work->flow->executor].device, "
+            "queue_ungated, runner)",
+            "queue_ungated(0, runner)",
         ),
         ("streams do not wait for the gate", "work->flow->stream_slot > 0", "false"),
         ("gate never awaited", "await_gates(runner);", ""),
@@ -61,7 +52,27 @@ BUGS = {
             "? other->flow->stream_slot == 0",
             "? other->flow->stream_slot == 0 && other->flow->executor == work->flow->executor",
         ),
+    ],
+    "run/wait.c": [
+        (
+            "event recorded on the wrong device",
+            "cudaEventRecord(gpu->fence,",
+            "cudaEventRecord(runner->gpus->fence,",
+        ),
+        (
+            "no wait for the tails",
+            "work->last_event = slot->after[phase];",
+            "work->last_event = slot->after[phase == P2P_TAIL ? P2P_TIMED : phase];",
+        ),
         ("a hang is waited for", "|| now_ns > deadline_ns", "|| now_ns > 20 * deadline_ns"),
+    ],
+    "run/preflight.c": [
+        (
+            "no wait for the fill",
+            "status = p2p_await_owners(runner, p2p_prepare_data(runner))",
+            "status = p2p_prepare_data(runner)",
+        ),
+        ("NVLinks left asleep", "&& needs_waking(work)", "&& false && needs_waking(work)"),
     ],
     "run/peers.c": [
         ("one-way enable", "i < 2; i++", "i < 1; i++"),

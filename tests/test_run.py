@@ -105,7 +105,7 @@ def test_access_one_way_allows_the_kernels_of_that_gpu_alone(simulate):
     run = simulate("hgx-h100", *options, faults="no-peer:1-0")
     assert run.facts["complete"] == "yes", run.process.stderr
     measured = peer_rows(run, status="ok", series="")
-    kernels = [row for row in measured if row["test"] not in COPIES]
+    kernels = [row for row in measured if not row["test"].startswith("copy")]
     assert {(row["executor"], row["path"]) for row in kernels} == {("gpu0", "nvswitch")}
     assert {"write", "read", "duplex"} <= {row["test"] for row in kernels}
     assert {row["path"] for row in measured if row["test"] in COPIES} == {"staged"}

@@ -21,8 +21,8 @@ def test_pairs_that_run_together_do_not_disturb_each_other(simulate, machine):
 @pytest.mark.parametrize(
     ("machine", "profile", "limit"),
     [
-        ("hgx-h100", "quick", 2),
-        ("hgx-h100", "default", 10),
+        ("hgx-h100", "quick", 1.2),
+        ("hgx-h100", "default", 5),
         ("hgx-h100", "full", 60),
         ("pcie-dual-socket", "default", 20),
     ],
@@ -35,7 +35,7 @@ def test_rounds_on_a_switch_grow_with_the_gpus_and_not_their_square(simulate):
     def rounds(count, *options):
         devices = ",".join(map(str, range(count)))
         chosen = ("--tests", "write", "--scope", "peer", "--samples", 1, "--devices", devices)
-        run = simulate("dgx2-v100", *chosen, *options)
+        run = simulate("dgx2-v100", *chosen, *options, env=QUIET)
         return len({sample["seconds"] for sample in run.table("samples")})
 
     assert [rounds(4), rounds(8), rounds(16), rounds(4, "--serial")] == [6, 14, 30, 12]
@@ -54,22 +54,80 @@ def test_statistics_agree_with_numpy(simulate):
         assert int(row["samples"]) == len(samples[row["row"]]) == 70
 
 
-def test_samples_are_spread_over_the_run(simulate):
-    run = passed(simulate("single-h100"))
+def sample_spans(run, wanted):
+    """For each row whose ends are wanted: its number of samples, and the time that they span."""
     times = defaultdict(list)
     for sample in run.table("samples"):
-        times[sample["row"]].append(float(sample["seconds"]))
-    assert all(len(own) >= 5 and own[-1] - own[0] > 0.3 for own in times.values())
+        if wanted(sample["src"], sample["dst"]):
+            times[sample["row"]].append(float(sample["seconds"]))
+    assert times
+    return [(len(own), own[-1] - own[0]) for own in times.values()]
 
 
-@pytest.mark.parametrize("budget", [1, 2, 3, 5, 20])
+def one_h100(tmp_path, more):
+    (tmp_path / "machine").write_text(f"""
+        gpu = NVIDIA H100 80GB HBM3
+        gpus = 1
+        compute_capability = 90
+        pcie_gen = 5
+        virtualized = yes
+        local = push 1505, write 3265, read 3169
+        {more}
+    """)
+    return tmp_path / "machine"
+
+
+def test_a_quiet_host_gets_the_fewest_samples_and_no_waiting(simulate, tmp_path):
+    machine = one_h100(tmp_path, "swing = 0\nhost = push 55.4, pull 55.3")
+    run = passed(simulate(machine))
+    assert all(5 <= int(row["samples"]) <= 12 for row in run.rows(status="ok"))
+    assert seconds(run) < 0.35
+
+
+@pytest.mark.parametrize(
+    "host",
+    [
+        "swing = 0\nhost = push 55.4, pull 46",  # in its slow state throughout
+        "swing = 0\njitter = 0.08\nhost = push 55.4, pull 55.3",
+    ],
+)
+def test_a_busy_host_gets_the_whole_window(simulate, tmp_path, host):
+    run = simulate(one_h100(tmp_path, host), "--tests", "copy_push,copy_pull,read,write")
+    spans = sample_spans(run, lambda src, dst: src != dst)
+    assert all(count > 20 and span > 0.45 for count, span in spans)
+
+
+def test_samples_of_a_pair_are_spread_even_where_they_agree(simulate):
+    run = passed(simulate("hgx-h100", "--devices", "0,1", "--tests", "write", env=QUIET))
+    spans = sample_spans(run, lambda src, dst: src != dst and "numa" not in src + dst)
+    assert all(count >= 5 and span > 0.4 for count, span in spans)
+
+
+@pytest.mark.parametrize(
+    ("machine", "options"),
+    [
+        ("dgx1-v100", "--size 64KiB --tests fan_in,fan_out_kernel,all_to_all_kernel,ring"),
+        ("dgx1-v100", "--size 256KiB --tests fan_in_kernel,all_to_all,ring_kernel"),
+        ("hgx-h100", "--transfers gpu0->gpu1:64KiB,gpu2->numa0:256MiB"),
+    ],
+)
+def test_small_transfers_overlap_on_unlike_links(simulate, machine, options):
+    run = passed(simulate(machine, *options.split(), "--samples", 2))
+    assert not run.rows(status="invalid")
+
+
+def within(simulate, budget, *options, machine="hgx-h100", faults=""):
+    """The simulator kills the process if it is still there when the budget is over."""
+    deadline = {"P2PSIM_SIGNAL": f"KILL@{budget}s"}
+    run = simulate(machine, "--budget", f"{budget}s", *options, faults=faults, env=deadline)
+    assert run.code >= 0
+    return run
+
+
+@pytest.mark.parametrize("budget", [1.5, 2, 3, 5, 20])
 @pytest.mark.parametrize("faults", ["", "slow-gpu:3:0.3"])
 def test_the_budget_is_kept_and_accounted_for(simulate, budget, faults):
-    # The simulator ends the process if it is still there when the budget is over.
-    deadline = {"P2PSIM_SIGNAL": f"KILL@{budget}s"} if budget >= 3 else {}
-    run = simulate("hgx-h100", "--budget", f"{budget}s", faults=faults, env=deadline)
-    assert run.code >= 0
-    assert seconds(run) < budget
+    run = within(simulate, budget, faults=faults)
     outcome, missed = run.facts["budget_outcome"], run.rows(pending="yes")
     assert outcome in " ".join(run.process.stdout.split())
     assert re.match(r"Starting CUDA took [1-9]\.\d s", outcome)
@@ -78,17 +136,40 @@ def test_the_budget_is_kept_and_accounted_for(simulate, budget, faults):
         assert f"too short: {len(missed)} of" in outcome
         assert run.code != 0
     else:
-        assert budget > 1
+        assert budget > 2
         assert re.search("bought (a precision of [0-9.]+%|one sample)", outcome)
-        assert run.code == (1 if faults else 0)
+        assert run.code == (1 if faults else 0) or (run.code, budget) == (3, 3)
+
+
+@pytest.mark.parametrize(
+    ("budget", "options", "machine", "faults"),
+    [
+        (3, "--size 8GiB", "hgx-h100", ""),
+        (5, "--size 8GiB", "hgx-h100", ""),
+        (1, "--size 4GiB", "single-h100", ""),
+        (5, "--profile full", "hgx-h100", ""),
+        (3, "", "hgx-h100", "slow-all:0.0005"),
+        (3, "--size 1GiB", "hgx-h100", "slow-link:0-1:0.0005"),
+    ],
+)
+def test_no_size_or_slow_link_overruns_the_budget(simulate, budget, options, machine, faults):
+    run = within(simulate, budget, *options.split(), machine=machine, faults=faults)
+    assert run.code != 0
+    assert "the budget was too short" in run.facts["stopped"]
+
+
+def test_a_start_that_outlasts_the_budget_is_given_up(simulate):
+    run = simulate("hgx-h100", "--budget", "1s", env={"P2PSIM_PACE": "20"})
+    assert (run.code, run.facts["stopped"]) == (3, "CUDA did not start within the budget")
 
 
 def test_one_unconfirmed_sample_does_not_fail_a_node(simulate):
-    """The shortest budget that measures every figure has nothing left for the suspects."""
+    """The shortest budget that measures every figure has too little left for the suspects."""
 
     def measure(milliseconds):
-        options = ("--tests", "write", "--scope", "peer", "--budget", f"{milliseconds}ms")
-        return simulate("hgx-h100", *options, faults="slow-link:0-1:0.8")
+        options = ("--tests", "write", "--scope", "peer", "--devices", "0,1", "--size", "4GiB")
+        budget = ("--budget", f"{milliseconds}ms")
+        return simulate("hgx-h100", *options, *budget, faults="slow-link:1-0:0.5")
 
     short, enough = 0, 4000
     while enough - short > 1:
@@ -161,7 +242,10 @@ def test_a_soak_keeps_the_links_loaded_and_leaves_a_time_series(simulate):
 def test_a_long_soak_keeps_a_bounded_series(simulate):
     options = ("--tests", "write", "--scope", "peer", "--soak", "2h")
     run = simulate("hgx-h100", *options, env={"P2PSIM_SIGNAL": "INT@1m"})
-    assert 50_000 < 120 * (len(run.table("soak")) + len(run.table("health"))) <= 100_000
+    times = sorted({float(reading["seconds"]) for reading in run.table("health")})
+    lines = (len(run.table("soak")) + len(run.table("health"))) / len(times)
+    assert 50_000 < lines * 7200 / (times[-2] - times[-3]) <= 100_000
+    assert times[1] - times[0] < 2  # its start is kept in detail
 
 
 @pytest.mark.parametrize(

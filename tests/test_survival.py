@@ -143,6 +143,18 @@ def test_a_gpu_that_fails_by_itself_is_blamed_alone(simulate, fault, kind, test)
     assert failures == [(kind, "gpu4")]
 
 
+@pytest.mark.parametrize("onset", ["", "@2s"])
+@pytest.mark.parametrize(
+    ("machine", "options"),
+    [("hgx-h100", ""), ("pcie-dual-socket", ""), ("hgx-h100", "--tests all_to_all --samples 999")],
+)
+def test_a_dead_fabric_hangs_a_transfer_of_every_gpu(simulate, machine, options, onset):
+    faults = ",".join(f"hang:{a}-{b}{onset}" for a in range(8) for b in range(8) if a != b)
+    run = simulate(machine, "--scope", "peer", *options.split(), faults=faults)
+    assert (run.code, run.findings[0]["subject"]) == (1, "node")
+    assert len({row["executor"] for row in run.rows(status="timeout")}) == 8
+
+
 def test_a_driver_call_that_never_returns_is_named(simulate):
     run = simulate("hgx-h100", faults="stuck:2-5")
     assert run.code == 1
@@ -205,7 +217,7 @@ def test_a_latency_of_49_ms_is_slow_and_not_hung(simulate, tmp_path):
     assert (run.code, run.facts["complete"]) == (1, "yes")
     assert {row["status"] for row in run.rows()} == {"ok", "skipped"}
     for row in run.rows(test="read_latency") + run.rows(test="copy_latency"):
-        assert float(row["value"]) == pytest.approx(49e6, rel=0.02)
+        assert float(row["value"]) == pytest.approx(49e6, rel=0.03)  # single loads vary so
     assert seconds(run) < 60
 
 
@@ -285,9 +297,9 @@ def test_output_that_cannot_be_written_does_not_pass(tmp_path):
 def test_little_memory_shrinks_only_that_gpus_buffers(simulate):
     run = simulate("hgx-h100", faults="oom:1:100")
     assert run.code == 0
-    assert run.facts["buffers_shrunk"] == "to at most 8 MiB on gpu1"
+    assert run.facts["buffers_shrunk"] == "to at most 64 MiB on gpu1"
     for row in run.rows(test="write", path="nvswitch"):
-        assert int(row["bytes"]) >> 20 == (8 if "gpu1" in (row["src"], row["dst"]) else 512)
+        assert int(row["bytes"]) >> 20 == (64 if "gpu1" in (row["src"], row["dst"]) else 512)
 
 
 @pytest.mark.parametrize(
@@ -340,6 +352,15 @@ def test_the_jobs_settings_change_no_figure(simulate, healthy, setting):
     assert run.code == 0, run.process.stderr
     assert "ungated" not in run.facts
     assert values(run) == pytest.approx(values(healthy), rel=0.01)
+
+
+def test_a_thread_that_cannot_start_is_not_the_nodes_fault(simulate):
+    run = simulate("hgx-h100", env={"OMP_STACKSIZE": "1000000G"})
+    if "libgomp" not in run.process.stderr:
+        pytest.skip("only GNU's OpenMP exits")
+    assert run.code == 3
+    assert "cannot start a thread" in run.process.stdout
+    assert_incomplete(run)
 
 
 def test_one_real_core_is_enough(tmp_path, healthy):

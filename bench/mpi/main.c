@@ -2,15 +2,22 @@
 #include "world.h"
 
 #include "bench/commands.h"
+#include "bench/watch.h"
 
 #include <stdlib.h>
 
 static bool others_wait;
+static bench_mpi_job *job;
+
+static int run_in_job(const bench_options *options)
+{
+    return bench_run_with(options, job);
+}
 
 /* Parsing exits by itself, after --help or on bad usage. */
-static void release_other_ranks(int code, void *argument)
+static void release_other_ranks(int code, void *unused)
 {
-    bench_mpi_job *job = argument;
+    (void)unused;
     bool running = false;
     if (!others_wait)
         return;
@@ -21,11 +28,11 @@ static void release_other_ranks(int code, void *argument)
 int main(int argc, char **argv)
 {
     bench_clear_hindering_settings(); /* an MPI that knows of CUDA starts it */
-    bench_mpi_job *job = bench_mpi_start(&argc, &argv);
+    job = bench_mpi_start(&argc, &argv);
     bench_options options;
     bool running = false, first = job->group.rank == 0;
     if (first) {
-        others_wait = on_exit(release_other_ranks, job) == 0;
+        others_wait = on_exit(release_other_ranks, NULL) == 0;
         bench_parse_options(argc, argv, &options);
         others_wait = false;
         running = options.command == bench_run;
@@ -33,8 +40,9 @@ int main(int argc, char **argv)
     if (p2p_group_merge(&job->group, &running, sizeof running) != P2P_OK)
         return job->finish(job, bench_fail(P2P_ERR_INTERRUPTED));
     if (!running)
-        return job->finish(job, first ? bench_flush(options.command(&options)) : 0);
+        return job->finish(job, first ? bench_run_command(&options) : 0);
     if (!first)
         bench_parse_options(argc, argv, &options);
-    return bench_run_with(&options, job);
+    options.command = run_in_job;
+    return bench_run_command(&options);
 }

@@ -38,7 +38,7 @@ static p2p_status share(p2p_shared *shared, int buffer)
     int device = shared->devices[owner - gpus];
     p2p_status status = P2P_OK;
     if (device != P2P_NONE)
-        status = p2p_vmm_create(memory, device, (size_t)plan->buffers[buffer].bytes,
+        status = p2p_vmm_create(memory, device, p2p_bytes_with_scratch(&plan->buffers[buffer]),
                                 importers.all_kinds);
     if (device != P2P_NONE && status == P2P_OK)
         status = p2p_vmm_map(memory, &device, 1);

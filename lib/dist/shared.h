@@ -6,6 +6,14 @@
 #include "dist/exchange.h"
 #include "plan/plan.h"
 
+/* Every buffer that peers use, shared or not, has this much more behind its planned bytes. */
+#define P2P_SCRATCH_BYTES ((size_t)P2P_MIB)
+
+static inline size_t p2p_bytes_with_scratch(const p2p_buffer *buffer)
+{
+    return p2p_round_up((uint64_t)buffer->bytes, 4 * P2P_KIB) + P2P_SCRATCH_BYTES;
+}
+
 typedef struct p2p_shared {
     p2p_group *group;
     const p2p_machine *machine;

@@ -11,13 +11,22 @@
 #define P2P_MS INT64_C(1000000)
 #define P2P_SECOND INT64_C(1000000000)
 
+typedef enum p2p_sample_mode {
+    P2P_MEASURE,
+    P2P_WARM_UP, /* gives no figure, but sizes the next */
+    P2P_PILOT    /* the same with a small piece, where a whole sample might overrun the budget */
+} p2p_sample_mode;
+
 typedef struct p2p_job_state {
-    int visits;    /* whatever came of them */
+    int visits;    /* whole samples, whatever came of them */
     int samples;   /* in the current step */
     int misses;    /* samples thrown away in a row */
     bool lockstep; /* its copies take turns on a copy engine, so they are timed over one window */
-    bool ended;    /* nothing more can come of it */
-    double margin; /* how much longer than the timed phase its tails are */
+    bool started;  /* it has had its smoke test and its warm-up or pilot */
+    p2p_sample_mode mode;
+    bool ended;        /* nothing more can come of it */
+    double margin;     /* how much longer than the timed phase its tails are */
+    double fastest_ns; /* the shortest time of an operation among its flows; 0 if unknown */
     int64_t last_ns, cost_ns;
 } p2p_job_state;
 
@@ -48,6 +57,7 @@ typedef struct p2p_runner {
     int64_t now_ns;    /* since started_ns, as of the last p2p_agree() */
     int64_t agreed_ns; /* when that call ended, by this process's clock */
     int64_t deadline_ns;
+    int64_t unmapping_ns; /* what giving up peer access may take, at a stage's end or the run's */
     int64_t heartbeat_ns; /* when a wait last called the observer */
 } p2p_runner;
 
@@ -65,6 +75,17 @@ static inline bool p2p_is_ours(const p2p_runner *runner, int slot)
 static inline p2p_job_state *p2p_state_of(const p2p_runner *runner, const p2p_job *job)
 {
     return &runner->jobs[job - runner->plan.jobs];
+}
+
+/* How much longer measuring may go on under the budget. */
+static inline int64_t p2p_time_left_ns(const p2p_runner *runner)
+{
+    return runner->deadline_ns - runner->now_ns - runner->unmapping_ns;
+}
+
+static inline bool p2p_same_stage(const p2p_job *a, const p2p_job *b)
+{
+    return a->stage == b->stage && a->soak == b->soak;
 }
 
 /* "write gpu2->gpu5" */

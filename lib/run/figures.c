@@ -9,18 +9,6 @@ enum {
     MAX_EXPIRIES = 3,
 };
 
-/* The first sample of a recheck sets the earlier ones aside. */
-static void supersede_samples(p2p_runner *runner, int index)
-{
-    p2p_row *row = &runner->run->rows[index];
-    if (!runner->rechecking || row->rechecked || !p2p_row_is_open(row))
-        return;
-    for (size_t i = 0; i < row->samples_kept; i++)
-        row->samples[i].superseded = true;
-    row->rechecked = true;
-    runner->rows[index].traces = 0;
-}
-
 static p2p_status add_value(p2p_runner *runner, int index, double value)
 {
     if (runner->run->rows[index].series != P2P_SERIES_SOAK)
@@ -153,8 +141,8 @@ static p2p_row_end find_timing_error(const p2p_work *work)
         if (timing_error_of(&work[i]))
             return (p2p_row_end){P2P_ROW_INVALID, .reason = timing_error_of(&work[i])};
     if (work->job->overlap && !p2p_job_overlapped(work))
-        return (p2p_row_end){P2P_ROW_INVALID, "the transfers did not overlap",
-                             P2P_REMARK_NO_OVERLAP};
+        return (p2p_row_end){P2P_ROW_INVALID, .reason = "the transfers did not overlap",
+                             .remark = P2P_REMARK_NO_OVERLAP};
     return (p2p_row_end){.status = P2P_ROW_OK};
 }
 
@@ -186,7 +174,6 @@ static p2p_status record_figures(p2p_runner *runner, const p2p_work *work)
         const p2p_flow *flow = w->flow;
         if (!p2p_flow_has_figure(flow) || !p2p_row_is_open(&runner->run->rows[flow->row]))
             continue;
-        supersede_samples(runner, flow->row);
         if (flow->op->traced)
             add_trace(runner, flow->row, w->result);
         runner->rows[flow->row].remark = remark_on(runner, w);
@@ -198,7 +185,6 @@ static p2p_status record_figures(p2p_runner *runner, const p2p_work *work)
         int index = w->flow->total_row;
         if (index == P2P_NONE || runner->rows[index].total == 0)
             continue;
-        supersede_samples(runner, index);
         P2P_TRY(add_value(runner, index, runner->rows[index].total));
         runner->rows[index].total = 0;
     }
@@ -215,11 +201,13 @@ static p2p_status record_job(p2p_runner *runner, const p2p_work *work)
         if (op_ns_of(&work[i]) > 0 && !work[i].result->expired)
             p2p_note_op_time(runner, work[i].flow, op_ns_of(&work[i]));
     }
+    p2p_note_fastest(runner, job);
     for (int i = 0; i < job->flow_count; i++)
         any_open |= p2p_row_is_open(&runner->run->rows[work[i].flow->row]);
     state->ended = !any_open;
-    if (state->visits++ == 0)
-        return P2P_OK; /* the first warms up, and sizes the next */
+    state->visits += state->mode != P2P_PILOT;
+    if (state->mode != P2P_MEASURE)
+        return P2P_OK;
 
     p2p_row_end error = find_timing_error(work);
     if (error.status == P2P_ROW_OK) {
@@ -278,12 +266,14 @@ void p2p_record_gpu_failure(p2p_runner *runner)
         if (result->hung)
             p2p_end_row(row, (p2p_row_end){P2P_ROW_TIMEOUT, .reason = "the transfer did not end"});
         else if (stuck_owner_of(work) != P2P_NONE)
-            p2p_end_row(row, (p2p_row_end){P2P_ROW_TIMEOUT,
-                                           "a GPU hung while filling or checking its buffers",
-                                           fault_of_gpu(runner, row, stuck_owner_of(work))});
+            p2p_end_row(row,
+                        (p2p_row_end){P2P_ROW_TIMEOUT,
+                                      .reason = "a GPU hung while filling or checking its buffers",
+                                      .remark = fault_of_gpu(runner, row, stuck_owner_of(work))});
         else if (result->sticky_errors)
-            p2p_end_row(row, (p2p_row_end){P2P_ROW_FAILED, p2p_last_error(),
-                                           result->sticky_errors > 1 ? P2P_REMARK_ONE_OF_MANY
-                                                                     : P2P_REMARK_NONE});
+            p2p_end_row(row,
+                        (p2p_row_end){P2P_ROW_FAILED, .reason = p2p_last_error(),
+                                      .remark = result->sticky_errors > 1 ? P2P_REMARK_ONE_OF_MANY
+                                                                          : P2P_REMARK_NONE});
     }
 }

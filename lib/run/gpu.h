@@ -14,6 +14,7 @@ typedef struct p2p_stream_slot {
 typedef struct p2p_kernel_output {
     p2p_verify_counts counts[2 * P2P_MAX_FAN];
     p2p_trace trace;
+    p2p_verify_counts ignored; /* of the loads that only wake a link */
 } p2p_kernel_output;
 
 typedef struct p2p_pinned {

@@ -29,6 +29,8 @@ static p2p_status read_figure(const p2p_run *run, p2p_figure *figure)
 p2p_status p2p_measure_pair(p2p_set *set, const char *test_name, int src, int dst,
                             p2p_figure *figure)
 {
+    if (!set || !test_name || !figure)
+        return p2p_fail(P2P_ERR_USAGE, "the set, the test's name and the figure must not be NULL");
     const p2p_test *test = p2p_test_find(test_name);
     if (!test)
         return p2p_fail(P2P_ERR_USAGE, "there is no test '%s'", test_name);

@@ -1,6 +1,7 @@
 #include "run/peers.h"
 
 #include "probe/device.h"
+#include "probe/os.h"
 #include "run/rows.h"
 
 /* Bits of runner->access. */
@@ -30,11 +31,6 @@ static p2p_status switch_to(p2p_runner *runner, int accessor, int peer, bool on)
         *access |= WAS_ON;
     *access = (unsigned char)((*access & ~ON) | KNOWN | (on ? ON : 0));
     return P2P_OK;
-}
-
-static bool is_in_stage(const p2p_job *job, const p2p_job *stage_of)
-{
-    return job->stage == stage_of->stage && job->soak == stage_of->soak;
 }
 
 /* Both directions get the same treatment: CUDA does not say which of them a copy depends on. */
@@ -72,9 +68,16 @@ static p2p_status switch_or_give_up(p2p_runner *runner, const p2p_job *stage_of,
         return status;
     const p2p_plan *plan = &runner->plan;
     for (const p2p_job *job = plan->jobs; job < plan->jobs + plan->job_count; job++)
-        if (is_in_stage(job, stage_of) && needs_pair(plan, job, accessor, peer))
+        if (p2p_same_stage(job, stage_of) && needs_pair(plan, job, accessor, peer))
             p2p_end_job(runner, job, (p2p_row_end){P2P_ROW_INVALID, .reason = p2p_last_error()});
     return P2P_OK;
+}
+
+/* Mapping large buffers takes long, and unmapping them at the end takes as long again. */
+static bool is_out_of_time(const p2p_runner *runner, const p2p_job *stage_of)
+{
+    return !stage_of->soak &&
+           runner->now_ns + 2 * (p2p_os_now_ns() - runner->agreed_ns) > runner->deadline_ns;
 }
 
 static p2p_status switch_marked(p2p_runner *runner, const p2p_job *stage_of, bool enabling)
@@ -83,6 +86,8 @@ static p2p_status switch_marked(p2p_runner *runner, const p2p_job *stage_of, boo
     for (int pair = 0; pair < count * count; pair++) {
         int access = runner->access[pair];
         bool on = (access & WANTED) && !(access & FORBIDDEN);
+        if (enabling && on && is_out_of_time(runner, stage_of))
+            break;
         if (enabling ? on : !on && (access & (ON | FORBIDDEN))) {
             P2P_TRY(switch_or_give_up(runner, stage_of, pair / count, pair % count, on));
             P2P_TRY(p2p_notify_progress(runner, NULL, 0));
@@ -111,13 +116,16 @@ p2p_status p2p_peers_enter(p2p_runner *runner, const p2p_job *stage_of)
     for (size_t pair = 0; pair < count * count; pair++)
         runner->access[pair] &= (unsigned char)~(WANTED | FORBIDDEN | IMPORTED);
     for (const p2p_job *job = plan->jobs; job < plan->jobs + plan->job_count; job++)
-        for (int i = 0; i < job->flow_count && is_in_stage(job, stage_of); i++)
+        for (int i = 0; i < job->flow_count && p2p_same_stage(job, stage_of); i++)
             mark(runner, &plan->flows[job->first_flow + i]);
     /* The limit on peers holds across processes, so all give up access before any takes more. */
     p2p_status status = p2p_shared_unmap(&runner->shared);
     P2P_TRY(p2p_agree(runner, status == P2P_OK ? switch_marked(runner, stage_of, false) : status));
+    int64_t began_ns = runner->now_ns;
     status = switch_marked(runner, stage_of, true);
-    return p2p_agree(runner, status == P2P_OK ? map_imported(runner) : status);
+    P2P_TRY(p2p_agree(runner, status == P2P_OK ? map_imported(runner) : status));
+    runner->unmapping_ns = P2P_MAX(runner->unmapping_ns, runner->now_ns - began_ns);
+    return P2P_OK;
 }
 
 void p2p_peers_restore(p2p_runner *runner)

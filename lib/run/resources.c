@@ -27,6 +27,13 @@ char *p2p_buffer_address(const p2p_runner *runner, int buffer)
     return own ? own : runner->shared.memory[buffer].at;
 }
 
+p2p_span p2p_buffer_scratch(const p2p_runner *runner, int buffer)
+{
+    size_t offset = p2p_bytes_with_scratch(&runner->plan.buffers[buffer]) - P2P_SCRATCH_BYTES;
+    return (p2p_span){.at = p2p_buffer_address(runner, buffer) + offset,
+                      .bytes = P2P_SCRATCH_BYTES};
+}
+
 static p2p_status open_streams(p2p_runner *runner, p2p_gpu_context *gpu)
 {
     cudaError_t error = cudaEventCreate(&gpu->origin);
@@ -89,17 +96,38 @@ static p2p_status open_gpu(int device, void *argument)
     P2P_TRY(open_output(gpu));
     for (size_t i = 0; i < runner->plan.buffer_count; i++) {
         const p2p_buffer *buffer = &runner->plan.buffers[i];
-        if (buffer->gpu == slot && p2p_buffer_is_host(buffer))
+        if (buffer->gpu == slot && p2p_buffer_is_host(buffer) && !runner->memory[i].errors.no_time)
             P2P_TRY(open_host_buffer(runner, (int)i));
         else if (buffer->gpu == slot && buffer->kind == P2P_BUFFER_DEVICE)
-            P2P_TRY(p2p_cuda(cudaMalloc((void **)&runner->memory[i].device, (size_t)buffer->bytes),
-                             "allocating %s on gpu%d", p2p_size_label(buffer->bytes).text, device));
+            P2P_TRY(p2p_cuda(
+                cudaMalloc((void **)&runner->memory[i].device, p2p_bytes_with_scratch(buffer)),
+                "allocating %s on gpu%d", p2p_size_label(buffer->bytes).text, device));
     }
     return P2P_OK;
 }
 
+/* Pinning cannot be interrupted, so it gets at most half of what is left of the budget. */
+static void skip_unaffordable_buffers(p2p_runner *runner)
+{
+    const double ns_per_byte = 0.5;      /* to touch, fill and pin, without huge pages */
+    double spent_ns[P2P_MAX_GPUS] = {0}; /* by host */
+    double allowed_ns = (double)p2p_time_left_ns(runner) / 2;
+    for (size_t i = 0; i < runner->plan.buffer_count; i++) {
+        const p2p_buffer *buffer = &runner->plan.buffers[i];
+        double *spent = &spent_ns[runner->run->machine.gpus[buffer->gpu].host];
+        double cost_ns = ns_per_byte * (double)buffer->bytes;
+        if (!p2p_buffer_is_host(buffer))
+            continue;
+        if (*spent + cost_ns > allowed_ns)
+            runner->memory[i].errors.no_time = runner->out_of_time = true;
+        else
+            *spent += cost_ns;
+    }
+}
+
 p2p_status p2p_resources_open(p2p_runner *runner)
 {
+    skip_unaffordable_buffers(runner);
     for (size_t i = 0; i < runner->plan.flow_count; i++) {
         const p2p_flow *flow = &runner->plan.flows[i];
         p2p_gpu_context *gpu = &runner->gpus[flow->executor];
@@ -109,14 +137,14 @@ p2p_status p2p_resources_open(p2p_runner *runner)
                                                  : p2p_set_each(runner->set, open_gpu, runner);
 }
 
-static void end_jobs_of(p2p_runner *runner, int buffer, p2p_row_status status, const char *reason)
+static void end_jobs_of(p2p_runner *runner, int buffer, p2p_row_end why)
 {
     const p2p_plan *plan = &runner->plan;
     for (const p2p_job *job = plan->jobs; job < plan->jobs + plan->job_count; job++)
         for (int i = 0; i < job->flow_count; i++) {
             const p2p_flow *flow = &plan->flows[job->first_flow + i];
             if (flow->src.buffer == buffer || flow->dst.buffer == buffer)
-                p2p_end_job(runner, job, (p2p_row_end){status, .reason = reason});
+                p2p_end_job(runner, job, why);
         }
 }
 
@@ -129,9 +157,10 @@ p2p_status p2p_resources_share(p2p_runner *runner)
         if (status == P2P_ERR_INTERRUPTED)
             return status;
         if (status != P2P_OK)
-            end_jobs_of(runner, i,
-                        status == P2P_ERR_UNSUPPORTED ? P2P_ROW_SKIPPED : P2P_ROW_INVALID,
-                        p2p_last_error());
+            end_jobs_of(
+                runner, i,
+                (p2p_row_end){status == P2P_ERR_UNSUPPORTED ? P2P_ROW_SKIPPED : P2P_ROW_INVALID,
+                              .reason = p2p_last_error()});
     }
     return p2p_agree(runner, P2P_OK);
 }
@@ -146,12 +175,16 @@ p2p_status p2p_resources_check(p2p_runner *runner)
         if (!p2p_buffer_is_host(buffer))
             continue;
         P2P_TRY(p2p_group_merge(runner->group, errors, sizeof *errors));
-        if (p2p_cuda(errors->pinning, "pinning %s on numa%d", p2p_size_label(buffer->bytes).text,
-                     buffer->numa_node) != P2P_OK)
-            end_jobs_of(runner, i, P2P_ROW_INVALID, p2p_last_error());
+        if (errors->no_time)
+            end_jobs_of(runner, i, (p2p_row_end){.pending = true});
+        else if (p2p_cuda(errors->pinning, "pinning %s on numa%d",
+                          p2p_size_label(buffer->bytes).text, buffer->numa_node) != P2P_OK)
+            end_jobs_of(runner, i, (p2p_row_end){P2P_ROW_INVALID, .reason = p2p_last_error()});
         else if (errors->misplaced)
-            end_jobs_of(runner, i, P2P_ROW_INVALID,
-                        "the host buffer could not be placed on its NUMA node");
+            end_jobs_of(
+                runner, i,
+                (p2p_row_end){P2P_ROW_INVALID,
+                              .reason = "the host buffer could not be placed on its NUMA node"});
     }
     return P2P_OK;
 }

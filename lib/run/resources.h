@@ -8,6 +8,7 @@
 /* What keeps a host buffer from being used. */
 typedef struct p2p_host_errors {
     cudaError_t pinning;
+    bool no_time;   /* pinning it would not have fitted in the budget */
     bool misplaced; /* some of its pages are not on the node that the plan names */
 } p2p_host_errors;
 
@@ -28,6 +29,8 @@ void p2p_resources_close(p2p_runner *runner);
 
 /* The address to give to CUDA; NULL if the buffer is not mapped in this process. */
 char *p2p_buffer_address(const p2p_runner *runner, int buffer);
+/* The scratch memory behind a buffer on a GPU. No flow uses it, and it may hold anything. */
+p2p_span p2p_buffer_scratch(const p2p_runner *runner, int buffer);
 /* The pattern that a host source holds throughout the run. */
 uint64_t p2p_buffer_key(const p2p_runner *runner, int buffer);
 

@@ -15,13 +15,13 @@
 static const char *const remark_texts[] = {
     [P2P_REMARK_NONE] = "",
     [P2P_REMARK_CACHED] = "the working set fits in cache",
-    [P2P_REMARK_PIECE] = "the link is so slow that only a piece of each transfer was timed",
+    [P2P_REMARK_PIECE] = "it takes so long that only a piece of each transfer was timed",
     [P2P_REMARK_ONE_WINDOW] = "the copies share an engine, so they were timed over one window",
 };
 
 void p2p_end_row(p2p_row *row, p2p_row_end why)
 {
-    if (!p2p_row_is_open(row))
+    if (!p2p_row_is_open(row) || why.pending)
         return;
     p2p_row_clear_figures(row);
     row->status = why.status;

@@ -9,7 +9,8 @@ typedef struct p2p_row_state {
     double interval_sum; /* of a soak's current interval */
     int interval_count;
     int traces;
-    p2p_remark remark; /* on its latest sample */
+    size_t earlier_samples; /* those that it had when its recheck began */
+    p2p_remark remark;      /* on its latest sample */
 } p2p_row_state;
 
 /* Why a row has no figure. */
@@ -17,6 +18,7 @@ typedef struct p2p_row_end {
     p2p_row_status status;
     const char *reason;
     p2p_remark remark;
+    bool pending; /* there is no time for it, so it stays as it is */
 } p2p_row_end;
 
 /* These leave a row that has already ended as it is. */

@@ -4,6 +4,7 @@
 #include "model/stats.h"
 #include "probe/os.h"
 #include "run/figures.h"
+#include "run/recheck.h"
 #include "run/resources.h"
 #include "run/schedule.h"
 #include "run/soak.h"
@@ -59,14 +60,14 @@ static int64_t startup_ns(const p2p_runner *runner)
     return launched_ns ? runner->started_ns - launched_ns : 0;
 }
 
-/* The budget counts from the program's launch, but starting CUDA cannot be cut short, and must
- * not leave nothing to measure with: it is charged at most half. */
+/* The budget counts from the program's launch to its exit. Ending CUDA takes a third to a half as
+ * long as starting it did. */
 static int64_t deadline_for(const p2p_runner *runner)
 {
     int64_t budget_ns = (int64_t)(runner->settings->budget_seconds * P2P_SECOND);
     if (budget_ns == 0)
         return INT64_MAX;
-    return budget_ns - P2P_MIN(startup_ns(runner), budget_ns / 2) - budget_ns / 20;
+    return budget_ns - startup_ns(runner) - startup_ns(runner) / 3 - budget_ns / 20;
 }
 
 static p2p_status open_runner(p2p_runner *runner)
@@ -158,7 +159,7 @@ static p2p_status finish_rows(p2p_runner *runner, const char *stopped)
     p2p_run *run = runner->run;
     for (p2p_row *row = run->rows; row < run->rows + run->row_count; row++) {
         P2P_TRY(p2p_summarise_row(row));
-        if (row->pending && !stopped)
+        if (row->pending && runner->out_of_time && !stopped)
             stopped = "the budget was too short";
         /* One sample can be spoilt by chance, and must not fail a node. */
         if (row->suspect && row->samples_kept == 1 && runner->settings->budget_seconds > 0 &&

@@ -4,11 +4,20 @@
 
 #include "run/core.h"
 
-p2p_status p2p_measure_all(p2p_runner *runner);
-p2p_status p2p_recheck_suspects(p2p_runner *runner);
+typedef struct p2p_policy {
+    int min_samples, max_samples;
+    int64_t window_ns; /* over which samples are spread */
+    double precision;  /* a job is in doubt while a row of it is less precise than this */
+    bool spreads_all;  /* even the samples of a GPU's own memory and of a quiet host */
+} p2p_policy;
 
-/* One sample of these jobs at once; on their first visit, after a smoke test and a warm-up. */
-p2p_status p2p_visit(p2p_runner *runner, const int *jobs, int count);
+/* Collective: the plan's rounds, but for the soak, under the settings' policy. */
+p2p_status p2p_measure_all(p2p_runner *runner);
+/* Collective: visits rounds stage by stage. Window and budget are shared out by each stage's
+ * rounds. `doing` is for the observer. */
+p2p_status p2p_run_stages(p2p_runner *runner, const p2p_round *rounds, size_t count,
+                          p2p_policy whole, const char *doing);
+
 size_t p2p_rounds_before_soak(const p2p_plan *plan);
 /* The end of the rounds that share a stage with rounds[first]. */
 size_t p2p_stage_end(const p2p_plan *plan, const p2p_round *rounds, size_t count, size_t first);

@@ -32,9 +32,28 @@ enum {
 size_t p2p_sample_bytes(const p2p_runner *runner, const p2p_work *work)
 {
     const p2p_flow *flow = work->flow;
-    bool piece = flow->divisible && runner->op_ns[flow - runner->plan.flows] > VERY_SLOW_NS &&
-                 !p2p_state_of(runner, work->job)->lockstep;
-    return (size_t)(piece ? P2P_MIN(flow->bytes, PIECE_BYTES) : flow->bytes);
+    const p2p_job_state *state = p2p_state_of(runner, work->job);
+    double op_ns = runner->op_ns[flow - runner->plan.flows];
+    int64_t bytes = flow->bytes;
+    if (flow->op->one_launch || state->lockstep)
+        return (size_t)bytes;
+    if (state->mode == P2P_PILOT || (flow->divisible && op_ns > VERY_SLOW_NS))
+        bytes = P2P_MIN(bytes, PIECE_BYTES);
+    /* The queue of the fastest flow must outlast an operation of the slowest. */
+    double share = MAX_TIMED_OVERLAPPING * state->fastest_ns / op_ns;
+    if (work->job->overlap && share > 0 && share < 1)
+        bytes =
+            P2P_MIN(bytes, (int64_t)ceil(share * (double)flow->bytes / PROBE_BYTES) * PROBE_BYTES);
+    return (size_t)bytes;
+}
+
+void p2p_note_fastest(p2p_runner *runner, const p2p_job *job)
+{
+    double fastest_ns = INFINITY;
+    for (int i = job->first_flow; i < job->first_flow + job->flow_count; i++)
+        if (!runner->plan.flows[i].op->traced)
+            fastest_ns = fmin(fastest_ns, runner->op_ns[i]);
+    p2p_state_of(runner, job)->fastest_ns = fastest_ns;
 }
 
 static bool share_a_link(const p2p_flow *a, const p2p_flow *b)
@@ -113,12 +132,14 @@ static double time_to_stop(const p2p_runner *runner, const p2p_work *work)
 static void size_overlapping(const p2p_runner *runner, p2p_work *work, double target_ns)
 {
     p2p_work *end = work + work->job->flow_count;
-    double fastest_ns = INFINITY, last_stop_ns = 0;
+    double fastest_ns = INFINITY, slowest_ns = 0, last_stop_ns = 0;
     for (p2p_work *w = work; w < end; w++)
         if (!w->flow->op->traced) {
             fastest_ns = fmin(fastest_ns, op_ns_of(runner, w));
-            target_ns = fmax(target_ns, op_ns_of(runner, w));
+            slowest_ns = fmax(slowest_ns, op_ns_of(runner, w));
         }
+    /* Short operations fill a queue before they fill the time, and then all must stop that soon. */
+    target_ns = fmax(slowest_ns, fmin(target_ns, MAX_TIMED_OVERLAPPING * fastest_ns));
     for (p2p_work *w = work; w < end; w++) {
         size_t bytes = w->dst.bytes;
         w->amounts[P2P_TIMED] = (p2p_amount){bytes, timed_count(runner, w, target_ns)};
@@ -162,6 +183,22 @@ void p2p_size_job(const p2p_runner *runner, p2p_work *work)
     work->amounts[P2P_TIMED] = (p2p_amount){work->dst.bytes, timed_count(runner, work, target_ns)};
     if (work->partner)
         work->partner->amounts[P2P_TIMED] = work->amounts[P2P_TIMED];
+}
+
+int64_t p2p_estimate_sample_ns(const p2p_runner *runner, const p2p_job *job)
+{
+    const double operations = job->overlap ? 4 : 2; /* with leads and tails */
+    const double cpu_ns_per_byte = 0.3;             /* to poison and verify host memory */
+    double longest_ns = SAMPLE_NS, cpu_ns = 0;
+    for (int i = job->first_flow; i < job->first_flow + job->flow_count; i++) {
+        p2p_work work = {.flow = &runner->plan.flows[i], .job = job};
+        work.dst.bytes = p2p_sample_bytes(runner, &work);
+        longest_ns = fmax(longest_ns, operations * op_ns_of(runner, &work));
+        int dst = work.flow->dst.buffer;
+        if (dst != P2P_NONE && p2p_buffer_is_host(&runner->plan.buffers[dst]))
+            cpu_ns += cpu_ns_per_byte * (double)work.dst.bytes;
+    }
+    return (int64_t)(longest_ns + cpu_ns);
 }
 
 bool p2p_job_overlapped(const p2p_work *work)

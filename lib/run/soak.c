@@ -3,6 +3,7 @@
 #include "run/peers.h"
 #include "run/rows.h"
 #include "run/schedule.h"
+#include "run/visit.h"
 
 /* Intervals grow with the soak, so that its memory and its files do not. */
 #define MAX_POINTS 100000
@@ -91,13 +92,16 @@ p2p_status p2p_soak(p2p_runner *runner)
         int64_t end_ns = began_ns + (int64_t)((double)duration_ns * (double)(end - begin) /
                                               (double)(plan->round_count - begin));
         P2P_TRY(p2p_peers_enter(runner, &plan->jobs[plan->rounds[first].first_job]));
-        int64_t interval_end_ns = runner->now_ns + interval_ns;
+        /* The first intervals are short, so that even a long soak has a start to be held to. */
+        int64_t length_ns = P2P_MIN(interval_ns, USUAL_INTERVAL_NS);
+        int64_t interval_end_ns = runner->now_ns + length_ns;
         for (bool busy = true, fresh; busy;) {
             P2P_TRY(run_pass(runner, plan->rounds + first, end - first, &busy, &fresh));
             busy &= runner->now_ns < end_ns || fresh;
             if (!busy || runner->now_ns >= interval_end_ns) {
                 P2P_TRY(share_interval(runner));
-                interval_end_ns = runner->now_ns + interval_ns;
+                length_ns = P2P_MIN(interval_ns, length_ns + length_ns / 2);
+                interval_end_ns = runner->now_ns + length_ns;
             }
             p2p_status status = p2p_notify_progress(
                 runner, "soaking", (double)(runner->now_ns - began_ns) / (double)duration_ns);

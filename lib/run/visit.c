@@ -1,0 +1,60 @@
+#include "run/visit.h"
+
+#include "run/figures.h"
+#include "run/preflight.h"
+#include "run/sample.h"
+#include "run/sizing.h"
+
+#define FIRST_MARGIN 1.15
+
+static p2p_status sample_and_record(p2p_runner *runner, const int *jobs, int count)
+{
+    P2P_TRY(p2p_take_sample(runner, jobs, count));
+    /* Recording fails only if one process is out of memory. The others agree before they go on. */
+    p2p_status status = p2p_record_sample(runner);
+    return status == P2P_OK ? P2P_OK : p2p_agree(runner, status);
+}
+
+static p2p_status start(p2p_runner *runner, const int *jobs, int count, p2p_sample_mode mode)
+{
+    for (int i = 0; i < count; i++) {
+        p2p_job_state *state = &runner->jobs[jobs[i]];
+        state->started = true;
+        state->margin = FIRST_MARGIN;
+        state->mode = mode;
+    }
+    P2P_TRY(p2p_smoke_test(runner, jobs, count));
+    P2P_TRY(sample_and_record(runner, jobs, count));
+    for (int i = 0; i < count; i++)
+        runner->jobs[jobs[i]].mode = P2P_MEASURE;
+    return P2P_OK;
+}
+
+static p2p_status locate_hang(p2p_runner *runner, p2p_status status)
+{
+    if (status == P2P_ERR_TIMEOUT)
+        p2p_try_other_links(runner);
+    return status;
+}
+
+p2p_status p2p_pilot(p2p_runner *runner, const int *jobs, int count)
+{
+    P2P_TRY(locate_hang(runner, start(runner, jobs, count, P2P_PILOT)));
+    for (int i = 0; i < count; i++)
+        runner->jobs[jobs[i]].cost_ns = p2p_estimate_sample_ns(runner, &runner->plan.jobs[jobs[i]]);
+    return P2P_OK;
+}
+
+p2p_status p2p_visit(p2p_runner *runner, const int *jobs, int count)
+{
+    int64_t began_ns = runner->now_ns;
+    p2p_status status =
+        runner->jobs[jobs[0]].started ? P2P_OK : start(runner, jobs, count, P2P_WARM_UP);
+    if (status == P2P_OK)
+        status = sample_and_record(runner, jobs, count);
+    for (int i = 0; i < count; i++) {
+        runner->jobs[jobs[i]].last_ns = began_ns;
+        runner->jobs[jobs[i]].cost_ns = runner->now_ns - began_ns;
+    }
+    return locate_hang(runner, status);
+}
