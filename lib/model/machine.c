@@ -1,6 +1,7 @@
 #include "model/machine.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +12,10 @@ const char *const p2p_path_names[] = {"unknown", "local", "nvlink", "nvswitch",
 const char *const p2p_distance_names[] = {"", "PIX", "PXB", "PHB", "NODE", "SYS", NULL};
 const char *const p2p_gpu_state_names[] = {"used",        "excluded", "hidden",
                                            "unavailable", "lost",     NULL};
+const char *const p2p_start_error_names[] = {
+    "",       "ecc",       "nvlink",          "unknown-error", "unavailable",
+    "fabric", "no-driver", "driver-mismatch", "busy",          "no-kernel-image",
+    "other",  NULL};
 static const char *const endpoint_names[] = {"", "gpu", "numa", "all"};
 
 p2p_host *p2p_machine_add_host(p2p_machine *machine, const char *name)
@@ -39,6 +44,12 @@ p2p_gpu *p2p_machine_add_gpu(p2p_machine *machine, int host, int index)
     gpu->info.name[0] = gpu->info.uuid[0] = gpu->info.pci[0] = '\0';
     gpu->reason[0] = gpu->cpus[0] = gpu->pci_root[0] = gpu->hop_pci[0] = '\0';
     gpu->clique[0] = gpu->iommu[0] = '\0';
+    gpu->serial[0] = gpu->part_number[0] = gpu->vbios[0] = '\0';
+    gpu->filtered = gpu->xids_watched = false;
+    gpu->start_error = P2P_START_OK;
+    gpu->ecc = P2P_ECC_UNKNOWN;
+    gpu->before = gpu->after = p2p_unknown_health;
+    gpu->nvlink_count = gpu->xid_count = 0;
     return gpu;
 }
 
@@ -128,6 +139,51 @@ void p2p_machine_islands(const p2p_machine *machine, int islands[P2P_MAX_GPUS])
             if (takes_part[b] && (!machine->links || p2p_machine_link(machine, a, b)->access != 0))
                 *island = P2P_MIN(*island, islands[machine->gpus[b].host]);
     }
+}
+
+bool p2p_start_error_is_hardware(p2p_start_error error)
+{
+    return error == P2P_START_ECC || error == P2P_START_NVLINK ||
+           error == P2P_START_UNKNOWN_ERROR || error == P2P_START_UNAVAILABLE;
+}
+
+bool p2p_gpu_is_wanted(const p2p_gpu *gpu)
+{
+    return gpu->state == P2P_GPU_EXCLUDED ? gpu->filtered : gpu->state != P2P_GPU_HIDDEN;
+}
+
+void p2p_gpu_add_xid(p2p_gpu *gpu, int code, int count)
+{
+    p2p_xid *spare = gpu->xid_count < P2P_MAX_XIDS ? &gpu->xids[gpu->xid_count] : NULL;
+    for (p2p_xid *xid = gpu->xids; xid < gpu->xids + gpu->xid_count; xid++) {
+        if (xid->code == code) {
+            xid->count += P2P_MIN(count, INT_MAX - xid->count);
+            return;
+        }
+        if (!spare && p2p_xid_class_of(code) == P2P_XID_HARDWARE &&
+            p2p_xid_class_of(xid->code) != P2P_XID_HARDWARE)
+            spare = xid;
+    }
+    if (spare)
+        *spare = (p2p_xid){code, count};
+    gpu->xid_count = P2P_MIN(gpu->xid_count + 1, P2P_MAX_XIDS);
+}
+
+p2p_label p2p_gpu_nvlink_list(const p2p_gpu *gpu, bool (*test)(const p2p_nvlink *link))
+{
+    bool listed[P2P_MAX_NVLINKS + 1] = {0};
+    for (int i = 0; i < gpu->nvlink_count; i++)
+        listed[gpu->nvlinks[i].number] = test(&gpu->nvlinks[i]);
+    p2p_label list = {""};
+    for (int first = 0, last; first < P2P_MAX_NVLINKS; first = last + 1) {
+        for (last = first; listed[last] && listed[last + 1];)
+            last++;
+        if (listed[first])
+            P2P_TEXT_ADD(list.text, ", ", "%d", first);
+        if (last > first)
+            P2P_TEXT_ADD(list.text, last > first + 1 ? "-" : ", ", "%d", last);
+    }
+    return list;
 }
 
 bool p2p_gpu_maybe_busy(const p2p_gpu *gpu, bool load_confirmed)

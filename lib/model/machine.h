@@ -3,7 +3,7 @@
 #ifndef P2P_MODEL_MACHINE_H
 #define P2P_MODEL_MACHINE_H
 
-#include "model/units.h"
+#include "model/health.h"
 
 #define P2P_MAX_GPUS 1024 /* in one run, over all its hosts */
 #define P2P_MAX_NUMA_NODES 64
@@ -46,12 +46,26 @@ typedef enum p2p_gpu_state {
 } p2p_gpu_state;
 extern const char *const p2p_gpu_state_names[];
 
-/* Counters only ever climb; what matters is the difference between two readings. */
-typedef struct p2p_counters {
-    int64_t nvlink_errors;  /* recoveries and failed recoveries */
-    int64_t nvlink_retries; /* CRC errors and replays, which the link corrects */
-    int64_t pcie_replays;
-} p2p_counters;
+/* Why CUDA did not start on a host, or refused one GPU. */
+typedef enum p2p_start_error {
+    P2P_START_OK,
+    /* The node is at fault. */
+    P2P_START_ECC,           /* CUDA error 214 */
+    P2P_START_NVLINK,        /* 220 */
+    P2P_START_UNKNOWN_ERROR, /* 999, although NVML sees the GPU */
+    P2P_START_UNAVAILABLE,   /* 46, although nothing else uses it: it probably needs a reset */
+    /* The node's software is at fault, if the node should have GPUs at all. */
+    P2P_START_FABRIC,          /* 802 */
+    P2P_START_NO_DRIVER,       /* no libcuda.so.1 */
+    P2P_START_DRIVER_MISMATCH, /* 803 */
+    /* The job's surroundings, or this build. */
+    P2P_START_BUSY, /* another process holds it or fills its memory, or it is prohibited */
+    P2P_START_NO_KERNEL_IMAGE,
+    P2P_START_OTHER
+} p2p_start_error;
+extern const char *const p2p_start_error_names[];
+/* ECC, NVLINK, UNKNOWN_ERROR or UNAVAILABLE. */
+bool p2p_start_error_is_hardware(p2p_start_error error);
 
 typedef struct p2p_gpu {
     int host;    /* index into p2p_machine.hosts */
@@ -60,10 +74,17 @@ typedef struct p2p_gpu {
     int ordinal; /* the CUDA ordinal in that process, or P2P_UNKNOWN; not saved */
     p2p_device_info info;
     p2p_gpu_state state;
-    char reason[160];  /* why it is not used */
+    char reason[200];            /* why it is not used */
+    bool filtered;               /* excluded by --filter, not by the user's list of devices */
+    p2p_start_error start_error; /* why it is unavailable */
+    char serial[32], part_number[32], vbios[32];
+    int module_id; /* its position on the baseboard */
+    int64_t bar1_bytes;
+    int kernel_arch;   /* what the kernels that it runs were compiled for: 90 for sm_90 */
     double memory_gbs; /* nominal, from the memory's clock and width */
 
     int unified_addressing, concurrent_managed, host_atomics, multicast;
+    int integrated; /* its memory is the host's */
     int mig, mps, virtualized, confidential;
 
     int numa_node;     /* the nearest, by its OS index */
@@ -75,6 +96,8 @@ typedef struct p2p_gpu {
     int nvlinks_active, nvlinks_total, nvlinks_to_switch;
     int nvlink_version; /* 4 for NVLink 4 */
     double nvlink_gbs;  /* of one link, one way, as the driver reports it */
+    int nvlink_count;   /* entries in `nvlinks`; 0 if the links were not read one by one */
+    p2p_nvlink nvlinks[P2P_MAX_NVLINKS];
 
     int pcie_gen, pcie_width;         /* read under load */
     int pcie_max_gen, pcie_max_width; /* the most that the GPU and its slot share */
@@ -82,7 +105,18 @@ typedef struct p2p_gpu {
     char hop_pci[20];                 /* the slowest link between its slot and the root port */
     int hop_gen, hop_width, hop_max_gen, hop_max_width;
 
-    p2p_counters before, after;
+    p2p_health before, after;
+    p2p_ecc_mode ecc;
+    int64_t ecc_corrected_lifetime, ecc_uncorrected_lifetime;
+    int remapped_rows_corrected, remapped_rows_uncorrected; /* by the kind of error behind them */
+    int retired_pages;                                      /* before Ampere */
+    int memory_unrepairable;
+    bool xids_watched; /* if not, an empty list of Xids says nothing */
+    int xid_count;
+    p2p_xid xids[P2P_MAX_XIDS];
+
+    int sm_mhz_low, sm_mhz_high; /* the range of the SM clock under load */
+    int sm_mhz_max;              /* the product's highest */
     int64_t throttle;    /* NVML's clock event reasons seen under load, ORed, without "idle" */
     int other_processes; /* the most seen, before and after */
     int utilization;     /* percent, while this process was idle */
@@ -91,6 +125,13 @@ typedef struct p2p_gpu {
     char iommu[16];  /* "translating", "passthrough", "off" */
     int acs;         /* a switch port above it redirects peer traffic */
 } p2p_gpu;
+
+/* Whether the run answers for its health: neither the user nor the scheduler left it out. */
+bool p2p_gpu_is_wanted(const p2p_gpu *gpu);
+/* Counts an Xid `count` more times. In a full list, only one of the hardware replaces another. */
+void p2p_gpu_add_xid(p2p_gpu *gpu, int code, int count);
+/* The numbers of the NVLinks for which `test` holds, as "0-3, 7"; "" if there are none. */
+p2p_label p2p_gpu_nvlink_list(const p2p_gpu *gpu, bool (*test)(const p2p_nvlink *link));
 
 /* Whether other work may have slowed a GPU that was used: NVML shows another process, or
  * utilization. Utilization with no visible process is either another container's work or the
@@ -111,6 +152,8 @@ typedef struct p2p_host {
     char name[256];
     char driver[32];
     char cpu[96];
+    char kernel[72], bios[64], board[96];
+    p2p_start_error start_error;        /* why CUDA did not start at all */
     int numa_nodes[P2P_MAX_NUMA_NODES]; /* those whose memory this job may use, by OS index */
     int numa_count;
 } p2p_host;

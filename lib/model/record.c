@@ -11,7 +11,9 @@ const char *const p2p_row_status_names[] = {"ok",     "skipped", "invalid", "cor
                                             "failed", "timeout", NULL};
 const char *const p2p_series_names[] = {"", "size", "sms", "soak", NULL};
 const char *const p2p_remark_names[] = {
-    "", "cached", "piece", "one-window", "no-overlap", "in-src", "in-dst", "one-of-many", NULL};
+    "",       "cached",      "piece",   "one-window",     "no-overlap",   "in-src",
+    "in-dst", "one-of-many", "refused", "fabric-manager", "no-multicast", "bad-memory",
+    NULL};
 const char *const p2p_severity_names[] = {"fail", "warn", "info", NULL};
 const char *const p2p_verdict_names[] = {"pass", "incomplete", "fail", "corrupt", NULL};
 const double p2p_percentiles[P2P_PERCENTILE_COUNT] = {1, 10, 25, 50, 75, 90, 95, 99, 100};
@@ -73,7 +75,7 @@ p2p_row *p2p_run_add_row(p2p_run *run, const p2p_test *test, p2p_endpoint src, p
     row->test = test;
     row->src = src;
     row->dst = dst;
-    row->bytes = row->working_set = row->sms = P2P_UNKNOWN;
+    row->bytes = row->working_set = row->sms = row->sm_mhz = row->cuda_error = P2P_UNKNOWN;
     row->expected = NAN;
     p2p_row_clear_figures(row);
     return row;
@@ -127,6 +129,14 @@ bool p2p_run_is_cuda_sample(const p2p_run *run)
 {
     const char *tool = p2p_run_fact(run, P2P_FACT_IMPORT_TOOL);
     return tool && strcasestr(tool, "p2pBandwidthLatencyTest");
+}
+
+size_t p2p_run_warning_count(const p2p_run *run)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < run->finding_count; i++)
+        count += run->findings[i].severity == P2P_WARN;
+    return count;
 }
 
 bool p2p_run_was_rechecked(const p2p_run *run)

@@ -56,7 +56,11 @@ typedef enum p2p_remark {
     P2P_REMARK_NO_OVERLAP, /* invalid, but the data was verified all the same */
     P2P_REMARK_IN_SRC,     /* corrupt or timed out, but the GPU at that end failed by itself */
     P2P_REMARK_IN_DST,
-    P2P_REMARK_ONE_OF_MANY /* failed, or only ran beside the transfer that did */
+    P2P_REMARK_ONE_OF_MANY,    /* failed, or only ran beside the transfer that did */
+    P2P_REMARK_REFUSED,        /* CUDA offered peer access, but refused to enable it */
+    P2P_REMARK_FABRIC_MANAGER, /* multicast failed with an error of a broken fabric manager */
+    P2P_REMARK_NO_MULTICAST,   /* multicast failed with any other error */
+    P2P_REMARK_BAD_MEMORY      /* corrupt, and the dst GPU's own write and read fail there too */
 } p2p_remark;
 extern const char *const p2p_remark_names[];
 
@@ -69,6 +73,7 @@ typedef struct p2p_row {
     int64_t bytes;       /* of one operation */
     int64_t working_set; /* the memory that the operations range over */
     int sms;             /* the SMs a kernel was limited to, or P2P_UNKNOWN */
+    int sm_mhz;          /* the executor's SM clock while it was measured, or P2P_UNKNOWN */
 
     double value; /* the reported result */
     double median, p10, p90;
@@ -83,6 +88,8 @@ typedef struct p2p_row {
     bool rechecked;   /* it was a suspect, and these figures are from measuring it again alone */
     char reason[200]; /* why it is not ok, or what to know about an ok figure */
     p2p_remark remark;
+    int cuda_error; /* with which it failed, or P2P_UNKNOWN */
+    bool control;   /* a healthy transfer, measured again beside the suspects */
 
     double expected; /* set by the judge */
     bool suspect;    /* set by the judge or a comparison: worth measuring again; not saved */
@@ -123,7 +130,8 @@ typedef struct p2p_reading {
     int slot;
     int64_t throttle;
     int temperature; /* degrees Celsius */
-    p2p_counters counters;
+    int sm_mhz;
+    p2p_health health;
 } p2p_reading;
 
 /* A site's own floor, or ceiling for a latency. What is NULL, NONE or UNKNOWN matches all. */
@@ -133,6 +141,7 @@ typedef struct p2p_limit {
     int path;  /* a p2p_path */
     int scope; /* the bit number of a scope */
     double min, max;
+    char model[64]; /* part of a GPU's name; "" matches all */
 } p2p_limit;
 
 typedef struct p2p_fact {
@@ -155,9 +164,13 @@ p2p_verdict p2p_verdict_worse(p2p_verdict a, p2p_verdict b);
 #define P2P_FACT_COMPLETE "complete"       /* "yes" once measuring has ended as planned */
 #define P2P_FACT_STOPPED "stopped"         /* why it has not */
 #define P2P_FACT_START_ERROR "start_error" /* "fabric" or "no-gpu": nothing could be measured */
+#define P2P_FACT_CUDA_ERROR "cuda_error"   /* the number of the one that stopped the run */
 #define P2P_FACT_CUDA_RUNTIME "cuda_runtime"
 #define P2P_FACT_CUDA_DRIVER "cuda_driver"
 #define P2P_FACT_EXPECT_GPUS "expect_gpus"
+#define P2P_FACT_EXPECT_NVLINKS "expect_nvlinks"
+#define P2P_FACT_FAIL_ON "fail_on" /* "warn" if a warning fails the run */
+#define P2P_FACT_LABEL "label"
 #define P2P_FACT_SIZE "size" /* bytes, if the user chose; else sizes follow from each path */
 #define P2P_FACT_MEASURE_SECONDS "measure_seconds"
 #define P2P_FACT_FINISHED "finished_unix"
@@ -203,6 +216,7 @@ p2p_status p2p_run_set_cuda_version(p2p_run *run, const char *key, int64_t code)
 const char *p2p_run_fact(const p2p_run *run, const char *key);
 /* Whether it has figures of p2pBandwidthLatencyTest, which are rougher than any others. */
 bool p2p_run_is_cuda_sample(const p2p_run *run);
+size_t p2p_run_warning_count(const p2p_run *run);
 /* Whether any of its rows was measured again. */
 bool p2p_run_was_rechecked(const p2p_run *run);
 

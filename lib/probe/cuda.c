@@ -4,8 +4,33 @@
 
 #include <cuda.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+
+static atomic_bool hung;
+
+void p2p_cuda_mark_hung(void)
+{
+    hung = true;
+}
+
+p2p_status p2p_cuda_usable(void)
+{
+    if (!hung)
+        return P2P_OK;
+    return p2p_fail(P2P_ERR_TIMEOUT,
+                    "an earlier transfer did not end, so CUDA calls may block; end this process");
+}
+
+int p2p_cuda_error_in(const char *message)
+{
+    static const char mark[] = "(CUDA error ";
+    const char *at = strstr(message, mark);
+    long error = at ? strtol(at + strlen(mark), NULL, 10) : 0;
+    return error > 0 && error <= INT16_MAX ? (int)error : P2P_UNKNOWN;
+}
 
 static p2p_status status_of(cudaError_t error)
 {

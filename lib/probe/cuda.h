@@ -10,6 +10,15 @@
  * "<what was being done>: <CUDA's reason> (CUDA error N)" and returns the fitting status. */
 p2p_status p2p_cuda(cudaError_t error, const char *doing, ...) P2P_PRINTF(2, 3);
 
+/* The N of "(CUDA error N)" in a message, or P2P_UNKNOWN. The message is what travels between
+ * threads and ranks. */
+int p2p_cuda_error_in(const char *message);
+
+/* Notes for the whole process that a transfer never ended. Calls that wait for a GPU may then
+ * block for ever, so the public ones first ask p2p_cuda_usable(), which gives P2P_ERR_TIMEOUT. */
+void p2p_cuda_mark_hung(void);
+p2p_status p2p_cuda_usable(void);
+
 /* The calling thread's context, which may be none. Restoring it creates no context. */
 typedef struct p2p_context {
     void *handle;

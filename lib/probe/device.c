@@ -12,6 +12,8 @@ enum {
     ATTRIBUTE_MPS = 133
 };
 
+#define NO_DRIVER "no NVIDIA driver: libcuda.so.1 was not found"
+
 static p2p_status record_version(p2p_run *run, const char *key, cudaError_t (*read)(int *))
 {
     int version = 0;
@@ -30,7 +32,7 @@ static p2p_status explain_insufficient_driver(void)
 {
     int version = 0;
     if (cudaDriverGetVersion(&version) != cudaSuccess || version == 0)
-        return p2p_fail(P2P_ERR_NO_GPU, "no NVIDIA driver: libcuda.so.1 was not found");
+        return p2p_fail(P2P_ERR_NO_GPU, NO_DRIVER);
     return p2p_fail(P2P_ERR_NO_GPU,
                     "the NVIDIA driver is too old: it supports CUDA %d.%d and this build needs %d; "
                     "update it, or build with an older CUDA Toolkit",
@@ -117,6 +119,7 @@ p2p_status p2p_device_free_bytes(int device, int64_t *bytes)
 p2p_status p2p_device_get_info(int device, p2p_device_info *info)
 {
     bool open;
+    P2P_TRY(p2p_cuda_usable());
     P2P_TRY(p2p_device_check(device));
     P2P_TRY(p2p_device_identify(device, info));
     P2P_TRY(p2p_context_exists(device, &open));
@@ -132,6 +135,7 @@ p2p_status p2p_device_get_info(int device, p2p_device_info *info)
 p2p_status p2p_device_wait(int device)
 {
     bool open;
+    P2P_TRY(p2p_cuda_usable());
     P2P_TRY(p2p_device_check(device));
     P2P_TRY(p2p_context_exists(device, &open));
     if (!open)
@@ -179,9 +183,46 @@ static void check_compute_mode(int device, p2p_gpu *gpu)
     if (mode != cudaComputeModeProhibited && !taken)
         return;
     gpu->state = P2P_GPU_UNAVAILABLE;
+    gpu->start_error = P2P_START_BUSY;
     P2P_TEXT(gpu->reason, "%s",
              taken ? "another process holds it in exclusive mode"
                    : "its compute mode is prohibited");
+}
+
+/* Only in an exclusive compute mode, under MPS or with MIG can another job make a GPU refuse a
+ * context. In a container that job's process is not visible, so the mode has to tell. */
+static bool may_be_taken(const p2p_gpu *gpu)
+{
+    return gpu->other_processes > 0 || gpu->mps == 1 || gpu->mig == 1 ||
+           attribute(gpu->ordinal, cudaDevAttrComputeMode) != cudaComputeModeDefault;
+}
+
+p2p_start_error p2p_start_error_of(const char *message, const p2p_gpu *gpu)
+{
+    switch (p2p_cuda_error_in(message)) {
+    case cudaErrorECCUncorrectable:
+        return P2P_START_ECC;
+    case cudaErrorNvlinkUncorrectable:
+        return P2P_START_NVLINK;
+    case cudaErrorUnknown:
+        return P2P_START_UNKNOWN_ERROR;
+    case cudaErrorDevicesUnavailable:
+        return gpu && !may_be_taken(gpu) ? P2P_START_UNAVAILABLE : P2P_START_BUSY;
+    case cudaErrorSystemNotReady:
+        return P2P_START_FABRIC;
+    case cudaErrorSystemDriverMismatch:
+        return P2P_START_DRIVER_MISMATCH;
+    case cudaErrorMemoryAllocation:
+        return gpu ? P2P_START_BUSY : P2P_START_OTHER;
+    case cudaErrorNoKernelImageForDevice:
+    case cudaErrorInvalidDeviceFunction:
+    case cudaErrorUnsupportedPtxVersion:
+    case cudaErrorJitCompilerNotFound:
+    case cudaErrorJitCompilationDisabled:
+        return P2P_START_NO_KERNEL_IMAGE;
+    default:
+        return strcmp(message, NO_DRIVER) == 0 ? P2P_START_NO_DRIVER : P2P_START_OTHER;
+    }
 }
 
 p2p_status p2p_device_describe(int device, p2p_gpu *gpu)
@@ -194,6 +235,7 @@ p2p_status p2p_device_describe(int device, p2p_gpu *gpu)
     gpu->unified_addressing = attribute(device, cudaDevAttrUnifiedAddressing);
     gpu->concurrent_managed = attribute(device, cudaDevAttrConcurrentManagedAccess);
     gpu->host_atomics = attribute(device, cudaDevAttrHostNativeAtomicSupported);
+    gpu->integrated = attribute(device, cudaDevAttrIntegrated);
     gpu->mps = attribute(device, (enum cudaDeviceAttr)ATTRIBUTE_MPS);
     gpu->multicast = driver_attribute(device, ATTRIBUTE_MULTICAST);
     if (gpu->mig == P2P_UNKNOWN && strstr(gpu->info.name, " MIG "))

@@ -11,6 +11,9 @@ p2p_status p2p_device_check(int device);
 /* Adds CUDA's facts to what NVML has put in `gpu`, and marks it unavailable if its compute mode
  * rules this process out. */
 p2p_status p2p_device_describe(int device, p2p_gpu *gpu);
+/* The cause of the failure with this message, from starting CUDA (`gpu` is then NULL) or from
+ * opening that GPU. */
+p2p_start_error p2p_start_error_of(const char *message, const p2p_gpu *gpu);
 /* Its name, UUID, address and sizes, but not its free memory. */
 p2p_status p2p_device_identify(int device, p2p_device_info *info);
 /* Of the current device. */

@@ -116,6 +116,7 @@ static p2p_status add_other_gpus(p2p_set *set, const thread_result *cuda)
             return P2P_ERR_MEMORY;
         if (gpu->state == P2P_GPU_HIDDEN && cuda->status != P2P_OK) {
             gpu->state = P2P_GPU_UNAVAILABLE;
+            gpu->start_error = set->machine.hosts->start_error;
             P2P_TEXT(gpu->reason, "%s", cuda->message);
         }
     }
@@ -139,6 +140,34 @@ static p2p_status place_gpus(p2p_set *set)
     return status;
 }
 
+/* Appends the first line of a file of the kernel's, if it can be read. */
+static void add_line_of(const char *path, char *field, size_t size)
+{
+    char text[128] = "";
+    (void)p2p_os_read_sysfs(path, text, sizeof text - 1);
+    size_t length = strcspn(text, "\n");
+    while (length > 0 && text[length - 1] == ' ')
+        length--;
+    if (length > 0)
+        p2p_text_add(field, size, " ", "%.*s", (int)length, text);
+}
+
+static void describe_host(const p2p_set *set, const thread_result *cuda, p2p_host *host)
+{
+    P2P_TEXT(host->driver, "%s", set->monitor.driver);
+    p2p_topology_describe_host(set->topology, host);
+    add_line_of("/proc/sys/kernel/osrelease", host->kernel, sizeof host->kernel);
+    add_line_of("/sys/class/dmi/id/bios_version", host->bios, sizeof host->bios);
+    add_line_of("/sys/class/dmi/id/board_vendor", host->board, sizeof host->board);
+    add_line_of("/sys/class/dmi/id/board_name", host->board, sizeof host->board);
+    if (cuda->status == P2P_OK)
+        return;
+    host->start_error = p2p_start_error_of(cuda->message, NULL);
+    /* A container that was given no GPU can get this error too. */
+    if (host->start_error == P2P_START_UNKNOWN_ERROR && set->monitor.seen.gpu_count == 0)
+        host->start_error = P2P_START_OTHER;
+}
+
 p2p_status p2p_set_discover(p2p_set *set)
 {
     p2p_host *host = p2p_machine_add_host(&set->machine, "");
@@ -148,8 +177,7 @@ p2p_status p2p_set_discover(p2p_set *set)
 
     thread_result cuda;
     P2P_TRY(start_sources(set, &cuda));
-    P2P_TEXT(host->driver, "%s", set->monitor.driver);
-    p2p_topology_describe_host(set->topology, host);
+    describe_host(set, &cuda, host);
 
     set->slots =
         calloc((size_t)set->device_count + set->monitor.seen.gpu_count + 1, sizeof *set->slots);

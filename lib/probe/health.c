@@ -1,5 +1,6 @@
 /* The state of each GPU and its PCIe path: at rest, under load and afterwards. */
 #include "probe/cuda.h"
+#include "probe/monitor_health.h"
 #include "probe/os.h"
 #include "probe/set_private.h"
 #include "probe/topology.h"
@@ -102,6 +103,15 @@ static void read_slowest_hop(const p2p_bridges *bridges, p2p_gpu *gpu)
     gpu->hop_max_width = its_max.width;
 }
 
+int p2p_set_read_sm_clock(p2p_set *set, int device)
+{
+    p2p_gpu *gpu = &set->machine.gpus[device];
+    int mhz = p2p_monitor_sm_mhz(set->slots[device].monitored);
+    gpu->sm_mhz_low = least_known(gpu->sm_mhz_low, mhz);
+    gpu->sm_mhz_high = P2P_MAX(gpu->sm_mhz_high, mhz);
+    return mhz;
+}
+
 void p2p_set_read_under_load(p2p_set *set, int device)
 {
     p2p_gpu *gpu = &set->machine.gpus[device];
@@ -111,6 +121,7 @@ void p2p_set_read_under_load(p2p_set *set, int device)
         read_own_link(monitored, gpu);
         read_slowest_hop(&bridges, gpu);
     }
+    (void)p2p_set_read_sm_clock(set, device);
     int64_t throttle = p2p_monitor_throttle(monitored);
     if (throttle != P2P_UNKNOWN)
         gpu->throttle = P2P_MAX(gpu->throttle, 0) | throttle;
@@ -128,9 +139,12 @@ static void read_after(const p2p_set_gpu *slot, p2p_gpu *gpu)
     if (lost) {
         gpu->state = P2P_GPU_LOST;
         P2P_TEXT(gpu->reason, "%s", lost);
+        p2p_monitor_collect_xids(monitored, gpu);
         return;
     }
-    gpu->after = p2p_monitor_counters(monitored);
+    p2p_monitor_read_after(monitored, gpu);
+    if (gpu->state != P2P_GPU_USED)
+        return;
     /* Process ids differ inside a container, so this process is taken off by count. After a sticky
      * CUDA error the query for the context may fail; the context then exists. */
     bool open = true;
@@ -146,7 +160,7 @@ void p2p_set_read_after(p2p_set *set)
     /* With NVLink these are dozens of counters for each GPU. */
 #pragma omp parallel for num_threads(P2P_MAX(set->device_count, 1)) schedule(dynamic)
     for (int device = 0; device < set->device_count; device++)
-        if (set->machine.gpus[device].state == P2P_GPU_USED)
+        if (p2p_gpu_is_wanted(&set->machine.gpus[device]))
             read_after(&set->slots[device], &set->machine.gpus[device]);
 }
 
@@ -155,14 +169,15 @@ void p2p_set_confirm_load(p2p_set *set)
     bool waited = false;
     for (int device = 0; device < set->device_count; device++) {
         p2p_gpu *gpu = &set->machine.gpus[device];
-        if (gpu->state != P2P_GPU_USED || gpu->other_processes > 0 ||
-            gpu->utilization < P2P_BUSY_UTILIZATION)
+        bool shared = gpu->other_processes > 0, loaded = gpu->utilization >= P2P_BUSY_UTILIZATION;
+        if (gpu->state != P2P_GPU_USED || shared == loaded)
             continue;
         if (!waited)
             p2p_os_sleep_ns(P2P_UTILIZATION_WAIT_NS);
         waited = true;
+        int now = p2p_monitor_utilization(set->slots[device].monitored);
         gpu->utilization =
-            least_known(gpu->utilization, p2p_monitor_utilization(set->slots[device].monitored));
+            shared ? P2P_MAX(gpu->utilization, now) : least_known(gpu->utilization, now);
     }
 }
 
@@ -171,5 +186,7 @@ void p2p_set_read_health(p2p_set *set, int device, p2p_reading *reading)
     const p2p_monitored *monitored = set->slots[device].monitored;
     reading->throttle = p2p_monitor_throttle(monitored);
     reading->temperature = p2p_monitor_temperature(monitored);
-    reading->counters = p2p_monitor_counters(monitored);
+    reading->sm_mhz = p2p_set_read_sm_clock(set, device);
+    p2p_monitor_read_after(monitored, &set->machine.gpus[device]);
+    reading->health = set->machine.gpus[device].after;
 }

@@ -9,11 +9,13 @@ typedef struct link_end {
     const p2p_monitored *monitored;
 } link_end;
 
-static int links_to(const p2p_monitored *from, const p2p_gpu *to)
+/* The GPU's active links that lead straight to another GPU: to `to`, or to any if that is NULL. */
+static int direct_links(const p2p_gpu *from, const p2p_gpu *to)
 {
     int count = 0;
-    for (int i = 0; from && to->info.pci[0] && i < from->far_count; i++)
-        count += strcmp(from->far_gpus[i], to->info.pci) == 0;
+    for (const p2p_nvlink *link = from->nvlinks; link < from->nvlinks + from->nvlink_count; link++)
+        count += link->remote == P2P_REMOTE_GPU &&
+                 (!to || (to->info.pci[0] && strcmp(link->remote_pci, to->info.pci) == 0));
     return count;
 }
 
@@ -29,8 +31,8 @@ static bool wiring_is_known(const p2p_machine *machine, link_end end)
         return false;
     int traced = 0;
     for (size_t slot = 0; slot < machine->gpu_count; slot++)
-        traced += links_to(end.monitored, &machine->gpus[slot]);
-    return traced >= end.monitored->far_count;
+        traced += direct_links(end.gpu, &machine->gpus[slot]);
+    return traced >= direct_links(end.gpu, NULL);
 }
 
 static bool refuses_nvlink(link_end end)
@@ -54,7 +56,7 @@ static p2p_path infer_path(link_end from, link_end to, int atomics)
 
 static void find_path(const p2p_machine *machine, link_end from, link_end to, p2p_link *link)
 {
-    int direct = links_to(from.monitored, to.gpu);
+    int direct = direct_links(from.gpu, to.gpu);
     int switched = P2P_MIN(from.gpu->nvlinks_to_switch, to.gpu->nvlinks_to_switch);
     if (direct > 0) {
         link->path = P2P_PATH_NVLINK;
@@ -101,7 +103,7 @@ static p2p_status read_link(p2p_set *set, int accessor, int peer, p2p_link *link
         find_path(&set->machine, from, to, link);
     } else {
         link->path = P2P_PATH_STAGED;
-        link->nvlinks = links_to(from.monitored, to.gpu);
+        link->nvlinks = direct_links(from.gpu, to.gpu);
         P2P_TEXT(link->reason, "%s", why_no_access(from, to));
     }
     return P2P_OK;

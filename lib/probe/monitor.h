@@ -1,27 +1,14 @@
-/* NVML, the driver's monitoring library. It may be missing from the build or from the machine, and
+/* NVML, the driver's monitoring library. It may be missing from the machine, and
  * may refuse any query: whatever it does not answer is left as it was. */
 #ifndef P2P_PROBE_MONITOR_H
 #define P2P_PROBE_MONITOR_H
 
 #include "model/machine.h"
+#include "probe/nvml_api.h"
 #include "probe/pci.h"
 
-#define P2P_MAX_NVLINKS 36
-
-/* What NVML knows of a GPU beyond the fields of p2p_gpu. */
-typedef struct p2p_monitored {
-    const struct p2p_nvml *nvml;
-    struct nvmlDevice_st *handle; /* NULL if the GPU cannot be reached */
-    bool nvlink_refused;          /* NVML calls NVLink unsupported: absent, or hidden by a VM */
-    int active_links[P2P_MAX_NVLINKS];
-    int active_count;
-    /* The far ends of the active links that lead neither to a switch nor to the host. */
-    char far_gpus[P2P_MAX_NVLINKS][P2P_PCI_TEXT];
-    int far_count;
-} p2p_monitored;
-
 typedef struct p2p_monitor {
-    struct p2p_nvml *nvml;
+    p2p_nvml *nvml;
     char driver[32];
     p2p_machine seen;       /* its GPUs, in NVML's order, each hidden or lost */
     p2p_monitored *details; /* one for each of them */
@@ -39,7 +26,7 @@ void p2p_monitor_close(p2p_monitor *monitor);
 int p2p_monitor_temperature(const p2p_monitored *gpu);
 int p2p_monitor_utilization(const p2p_monitored *gpu);
 int64_t p2p_monitor_throttle(const p2p_monitored *gpu);
-p2p_counters p2p_monitor_counters(const p2p_monitored *gpu);
+int p2p_monitor_sm_mhz(const p2p_monitored *gpu);
 p2p_pcie_link p2p_monitor_pcie_link(const p2p_monitored *gpu);
 /* Compute processes, this one included if it has a context there. */
 int p2p_monitor_processes(const p2p_monitored *gpu);

@@ -1,211 +1,263 @@
-/* The monitor's view of NVLink: which links are up, where they lead, and their error counters. */
-#include "probe/monitor.h"
+#include "probe/monitor_nvlink.h"
 
-#ifdef P2P_HAVE_NVML
+#include "probe/pci.h"
 
-#include "probe/monitor_api.h"
+#include <math.h>
 
-enum {
-    /* A GPU with fewer links than its chip may not number them from 0. */
-    LINKS_TO_TRY = 18,
-    /* NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_*_EVENTS, which older headers lack. */
-    FIELD_RECOVERIES = 213,
-    FIELD_FAILED_RECOVERIES = 214,
-    /* NVML_NVLINK_STATE_*. A sleeping link saves power and wakes for traffic. */
-    STATE_ACTIVE = 1,
-    STATE_SLEEP = 2,
-    /* What stands for a value that NVML did not give. */
-    NO_SUCH_VALUE = -1,
-    QUERY_FAILED = -2
+/* A GPU with fewer links than its chip may not number them from 0. */
+#define LINKS_TO_TRY 18
+
+/* Where each counter is found: as a field, and before Hopper by a call for each link. */
+typedef struct counter_source {
+    p2p_nvlink_counter counter;
+    unsigned field;
+    unsigned legacy;
+} counter_source;
+
+static const counter_source up_to_nvlink4[] = {
+    {P2P_NVLINK_RECOVERIES, P2P_NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY,
+     P2P_NVML_NVLINK_ERROR_DL_RECOVERY},
+    {P2P_NVLINK_REPLAYS, P2P_NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY, P2P_NVML_NVLINK_ERROR_DL_REPLAY},
+    {P2P_NVLINK_CRC_ERRORS, P2P_NVML_FI_DEV_NVLINK_ERROR_DL_CRC, P2P_NVML_NVLINK_ERROR_DL_CRC_FLIT},
 };
 
-static int64_t failure(nvmlReturn_t result)
-{
-    bool absent = result == NVML_ERROR_NOT_SUPPORTED || result == NVML_ERROR_INVALID_ARGUMENT ||
-                  result == NVML_ERROR_FUNCTION_NOT_FOUND;
-    return absent ? NO_SUCH_VALUE : QUERY_FAILED;
-}
-
-static int64_t field_value(const nvmlFieldValue_t *field)
-{
-    if (field->nvmlReturn != NVML_SUCCESS)
-        return failure(field->nvmlReturn);
-    switch (field->valueType) {
-    case NVML_VALUE_TYPE_UNSIGNED_INT:
-        return field->value.uiVal;
-    case NVML_VALUE_TYPE_UNSIGNED_LONG:
-    case NVML_VALUE_TYPE_UNSIGNED_LONG_LONG:
-    case NVML_VALUE_TYPE_SIGNED_LONG_LONG:
-        return field->value.sllVal >= 0 ? field->value.sllVal : QUERY_FAILED;
-    default:
-        return QUERY_FAILED;
+#define NVLINK5(name, id)                                                        \
+    {                                                                            \
+        .counter = P2P_NVLINK_##name, .field = P2P_NVML_FI_DEV_NVLINK_COUNT_##id \
     }
+static const counter_source from_nvlink5[] = {
+    NVLINK5(RECOVERIES, LINK_RECOVERY_SUCCESSFUL_EVENTS),
+    NVLINK5(FAILED_RECOVERIES, LINK_RECOVERY_FAILED_EVENTS),
+    NVLINK5(MALFORMED_PACKETS, MALFORMED_PACKET_ERRORS),
+    NVLINK5(BUFFER_OVERRUNS, BUFFER_OVERRUN_ERRORS),
+    NVLINK5(RECEIVE_ERRORS, RCV_ERRORS),
+    NVLINK5(REMOTE_ERRORS, RCV_REMOTE_ERRORS),
+    NVLINK5(GENERAL_ERRORS, RCV_GENERAL_ERRORS),
+    NVLINK5(INTEGRITY_ERRORS, LOCAL_LINK_INTEGRITY_ERRORS),
+    NVLINK5(EFFECTIVE_ERRORS, EFFECTIVE_ERRORS),
+    NVLINK5(SYMBOL_ERRORS, SYMBOL_ERRORS),
+};
+
+static p2p_nvlink_health *health_of(p2p_nvlink *link, bool after)
+{
+    return after ? &link->after : &link->before;
 }
 
-/* Reads one field of several links in one call. */
-static void read_fields(const p2p_monitored *gpu, unsigned id, const int *links, int count,
-                        int64_t *values)
+/* One more than the highest link number. */
+static int number_limit(const p2p_gpu *gpu)
 {
-    nvmlFieldValue_t fields[P2P_MAX_NVLINKS];
-    for (int i = 0; i < count; i++)
-        fields[i] = (nvmlFieldValue_t){
-            .fieldId = id, .scopeId = (unsigned)links[i], .nvmlReturn = NVML_ERROR_NOT_SUPPORTED};
-    nvmlReturn_t result = P2P_NVML_GPU(gpu, nvmlDeviceGetFieldValues, count, fields);
-    for (int i = 0; i < count; i++)
-        values[i] = result == NVML_SUCCESS ? field_value(&fields[i]) : failure(result);
+    return gpu->nvlinks[gpu->nvlink_count - 1].number + 1;
 }
 
-static int64_t read_field(const p2p_monitored *gpu, unsigned id, int link)
+static bool has_any(const int64_t *values, int count)
 {
-    int64_t value;
-    read_fields(gpu, id, &link, 1, &value);
-    return value;
+    for (int i = 0; i < count; i++)
+        if (values[i] >= 0)
+            return true;
+    return false;
 }
 
 /* From Hopper the state is a field; before, it has a call of its own. */
 static void read_states(const p2p_monitored *gpu, int count, int64_t *states)
 {
-    int links[P2P_MAX_NVLINKS];
-    for (int link = 0; link < count; link++)
-        links[link] = link;
-    read_fields(gpu, NVML_FI_DEV_NVLINK_GET_STATE, links, count, states);
-    for (int link = 0; link < count; link++)
-        if (states[link] >= 0)
-            return;
+    p2p_nvml_read_fields(gpu, P2P_NVML_FI_DEV_NVLINK_GET_STATE, count, states);
+    if (has_any(states, count))
+        return;
     for (int link = 0; link < count; link++) {
-        nvmlEnableState_t state;
-        nvmlReturn_t result = P2P_NVML_GPU(gpu, nvmlDeviceGetNvLinkState, (unsigned)link, &state);
-        states[link] = result == NVML_SUCCESS ? state == NVML_FEATURE_ENABLED : failure(result);
+        unsigned state;
+        unsigned result = P2P_NVML_GPU(gpu, nvmlDeviceGetNvLinkState, (unsigned)link, &state);
+        states[link] = result == P2P_NVML_SUCCESS ? state : p2p_nvml_failure(result);
     }
 }
 
-/* Returns how many links the GPU has, or P2P_UNKNOWN. */
-static int find_active_links(p2p_monitored *gpu)
+static p2p_nvlink_state state_of(int64_t state)
 {
-    int64_t present = read_field(gpu, NVML_FI_DEV_NVLINK_LINK_COUNT, 0);
-    int64_t states[P2P_MAX_NVLINKS];
-    int count = (int)P2P_MIN(P2P_MAX(present, LINKS_TO_TRY), P2P_MAX_NVLINKS), answered = 0;
-    read_states(gpu, count, states);
-    for (int link = 0; link < count; link++) {
-        /* One failed query must not look like one dead link. */
-        if (states[link] == QUERY_FAILED && (present <= 0 || link < present)) {
-            gpu->active_count = 0;
-            return P2P_UNKNOWN;
+    if (state == P2P_NVML_NVLINK_STATE_ACTIVE || state == P2P_NVML_NVLINK_STATE_SLEEP)
+        return P2P_NVLINK_UP;
+    return state < 0 ? P2P_NVLINK_UNKNOWN : P2P_NVLINK_DOWN;
+}
+
+/* Returns whether any link has the counter. */
+static bool read_counter(const p2p_monitored *monitored, const counter_source *source,
+                         bool try_legacy, p2p_gpu *gpu, bool after)
+{
+    int64_t values[P2P_MAX_NVLINKS];
+    p2p_nvml_read_fields(monitored, source->field, number_limit(gpu), values);
+    try_legacy &= !has_any(values, number_limit(gpu));
+    for (p2p_nvlink *link = gpu->nvlinks; link < gpu->nvlinks + gpu->nvlink_count; link++) {
+        unsigned long long count;
+        if (try_legacy && link->before.state == P2P_NVLINK_UP &&
+            P2P_NVML_READ(monitored, nvmlDeviceGetNvLinkErrorCounter, (unsigned)link->number,
+                          source->legacy, &count))
+            values[link->number] = (int64_t)count;
+        health_of(link, after)->counters[source->counter] =
+            P2P_MAX(values[link->number], P2P_UNKNOWN);
+    }
+    return has_any(values, number_limit(gpu));
+}
+
+/* NVML packs a rate as a mantissa and a negative exponent. For no errors it gives about 15e-255. */
+static double unpack_error_rate(int64_t packed)
+{
+    enum {
+        EXPONENT_OF_ZERO = 250
+    };
+    if (packed < 0)
+        return NAN;
+    int mantissa = (int)(packed >> 8 & 0xf), exponent = (int)(packed & 0xff);
+    return exponent >= EXPONENT_OF_ZERO ? 0 : mantissa / pow(10, exponent);
+}
+
+static void read_counters(const p2p_monitored *monitored, p2p_gpu *gpu, bool after)
+{
+    bool found = false;
+    for (size_t i = 0; i < P2P_COUNT(up_to_nvlink4) && gpu->nvlink_version < 5; i++)
+        found |= read_counter(monitored, &up_to_nvlink4[i], true, gpu, after);
+    if (found)
+        return;
+    for (size_t i = 0; i < P2P_COUNT(from_nvlink5); i++)
+        read_counter(monitored, &from_nvlink5[i], false, gpu, after);
+    int64_t effective[P2P_MAX_NVLINKS], symbol[P2P_MAX_NVLINKS];
+    int limit = number_limit(gpu);
+    p2p_nvml_read_fields(monitored, P2P_NVML_FI_DEV_NVLINK_COUNT_EFFECTIVE_BER, limit, effective);
+    p2p_nvml_read_fields(monitored, P2P_NVML_FI_DEV_NVLINK_COUNT_SYMBOL_BER, limit, symbol);
+    for (p2p_nvlink *link = gpu->nvlinks; link < gpu->nvlinks + gpu->nvlink_count; link++) {
+        health_of(link, after)->effective_ber = unpack_error_rate(effective[link->number]);
+        health_of(link, after)->symbol_ber = unpack_error_rate(symbol[link->number]);
+    }
+}
+
+/* Adds up those of the `counters` that were readable at the start, on the links that were up then.
+ * The sum is unknown if it has no term, or has lost one. */
+static int64_t sum_counters(p2p_gpu *gpu, unsigned counters, bool after)
+{
+    int64_t sum = P2P_UNKNOWN;
+    for (p2p_nvlink *link = gpu->nvlinks; link < gpu->nvlinks + gpu->nvlink_count; link++) {
+        for (int c = 0; c < P2P_NVLINK_COUNTER_COUNT && link->before.state == P2P_NVLINK_UP; c++) {
+            if (!(counters >> c & 1) || link->before.counters[c] < 0)
+                continue;
+            int64_t count = health_of(link, after)->counters[c];
+            sum = P2P_MAX(sum, 0);
+            if (count < 0 || count > INT64_MAX - sum)
+                return P2P_UNKNOWN;
+            sum += count;
         }
-        answered += states[link] >= 0;
-        if (states[link] == STATE_ACTIVE || states[link] == STATE_SLEEP)
-            gpu->active_links[gpu->active_count++] = link;
     }
-    gpu->nvlink_refused = answered == 0 || (present == 0 && gpu->active_count == 0);
-    if (gpu->nvlink_refused)
-        return P2P_UNKNOWN;
-    return present >= gpu->active_count ? (int)P2P_MIN(present, answered) : answered;
+    return sum;
 }
 
-static void follow_link(p2p_monitored *monitored, unsigned link, p2p_gpu *gpu)
+static void read_errors(const p2p_monitored *monitored, p2p_gpu *gpu, bool after)
 {
-    nvmlIntNvLinkDeviceType_t type;
-    if (P2P_NVML_GPU(monitored, nvmlDeviceGetNvLinkRemoteDeviceType, link, &type) != NVML_SUCCESS)
-        type = NVML_NVLINK_DEVICE_TYPE_UNKNOWN;
-    if (type == NVML_NVLINK_DEVICE_TYPE_IBMNPU) {
-        gpu->c2c = 1;
+    p2p_health *health = after ? &gpu->after : &gpu->before;
+    if (gpu->nvlinks_active <= 0)
         return;
-    }
-    nvmlPciInfo_t far = {0};
-    bool addressed =
-        type != NVML_NVLINK_DEVICE_TYPE_SWITCH &&
-        P2P_NVML_GPU(monitored, nvmlDeviceGetNvLinkRemotePciInfo_v2, link, &far) == NVML_SUCCESS &&
-        far.device <= 0x1f && (far.domain | far.bus | far.device) != 0;
-    /* A virtual machine that hides its switches gives an empty or impossible address. */
-    if (!addressed && type != NVML_NVLINK_DEVICE_TYPE_GPU) {
-        gpu->nvlinks_to_switch++;
-        return;
-    }
-    char *address = monitored->far_gpus[monitored->far_count++];
-    if (addressed)
-        p2p_pci_format((p2p_pci){far.domain, far.bus, far.device, 0}, address);
+    read_counters(monitored, gpu, after);
+    health->nvlink_errors = sum_counters(gpu, P2P_NVLINK_SUM_ERRORS, after);
+    health->nvlink_retries = sum_counters(gpu, P2P_NVLINK_SUM_RETRIES, after);
+    health->nvlink_replays = sum_counters(gpu, P2P_NVLINK_SUM_REPLAYS, after);
 }
 
-static void read_speed(const p2p_monitored *monitored, p2p_gpu *gpu)
+/* Lists the links that NVML answers for, and counts those that are up. */
+static void find_links(p2p_monitored *monitored, p2p_gpu *gpu)
+{
+    int64_t present = p2p_nvml_read_field(monitored, P2P_NVML_FI_DEV_NVLINK_LINK_COUNT);
+    int64_t states[P2P_MAX_NVLINKS];
+    int limit = (int)P2P_MIN(P2P_MAX(present, LINKS_TO_TRY), P2P_MAX_NVLINKS), count = 0, up = 0;
+    read_states(monitored, limit, states);
+    for (int number = 0; number < limit; number++) {
+        /* One failed query must not look like one dead link. */
+        if (states[number] == P2P_NVML_FAILED && (present <= 0 || number < present))
+            return;
+        if (states[number] < 0)
+            continue;
+        p2p_nvlink *link = &gpu->nvlinks[count++];
+        *link = p2p_nvlink_unknown(number);
+        link->before.state = state_of(states[number]);
+        up += link->before.state == P2P_NVLINK_UP;
+    }
+    monitored->nvlink_refused = count == 0 || (present == 0 && up == 0);
+    if (monitored->nvlink_refused)
+        return;
+    gpu->nvlink_count = count;
+    gpu->nvlinks_active = up;
+    gpu->nvlinks_total = present >= up ? (int)P2P_MIN(present, count) : count;
+    gpu->nvlinks_to_switch = 0;
+}
+
+static void read_remote(const p2p_monitored *monitored, p2p_nvlink *link)
+{
+    unsigned type, number = (unsigned)link->number;
+    if (!P2P_NVML_READ(monitored, nvmlDeviceGetNvLinkRemoteDeviceType, number, &type))
+        type = P2P_NVML_NVLINK_DEVICE_TYPE_UNKNOWN;
+    /* A virtual machine that hides its switches gives an empty or impossible address. */
+    p2p_nvml_pci far = {0};
+    bool addressed = P2P_NVML_READ(monitored, nvmlDeviceGetNvLinkRemotePciInfo_v2, number, &far) &&
+                     far.device <= 0x1f && (far.domain | far.bus | far.device) != 0;
+    if (addressed)
+        p2p_pci_format((p2p_pci){far.domain, far.bus, far.device, 0}, link->remote_pci);
+    if (type == P2P_NVML_NVLINK_DEVICE_TYPE_IBMNPU)
+        link->remote = P2P_REMOTE_CPU;
+    else if (type == P2P_NVML_NVLINK_DEVICE_TYPE_GPU ||
+             (addressed && type != P2P_NVML_NVLINK_DEVICE_TYPE_SWITCH))
+        link->remote = P2P_REMOTE_GPU;
+    else
+        link->remote = P2P_REMOTE_SWITCH;
+}
+
+static int read_version(const p2p_monitored *monitored, const p2p_nvlink *link)
 {
     /* By nvmlNvlinkVersion_t, which numbers 2.2 and 3.1 too. */
     static const int generations[] = {P2P_UNKNOWN, 1, 2, 2, 3, 3, 4, 5, 6};
-    int link = monitored->active_links[0];
     unsigned version;
-    if (P2P_NVML_GPU(monitored, nvmlDeviceGetNvLinkVersion, (unsigned)link, &version) ==
-            NVML_SUCCESS &&
-        version < P2P_COUNT(generations))
-        gpu->nvlink_version = generations[version];
-    int64_t speed_mbs = read_field(monitored, NVML_FI_DEV_NVLINK_GET_SPEED, link);
-    if (speed_mbs <= 0)
-        speed_mbs = read_field(monitored, NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON, 0);
-    if (speed_mbs > 0)
-        gpu->nvlink_gbs = (double)speed_mbs / 1000;
+    if (!P2P_NVML_READ(monitored, nvmlDeviceGetNvLinkVersion, (unsigned)link->number, &version) ||
+        version >= P2P_COUNT(generations))
+        return P2P_UNKNOWN;
+    return generations[version];
 }
 
-void p2p_monitor_read_nvlinks(p2p_monitored *monitored, p2p_gpu *gpu)
+static void describe_links(const p2p_monitored *monitored, p2p_gpu *gpu)
 {
-    monitored->active_count = monitored->far_count = 0;
-    gpu->nvlinks_active = gpu->nvlinks_to_switch = P2P_UNKNOWN;
-    gpu->nvlinks_total = find_active_links(monitored);
-    if (gpu->nvlinks_total == P2P_UNKNOWN)
-        return;
-    gpu->nvlinks_active = monitored->active_count;
-    gpu->nvlinks_to_switch = 0;
-    for (int i = 0; i < monitored->active_count; i++)
-        follow_link(monitored, (unsigned)monitored->active_links[i], gpu);
-    if (monitored->active_count > 0)
-        read_speed(monitored, gpu);
-}
-
-/* A sum that lacks one term is unknown: a later, whole one would seem to have climbed. */
-static int64_t add(int64_t a, int64_t b)
-{
-    return a < 0 || b < 0 || a > INT64_MAX - b ? P2P_UNKNOWN : a + b;
-}
-
-static int64_t sum_field(const p2p_monitored *gpu, unsigned id)
-{
-    int64_t values[P2P_MAX_NVLINKS], sum = 0;
-    read_fields(gpu, id, gpu->active_links, gpu->active_count, values);
-    for (int i = 0; i < gpu->active_count; i++)
-        sum = add(sum, values[i]);
-    return sum;
-}
-
-/* Tries the field, then the older call for the same counter. */
-static int64_t sum_counter(const p2p_monitored *gpu, unsigned id, nvmlNvLinkErrorCounter_t counter)
-{
-    int64_t sum = sum_field(gpu, id);
-    if (sum != P2P_UNKNOWN)
-        return sum;
-    sum = 0;
-    for (int i = 0; i < gpu->active_count && sum != P2P_UNKNOWN; i++) {
-        unsigned long long value;
-        nvmlReturn_t result = P2P_NVML_GPU(gpu, nvmlDeviceGetNvLinkErrorCounter,
-                                           (unsigned)gpu->active_links[i], counter, &value);
-        sum = result == NVML_SUCCESS ? add(sum, (int64_t)value) : P2P_UNKNOWN;
+    int64_t mbs[P2P_MAX_NVLINKS], remote_links[P2P_MAX_NVLINKS];
+    int limit = number_limit(gpu);
+    p2p_nvml_read_fields(monitored, P2P_NVML_FI_DEV_NVLINK_GET_SPEED, limit, mbs);
+    p2p_nvml_read_fields(monitored, P2P_NVML_FI_DEV_NVLINK_REMOTE_NVLINK_ID, limit, remote_links);
+    int64_t common_mbs = p2p_nvml_read_field(monitored, P2P_NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON);
+    for (p2p_nvlink *link = gpu->nvlinks; link < gpu->nvlinks + gpu->nvlink_count; link++) {
+        if (link->before.state != P2P_NVLINK_UP)
+            continue;
+        read_remote(monitored, link);
+        gpu->nvlinks_to_switch += link->remote == P2P_REMOTE_SWITCH;
+        if (link->remote == P2P_REMOTE_CPU)
+            gpu->c2c = 1;
+        if (remote_links[link->number] >= 0 && remote_links[link->number] <= INT16_MAX)
+            link->remote_link = (int)remote_links[link->number];
+        int64_t link_mbs = mbs[link->number] > 0 ? mbs[link->number] : common_mbs;
+        if (link_mbs > 0)
+            link->gbs = (double)link_mbs / 1000;
+        gpu->nvlink_gbs = fmax(gpu->nvlink_gbs, link->gbs);
+        if (gpu->nvlink_version == P2P_UNKNOWN)
+            gpu->nvlink_version = read_version(monitored, link);
     }
-    return sum;
 }
 
-p2p_counters p2p_monitor_counters(const p2p_monitored *gpu)
+void p2p_monitor_list_nvlinks(p2p_monitored *monitored, p2p_gpu *gpu)
 {
-    p2p_counters counters = {P2P_UNKNOWN, P2P_UNKNOWN, P2P_UNKNOWN};
-    unsigned replays;
-    if (P2P_NVML_GPU(gpu, nvmlDeviceGetPcieReplayCounter, &replays) == NVML_SUCCESS)
-        counters.pcie_replays = replays;
-    if (!gpu || gpu->active_count == 0)
-        return counters;
-    counters.nvlink_retries =
-        add(sum_counter(gpu, NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY, NVML_NVLINK_ERROR_DL_REPLAY),
-            sum_counter(gpu, NVML_FI_DEV_NVLINK_ERROR_DL_CRC, NVML_NVLINK_ERROR_DL_CRC_FLIT));
-    counters.nvlink_errors =
-        sum_counter(gpu, NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY, NVML_NVLINK_ERROR_DL_RECOVERY);
-    if (counters.nvlink_errors == P2P_UNKNOWN) /* from Blackwell */
-        counters.nvlink_errors =
-            add(sum_field(gpu, FIELD_RECOVERIES), sum_field(gpu, FIELD_FAILED_RECOVERIES));
-    return counters;
+    gpu->nvlink_count = 0;
+    gpu->nvlinks_active = gpu->nvlinks_total = gpu->nvlinks_to_switch = P2P_UNKNOWN;
+    find_links(monitored, gpu);
+    if (gpu->nvlinks_active > 0)
+        describe_links(monitored, gpu);
+    read_errors(monitored, gpu, false);
 }
 
-#endif
+void p2p_monitor_reread_nvlinks(const p2p_monitored *monitored, p2p_gpu *gpu)
+{
+    if (gpu->nvlink_count == 0)
+        return;
+    int64_t states[P2P_MAX_NVLINKS];
+    read_states(monitored, number_limit(gpu), states);
+    for (p2p_nvlink *link = gpu->nvlinks; link < gpu->nvlinks + gpu->nvlink_count; link++)
+        if (!p2p_nvlink_dropped(link))
+            link->after.state = state_of(states[link->number]);
+    read_errors(monitored, gpu, true);
+}

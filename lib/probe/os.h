@@ -37,7 +37,8 @@ int p2p_os_locate(hwloc_topology_t topology, const void *memory, size_t bytes,
 /* How much host memory could still be pinned; P2P_UNKNOWN if that cannot be read. */
 int64_t p2p_os_free_host_bytes(void);
 
-/* Reads up to `size` bytes of a file such as "/sys/bus/pci/devices/0000:3b:00.0/config".
+/* Reads up to `size` bytes of a file in /sys or /proc/sys, such as
+ * "/sys/bus/pci/devices/0000:3b:00.0/config".
  * Returns how many, or -1. */
 long p2p_os_read_sysfs(const char *path, void *buffer, size_t size);
 

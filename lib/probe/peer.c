@@ -81,6 +81,7 @@ p2p_status p2p_peer_switch(int accessor, int peer, bool on, bool *changed)
 {
     bool possible;
     *changed = false;
+    P2P_TRY(p2p_cuda_usable());
     P2P_TRY(check_pair(accessor, peer));
     P2P_TRY(on ? p2p_peer_can_access(accessor, peer, &possible)
                : may_be_enabled(accessor, peer, &possible));

@@ -112,14 +112,20 @@ static p2p_status apply_lists(p2p_machine *machine, const p2p_selection *selecti
     return P2P_OK;
 }
 
+static void filter_out(p2p_gpu *gpu, const char *reason)
+{
+    exclude(gpu, reason);
+    gpu->filtered = true;
+}
+
 static void keep_unified(p2p_machine *machine)
 {
     for (size_t slot = 0; slot < machine->gpu_count; slot++) {
         p2p_gpu *gpu = &machine->gpus[slot];
         if (gpu->state == P2P_GPU_USED && gpu->unified_addressing != 1)
-            exclude(gpu, "it has no unified addressing");
+            filter_out(gpu, "it has no unified addressing");
         if (gpu->state == P2P_GPU_USED && gpu->concurrent_managed != 1)
-            exclude(gpu, "it has no concurrent managed access");
+            filter_out(gpu, "it has no concurrent managed access");
     }
 }
 
@@ -137,7 +143,7 @@ static void exclude_unreachable(p2p_machine *machine, int slot, const bool *chos
         member++;
     p2p_label reason;
     P2P_TEXT(reason.text, "it has no two-way peer access with gpu%d", machine->gpus[member].index);
-    exclude(&machine->gpus[slot], reason.text);
+    filter_out(&machine->gpus[slot], reason.text);
 }
 
 static p2p_status keep_peers(p2p_machine *machine)

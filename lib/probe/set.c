@@ -1,6 +1,8 @@
 /* Opening and closing a device set; the threads and host memory of its GPUs. */
+#include "kernels/kernels.h"
 #include "probe/cuda.h"
 #include "probe/device.h"
+#include "probe/monitor_health.h"
 #include "probe/os.h"
 #include "probe/select.h"
 #include "probe/set_private.h"
@@ -172,6 +174,8 @@ static p2p_status open_stream(int device, void *argument)
     P2P_TRY(p2p_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking),
                      "creating a stream on gpu%d", device));
     set->slots[device].stream = stream;
+    P2P_TRY(p2p_cuda(p2p_kernels_architecture(&set->machine.gpus[device].kernel_arch),
+                     "loading the kernels on gpu%d", device));
     int64_t *free_bytes = &set->machine.gpus[device].info.free_bytes;
     P2P_TRY(p2p_device_free_bytes(device, free_bytes));
     if (*free_bytes < LEAST_FREE_BYTES)
@@ -180,14 +184,31 @@ static p2p_status open_stream(int device, void *argument)
     return P2P_OK;
 }
 
-static p2p_status try_to_start(p2p_set *set, int device, p2p_member_work *work, void *argument)
+static void record_refusal(const p2p_monitored *monitored, p2p_status status, p2p_gpu *gpu)
 {
-    if (p2p_set_near(set, device, work, argument) == P2P_OK)
-        return P2P_OK;
-    p2p_gpu *gpu = &set->machine.gpus[device];
-    const char *lost = p2p_monitor_why_lost(set->slots[device].monitored);
+    const char *lost = p2p_monitor_why_lost(monitored);
     gpu->state = lost ? P2P_GPU_LOST : P2P_GPU_UNAVAILABLE;
     P2P_TEXT(gpu->reason, "%s", lost ? lost : p2p_last_error());
+    if (lost) {
+        p2p_monitor_collect_xids(monitored, gpu);
+        return;
+    }
+    gpu->start_error =
+        status == P2P_ERR_MEMORY ? P2P_START_BUSY : p2p_start_error_of(p2p_last_error(), gpu);
+    if (gpu->start_error == P2P_START_NO_KERNEL_IMAGE)
+        P2P_TEXT(gpu->reason,
+                 "this build has no kernels that run on sm_%d (CUDA error %d); rebuild with "
+                 "-DCMAKE_CUDA_ARCHITECTURES=%d",
+                 gpu->info.compute_capability, p2p_cuda_error_in(p2p_last_error()),
+                 gpu->info.compute_capability);
+    p2p_monitor_read_after(monitored, gpu); /* which may show why */
+}
+
+static p2p_status try_to_start(p2p_set *set, int device, p2p_member_work *work, void *argument)
+{
+    p2p_status status = p2p_set_near(set, device, work, argument);
+    if (status != P2P_OK)
+        record_refusal(set->slots[device].monitored, status, &set->machine.gpus[device]);
     return P2P_OK;
 }
 
@@ -199,6 +220,10 @@ p2p_status p2p_set_start(p2p_set *set)
 
 p2p_status p2p_set_open(const p2p_selection *selection, p2p_set **set)
 {
+    if (!set)
+        return p2p_fail(P2P_ERR_USAGE, "the place for the set is NULL");
+    *set = NULL;
+    P2P_TRY(p2p_cuda_usable());
     p2p_status status = p2p_set_probe(selection, set);
     if (status == P2P_OK)
         status = p2p_set_start(*set);
@@ -213,11 +238,12 @@ void p2p_set_close(p2p_set *set)
 {
     if (!set)
         return;
+    bool hung = p2p_cuda_usable() != P2P_OK;
     for (size_t slot = 0; slot < set->machine.gpu_count; slot++) {
         /* A stream may be destroyed with any device current, but the runtime would open its
          * default device if there were none. */
         p2p_context saved;
-        if (set->slots[slot].stream && p2p_context_enter((int)slot, &saved) == P2P_OK) {
+        if (set->slots[slot].stream && !hung && p2p_context_enter((int)slot, &saved) == P2P_OK) {
             if (cudaStreamDestroy(set->slots[slot].stream) != cudaSuccess)
                 (void)cudaGetLastError();
             p2p_context_restore(&saved);

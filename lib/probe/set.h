@@ -42,16 +42,19 @@ p2p_status p2p_set_alloc_host(p2p_set *set, size_t bytes, int numa_node, void **
 void p2p_set_free_host(p2p_set *set, void *memory, size_t bytes);
 
 /* Health. These fill in the set's machine and leave unknown what they cannot read. The `before`
- * counters, other processes and utilization are read by p2p_set_probe(). */
+ * readings, other processes and utilization are read by p2p_set_probe(). */
 
-/* PCIe generation and width, the hop upstream and throttling. Call it while the GPU is at work:
- * idle links slow down. Later calls keep the best link and add throttle reasons. */
+/* PCIe generation and width, the hop upstream, the SM clock and throttling. Call it while the GPU
+ * is at work: idle links slow down. Later calls keep the best link and add throttle reasons. */
 void p2p_set_read_under_load(p2p_set *set, int device);
-/* The `after` counters, other processes again, and whether a GPU has been lost meanwhile. */
+/* The SM clock in MHz, or P2P_UNKNOWN. Call it while the GPU is at work: the GPU's sm_mhz_low and
+ * sm_mhz_high keep the range. */
+int p2p_set_read_sm_clock(p2p_set *set, int device);
+/* The `after` readings, Xids, other processes again, and whether a GPU has been lost meanwhile. */
 void p2p_set_read_after(p2p_set *set);
-/* Load with no process in sight may be that of another container, or what is left of the last
- * job in NVML's average. If a member shows such load, this sleeps for P2P_UTILIZATION_WAIT_NS and
- * reads again. */
+/* Load with no process in sight may be another container's, or the last job's tail in NVML's
+ * average. Another process with no load may have started work since. If a member shows either, this
+ * sleeps for P2P_UTILIZATION_WAIT_NS and reads the utilization again. */
 #define P2P_UTILIZATION_WAIT_NS INT64_C(1200000000)
 void p2p_set_confirm_load(p2p_set *set);
 /* All of a reading but its time and slot. */

@@ -67,6 +67,23 @@ p2p_status p2p_read_text_file(const char *path, size_t max_bytes, char **text)
     return status == P2P_OK ? P2P_OK : p2p_fail(status, "%s: %s", path, p2p_last_error());
 }
 
+size_t p2p_count_lines(const char *path)
+{
+    FILE *in = fopen(path, "rbe");
+    if (!in)
+        return 0;
+    char block[64 * P2P_KIB], last = '\n';
+    size_t feeds = 0, returns = 0;
+    for (size_t got; (got = fread(block, 1, sizeof block, in)) > 0; last = block[got - 1]) {
+        for (size_t i = 0; i < got; i++) {
+            feeds += block[i] == '\n';
+            returns += block[i] == '\r';
+        }
+    }
+    fclose(in);
+    return P2P_MAX(feeds, returns) + (last != '\n' && last != '\r');
+}
+
 size_t p2p_byte_order_mark(const char *text)
 {
     static const char mark[] = "\xEF\xBB\xBF";

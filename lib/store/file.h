@@ -18,6 +18,8 @@ p2p_status p2p_read_bytes(FILE *in, size_t max_bytes, char **bytes, size_t *size
 p2p_status p2p_read_text(FILE *in, size_t max_bytes, char **text);
 /* The same for a file, whose name the message then has. */
 p2p_status p2p_read_text_file(const char *path, size_t max_bytes, char **text);
+/* Without reading it into memory; 0 if it cannot be read. */
+size_t p2p_count_lines(const char *path);
 /* The bytes of the byte order mark that a text starts with; 0 without one. */
 size_t p2p_byte_order_mark(const char *text);
 

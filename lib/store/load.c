@@ -21,7 +21,9 @@ typedef struct loader {
     const char *dir;
     p2p_csv_table_id current;                             /* the file being read */
     size_t expected[P2P_CSV_COUNT], found[P2P_CSV_COUNT]; /* lines, by run.csv and in fact */
-    bool has_format, has_source, has_verdict;
+    size_t warnings;                                      /* by run.csv */
+    bool with_samples;
+    bool has_warnings, has_format, has_source, has_verdict;
     row_position *positions; /* one for each row; in the order of both once results.csv is read */
     size_t position_count;
     char damage[200]; /* the first sign that the run is not whole */
@@ -69,7 +71,8 @@ static p2p_status parse_choice(const p2p_fact_line *line, const char *const *nam
 static p2p_status take_plain_fact(p2p_run *run, const p2p_fact_line *line)
 {
     static const char *const numeric[] = {P2P_FACT_MEASURE_SECONDS, P2P_FACT_EXPECT_GPUS,
-                                          P2P_FACT_SIZE, P2P_FACT_FINISHED, NULL};
+                                          P2P_FACT_EXPECT_NVLINKS,  P2P_FACT_SIZE,
+                                          P2P_FACT_FINISHED,        NULL};
     double number;
     if (strcmp(line->key, P2P_FACT_COMPLETE) == 0 && strcasecmp(line->value, "yes") == 0)
         return p2p_run_set_fact(run, line->key, "yes");
@@ -109,6 +112,10 @@ static p2p_status take_fact(loader *l, void *data)
     if (strcmp(key.text, P2P_KEY_SUMMARY) == 0) {
         P2P_TEXT(l->run->summary, "%s", line->value);
         return P2P_OK;
+    }
+    if (strcmp(key.text, P2P_KEY_WARNINGS) == 0) {
+        l->has_warnings = true;
+        return parse_count(line, &l->warnings);
     }
     size_t prefix = strlen(P2P_KEY_ROWS);
     for (int id = 0; id < P2P_CSV_COUNT && strncmp(key.text, P2P_KEY_ROWS, prefix) == 0; id++)
@@ -273,6 +280,38 @@ static p2p_status take_link(loader *l, void *data)
     return P2P_OK;
 }
 
+static p2p_status take_nvlink(loader *l, void *data)
+{
+    const p2p_nvlink_line *line = data;
+    int slot = slot_of(l, line->gpu), number = line->link.number;
+    if (number >= P2P_MAX_NVLINKS)
+        return p2p_fail(P2P_ERR_INPUT, "link %d is past the limit of %d", number,
+                        P2P_MAX_NVLINKS - 1);
+    if (slot < 0)
+        return P2P_OK;
+    /* In the order of their numbers, however the file is sorted. */
+    p2p_gpu *gpu = &l->run->machine.gpus[slot];
+    int at = gpu->nvlink_count;
+    while (at > 0 && gpu->nvlinks[at - 1].number > number)
+        at--;
+    if (at > 0 && gpu->nvlinks[at - 1].number == number)
+        return p2p_fail(P2P_ERR_INPUT, "link %d of %s is listed twice", number,
+                        p2p_endpoint_label(line->gpu).text);
+    memmove(&gpu->nvlinks[at + 1], &gpu->nvlinks[at],
+            (size_t)(gpu->nvlink_count++ - at) * sizeof *gpu->nvlinks);
+    gpu->nvlinks[at] = line->link;
+    return P2P_OK;
+}
+
+static p2p_status take_xid(loader *l, void *data)
+{
+    const p2p_xid_line *line = data;
+    int slot = slot_of(l, line->gpu);
+    if (slot >= 0)
+        p2p_gpu_add_xid(&l->run->machine.gpus[slot], line->xid.code, line->xid.count);
+    return P2P_OK;
+}
+
 /* Completes a P2P_APPEND. */
 static p2p_status fill(void *element, const void *line, size_t bytes)
 {
@@ -352,7 +391,15 @@ static p2p_status (*const line_handlers[P2P_CSV_COUNT])(loader *, void *) = {
     [P2P_CSV_CURVES] = take_curve,   [P2P_CSV_LATENCY] = take_distribution,
     [P2P_CSV_SAMPLES] = take_sample, [P2P_CSV_SOAK] = take_soak_sample,
     [P2P_CSV_HEALTH] = take_reading, [P2P_CSV_LIMITS] = take_limit,
+    [P2P_CSV_NVLINKS] = take_nvlink, [P2P_CSV_XIDS] = take_xid,
 };
+
+/* Once findings.csv has been read. */
+static bool may_lose(const loader *l, p2p_csv_table_id id)
+{
+    return p2p_csv_tables[id].dispensable && l->run->verdict == P2P_VERDICT_PASS &&
+           l->warnings == 0 && p2p_run_warning_count(l->run) == 0;
+}
 
 static p2p_status take_line(void *line, void *context)
 {
@@ -374,12 +421,19 @@ static p2p_status load_table(loader *l, p2p_csv_table_id id)
     }
     if (!S_ISREG(info.st_mode)) /* opening a pipe would wait for ever */
         return p2p_fail(P2P_ERR_INPUT, "%s is not a regular file", path.text);
+    if (id == P2P_CSV_SAMPLES && !l->with_samples) {
+        size_t lines = may_lose(l, id) ? 0 : p2p_count_lines(path.text);
+        l->found[id] = lines - (lines > 0); /* less the header */
+        return P2P_OK;
+    }
     union {
         p2p_fact_line fact;
         p2p_host_line host;
         p2p_device_line device;
         p2p_result_line result;
         p2p_link_line link;
+        p2p_nvlink_line nvlink;
+        p2p_xid_line xid;
         p2p_finding finding;
         p2p_curve curve;
         p2p_detail_line detail;
@@ -408,12 +462,24 @@ static p2p_status check_facts(loader *l)
     return P2P_OK;
 }
 
+/* Version 0.1.0 saved no count of its findings and samples, but the other files imply one. */
+static void infer_counts(loader *l)
+{
+    const p2p_run *run = l->run;
+    l->expected[P2P_CSV_FINDINGS] = p2p_verdict_is_failure(run->verdict);
+    for (size_t i = 0; i < run->row_count && run->source != P2P_SOURCE_IMPORTED; i++)
+        if (run->rows[i].series != P2P_SERIES_SOAK)
+            l->expected[P2P_CSV_SAMPLES] += (size_t)run->rows[i].sample_count;
+}
+
 /* A run that has lost anything is one that did not complete. */
 static p2p_status mark_damage(loader *l)
 {
     p2p_run *run = l->run;
-    for (int id = 0; id < P2P_CSV_COUNT; id++)
-        if (l->found[id] < l->expected[id])
+    if (!l->has_warnings)
+        infer_counts(l);
+    for (p2p_csv_table_id id = 0; id < P2P_CSV_COUNT; id++)
+        if (l->found[id] < l->expected[id] && !may_lose(l, id))
             NOTE_DAMAGE(l, "%s.csv has %zu of its %zu rows", p2p_csv_tables[id].name, l->found[id],
                         l->expected[id]);
     if (!l->damage[0])
@@ -426,10 +492,10 @@ static p2p_status mark_damage(loader *l)
     return p2p_run_set_fact(run, P2P_FACT_STOPPED, "the saved run is damaged: %s", l->damage);
 }
 
-static p2p_status load_tables(loader *l, bool with_samples)
+static p2p_status load_tables(loader *l)
 {
     for (p2p_csv_table_id id = 0; id < P2P_CSV_COUNT; id++) {
-        if (line_handlers[id] && (id != P2P_CSV_SAMPLES || with_samples))
+        if (line_handlers[id])
             P2P_TRY(load_table(l, id));
         if (id == P2P_CSV_RUN)
             P2P_TRY(check_facts(l));
@@ -442,8 +508,8 @@ static p2p_status load_tables(loader *l, bool with_samples)
 static p2p_status load(const char *dir, bool with_samples, p2p_run *run)
 {
     p2p_run_init(run, P2P_SOURCE_HARDWARE);
-    loader l = {.run = run, .dir = dir};
-    p2p_status status = load_tables(&l, with_samples);
+    loader l = {.run = run, .dir = dir, .with_samples = with_samples};
+    p2p_status status = load_tables(&l);
     free(l.positions);
     if (status != P2P_OK)
         p2p_run_free(run);

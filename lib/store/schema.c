@@ -10,6 +10,32 @@
 #define NAMED(title, field, list) COLUMN(title, NAME, field), .names = (list)
 #define REQUIRED .required = true
 
+/* clang-format off */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of names */
+#define HEALTH_COLUMNS(suffix, health)                                      \
+    {COLUMN("nvlink_errors" suffix, INT, health.nvlink_errors)},            \
+    {COLUMN("nvlink_retries" suffix, INT, health.nvlink_retries)},          \
+    {COLUMN("pcie_replays" suffix, INT, health.pcie_replays)},              \
+    {COLUMN("nvlink_replays" suffix, INT, health.nvlink_replays)},          \
+    {COLUMN("ecc_corrected" suffix, INT, health.ecc_corrected)},            \
+    {COLUMN("ecc_uncorrected" suffix, INT, health.ecc_uncorrected)},        \
+    {COLUMN("remap_pending" suffix, FLAG, health.remap_pending)},           \
+    {COLUMN("remap_failed" suffix, FLAG, health.remap_failed)},             \
+    {NAMED("recovery" suffix, health.recovery, p2p_recovery_names)},        \
+    {COLUMN("reset_required" suffix, FLAG, health.reset_required)},         \
+    {NAMED("fabric" suffix, health.fabric, p2p_fabric_state_names)},        \
+    {COLUMN("fabric_health" suffix, INT, health.fabric_health)}
+
+#define NVLINK_COLUMNS(name, kind, field)              \
+    {COLUMN(name "_before", kind, link.before.field)}, \
+    {COLUMN(name "_after", kind, link.after.field)}
+#define NVLINK_COUNTER(name, counter) NVLINK_COLUMNS(name, INT, counters[P2P_NVLINK_##counter])
+/* NOLINTEND(bugprone-macro-parentheses) */
+/* clang-format on */
+
+/* A file cut within its last cell still has all its lines, so no verdict may rest on the last
+ * column of a table. */
+
 #define LINE p2p_fact_line
 static const p2p_column run_columns[] = {
     {COLUMN("key", STRING, key), REQUIRED},
@@ -23,6 +49,10 @@ static const p2p_column host_columns[] = {
     {COLUMN("driver", TEXT, host.driver)},
     {COLUMN("cpu", TEXT, host.cpu)},
     {COLUMN("numa_nodes", STRING, numa_nodes)},
+    {NAMED("start_error", host.start_error, p2p_start_error_names)},
+    {COLUMN("kernel", TEXT, host.kernel)},
+    {COLUMN("bios", TEXT, host.bios)},
+    {COLUMN("board", TEXT, host.board)},
 };
 #undef LINE
 
@@ -33,6 +63,10 @@ static const p2p_column device_columns[] = {
     {COLUMN("name", TEXT, gpu.info.name)},
     {COLUMN("uuid", TEXT, gpu.info.uuid)},
     {COLUMN("pci", TEXT, gpu.info.pci)},
+    {COLUMN("serial", TEXT, gpu.serial)},
+    {COLUMN("module_id", INT, gpu.module_id)},
+    {COLUMN("part_number", TEXT, gpu.part_number)},
+    {COLUMN("vbios", TEXT, gpu.vbios)},
     {NAMED("state", gpu.state, p2p_gpu_state_names), REQUIRED},
     {COLUMN("rank", INT, gpu.rank)},
     {COLUMN("compute_capability", INT, gpu.info.compute_capability)},
@@ -41,6 +75,9 @@ static const p2p_column device_columns[] = {
     {COLUMN("total_bytes", INT, gpu.info.total_bytes)},
     {COLUMN("free_bytes", INT, gpu.info.free_bytes)},
     {COLUMN("l2_bytes", INT, gpu.info.l2_bytes)},
+    {COLUMN("bar1_bytes", INT, gpu.bar1_bytes)},
+    {COLUMN("kernel_arch", INT, gpu.kernel_arch)},
+    {COLUMN("integrated", FLAG, gpu.integrated)},
     {COLUMN("memory_gbs", REAL, gpu.memory_gbs)},
     {COLUMN("unified_addressing", FLAG, gpu.unified_addressing)},
     {COLUMN("concurrent_managed", FLAG, gpu.concurrent_managed)},
@@ -70,12 +107,19 @@ static const p2p_column device_columns[] = {
     {COLUMN("hop_width", INT, gpu.hop_width)},
     {COLUMN("hop_max_gen", INT, gpu.hop_max_gen)},
     {COLUMN("hop_max_width", INT, gpu.hop_max_width)},
-    {COLUMN("nvlink_errors_before", INT, gpu.before.nvlink_errors)},
-    {COLUMN("nvlink_errors_after", INT, gpu.after.nvlink_errors)},
-    {COLUMN("nvlink_retries_before", INT, gpu.before.nvlink_retries)},
-    {COLUMN("nvlink_retries_after", INT, gpu.after.nvlink_retries)},
-    {COLUMN("pcie_replays_before", INT, gpu.before.pcie_replays)},
-    {COLUMN("pcie_replays_after", INT, gpu.after.pcie_replays)},
+    HEALTH_COLUMNS("_before", gpu.before),
+    HEALTH_COLUMNS("_after", gpu.after),
+    {NAMED("ecc", gpu.ecc, p2p_ecc_mode_names)},
+    {COLUMN("ecc_corrected_lifetime", INT, gpu.ecc_corrected_lifetime)},
+    {COLUMN("ecc_uncorrected_lifetime", INT, gpu.ecc_uncorrected_lifetime)},
+    {COLUMN("remapped_rows_corrected", INT, gpu.remapped_rows_corrected)},
+    {COLUMN("remapped_rows_uncorrected", INT, gpu.remapped_rows_uncorrected)},
+    {COLUMN("retired_pages", INT, gpu.retired_pages)},
+    {COLUMN("memory_unrepairable", FLAG, gpu.memory_unrepairable)},
+    {COLUMN("xids_watched", BOOL, gpu.xids_watched)},
+    {COLUMN("sm_mhz_low", INT, gpu.sm_mhz_low)},
+    {COLUMN("sm_mhz_high", INT, gpu.sm_mhz_high)},
+    {COLUMN("sm_mhz_max", INT, gpu.sm_mhz_max)},
     {COLUMN("throttle", INT, gpu.throttle)},
     {COLUMN("other_processes", INT, gpu.other_processes)},
     {COLUMN("utilization", INT, gpu.utilization)},
@@ -83,7 +127,45 @@ static const p2p_column device_columns[] = {
     {COLUMN("clique", TEXT, gpu.clique)},
     {COLUMN("iommu", TEXT, gpu.iommu)},
     {COLUMN("acs", FLAG, gpu.acs)},
+    {COLUMN("filtered", BOOL, gpu.filtered)},
+    {NAMED("start_error", gpu.start_error, p2p_start_error_names)},
     {COLUMN("reason", TEXT, gpu.reason)},
+};
+#undef LINE
+
+#define LINE p2p_nvlink_line
+static const p2p_column nvlink_columns[] = {
+    {COLUMN("gpu", ENDPOINT, gpu), REQUIRED},
+    {COLUMN("host", HOST, gpu)},
+    {COLUMN("link", INT, link.number), REQUIRED},
+    {NAMED("state_before", link.before.state, p2p_nvlink_state_names)},
+    {NAMED("state_after", link.after.state, p2p_nvlink_state_names)},
+    {COLUMN("gbs", REAL, link.gbs)},
+    NVLINK_COUNTER("recoveries", RECOVERIES),
+    NVLINK_COUNTER("replays", REPLAYS),
+    NVLINK_COUNTER("crc_errors", CRC_ERRORS),
+    NVLINK_COUNTER("failed_recoveries", FAILED_RECOVERIES),
+    NVLINK_COUNTER("malformed_packets", MALFORMED_PACKETS),
+    NVLINK_COUNTER("buffer_overruns", BUFFER_OVERRUNS),
+    NVLINK_COUNTER("receive_errors", RECEIVE_ERRORS),
+    NVLINK_COUNTER("remote_errors", REMOTE_ERRORS),
+    NVLINK_COUNTER("general_errors", GENERAL_ERRORS),
+    NVLINK_COUNTER("integrity_errors", INTEGRITY_ERRORS),
+    NVLINK_COUNTER("effective_errors", EFFECTIVE_ERRORS),
+    NVLINK_COUNTER("symbol_errors", SYMBOL_ERRORS),
+    NVLINK_COLUMNS("effective_ber", REAL, effective_ber),
+    NVLINK_COLUMNS("symbol_ber", REAL, symbol_ber),
+    {NAMED("remote", link.remote, p2p_remote_names)},
+    {COLUMN("remote_pci", TEXT, link.remote_pci)},
+    {COLUMN("remote_link", INT, link.remote_link)},
+};
+#undef LINE
+
+#define LINE p2p_xid_line
+static const p2p_column xid_columns[] = {
+    {COLUMN("gpu", ENDPOINT, gpu), REQUIRED}, {COLUMN("host", HOST, gpu)},
+    {COLUMN("xid", INT, xid.code), REQUIRED}, {COLUMN("count", INT, xid.count), REQUIRED},
+    {COLUMN("class", STRING, xid_class)},     {COLUMN("meaning", STRING, meaning)},
 };
 #undef LINE
 
@@ -114,6 +196,9 @@ static const p2p_column result_columns[] = {
     {COLUMN("working_set", INT, row.working_set)},
     {COLUMN("pending", BOOL, row.pending)},
     {COLUMN("rechecked", BOOL, row.rechecked)},
+    {COLUMN("control", BOOL, row.control)},
+    {COLUMN("sm_mhz", INT, row.sm_mhz)},
+    {COLUMN("cuda_error", INT, row.cuda_error)},
     {COLUMN("executor_host", HOST, row.executor)},
     {COLUMN("row", INT, number)},
     {NAMED("source", source, p2p_source_names), REQUIRED},
@@ -194,9 +279,8 @@ static const p2p_column health_columns[] = {
     {COLUMN("host", HOST, gpu)},
     {COLUMN("throttle", INT, reading.throttle)},
     {COLUMN("temperature", INT, reading.temperature)},
-    {COLUMN("nvlink_errors", INT, reading.counters.nvlink_errors)},
-    {COLUMN("nvlink_retries", INT, reading.counters.nvlink_retries)},
-    {COLUMN("pcie_replays", INT, reading.counters.pcie_replays)},
+    HEALTH_COLUMNS("", reading.health),
+    {COLUMN("sm_mhz", INT, reading.sm_mhz)},
 };
 #undef LINE
 
@@ -209,6 +293,7 @@ static const p2p_column limit_columns[] = {
     {NAMED("scope", scope, p2p_scope_names)},
     {COLUMN("min", REAL, min)},
     {COLUMN("max", REAL, max)},
+    {COLUMN("model", TEXT, model)},
 };
 #undef LINE
 
@@ -230,12 +315,14 @@ static void each_fact(const p2p_run *run, p2p_line_visitor *visit, void *context
         visit(&(p2p_fact_line){run->facts[i].key, run->facts[i].value}, context);
     for (const p2p_csv_table *table = p2p_csv_tables; table < p2p_csv_tables + P2P_CSV_COUNT;
          table++) {
-        if (!table->evidence)
+        if (table == &p2p_csv_tables[P2P_CSV_RUN] || table == &p2p_csv_tables[P2P_CSV_TESTS])
             continue;
         P2P_TEXT(key.text, P2P_KEY_ROWS "%s", table->name);
         P2P_TEXT(value.text, "%zu", p2p_csv_table_line_count(table, run));
         visit(&(p2p_fact_line){key.text, value.text}, context);
     }
+    P2P_TEXT(value.text, "%zu", p2p_run_warning_count(run));
+    visit(&(p2p_fact_line){P2P_KEY_WARNINGS, value.text}, context);
     /* Last, so that a file that is cut short has no verdict. */
     visit(&(p2p_fact_line){P2P_KEY_VERDICT, p2p_verdict_names[run->verdict]}, context);
 }
@@ -256,6 +343,27 @@ static void each_device(const p2p_run *run, p2p_line_visitor *visit, void *conte
     for (size_t i = 0; i < run->machine.gpu_count; i++) {
         const p2p_gpu *gpu = &run->machine.gpus[i];
         visit(&(p2p_device_line){p2p_gpu_endpoint(gpu), *gpu}, context);
+    }
+}
+
+static void each_nvlink(const p2p_run *run, p2p_line_visitor *visit, void *context)
+{
+    for (size_t slot = 0; slot < run->machine.gpu_count; slot++) {
+        const p2p_gpu *gpu = &run->machine.gpus[slot];
+        for (int i = 0; i < gpu->nvlink_count; i++)
+            visit(&(p2p_nvlink_line){p2p_gpu_endpoint(gpu), gpu->nvlinks[i]}, context);
+    }
+}
+
+static void each_xid(const p2p_run *run, p2p_line_visitor *visit, void *context)
+{
+    for (size_t slot = 0; slot < run->machine.gpu_count; slot++) {
+        const p2p_gpu *gpu = &run->machine.gpus[slot];
+        for (const p2p_xid *xid = gpu->xids; xid < gpu->xids + gpu->xid_count; xid++)
+            visit(&(p2p_xid_line){p2p_gpu_endpoint(gpu), *xid,
+                                  p2p_xid_class_names[p2p_xid_class_of(xid->code)],
+                                  p2p_xid_meaning(xid->code)},
+                  context);
     }
 }
 
@@ -369,20 +477,24 @@ static void each_test(const p2p_run *run, p2p_line_visitor *visit, void *context
 
 const p2p_csv_table p2p_csv_tables[P2P_CSV_COUNT] = {
     [P2P_CSV_RUN] = {TABLE("run", run_columns, each_fact, 1000), .always = true},
-    [P2P_CSV_HOSTS] = {TABLE("hosts", host_columns, each_host, P2P_MAX_GPUS)},
+    [P2P_CSV_HOSTS] = {TABLE("hosts", host_columns, each_host, P2P_MAX_GPUS), .dispensable = true},
     [P2P_CSV_DEVICES] = {TABLE("devices", device_columns, each_device, P2P_MAX_GPUS),
-                         .always = true, .evidence = true},
-    [P2P_CSV_RESULTS] = {TABLE("results", result_columns, each_result, 1000000), .always = true,
-                         .evidence = true},
-    [P2P_CSV_LINKS] = {TABLE("links", link_columns, each_link, 1 << 20), .always = true,
-                       .evidence = true},
-    [P2P_CSV_FINDINGS] = {TABLE("findings", finding_columns, each_finding, 20000), .always = true},
-    [P2P_CSV_CURVES] = {TABLE("curves", curve_columns, each_curve, 1000000)},
-    [P2P_CSV_LATENCY] = {TABLE("latency", latency_columns, each_distribution, 1000000)},
-    [P2P_CSV_SAMPLES] = {TABLE("samples", sample_columns, each_sample, 10000000), .always = true},
-    [P2P_CSV_SOAK] = {TABLE("soak", sample_columns, each_soak_sample, 10000000), .evidence = true},
-    [P2P_CSV_HEALTH] = {TABLE("health", health_columns, each_reading, 2000000), .evidence = true},
-    [P2P_CSV_LIMITS] = {TABLE("limits", limit_columns, each_limit, 10000), .evidence = true},
+                         .always = true},
+    [P2P_CSV_RESULTS] = {TABLE("results", result_columns, each_result, 1000000), .always = true},
+    [P2P_CSV_LINKS] = {TABLE("links", link_columns, each_link, 1 << 20), .always = true},
+    [P2P_CSV_NVLINKS] = {TABLE("nvlinks", nvlink_columns, each_nvlink,
+                               (size_t)P2P_MAX_GPUS *P2P_MAX_NVLINKS)},
+    [P2P_CSV_XIDS] = {TABLE("xids", xid_columns, each_xid, (size_t)P2P_MAX_GPUS *P2P_MAX_XIDS)},
+    [P2P_CSV_FINDINGS] = {TABLE("findings", finding_columns, each_finding, 20000), .always = true,
+                          .dispensable = true},
+    [P2P_CSV_CURVES] = {TABLE("curves", curve_columns, each_curve, 1000000), .dispensable = true},
+    [P2P_CSV_LATENCY] = {TABLE("latency", latency_columns, each_distribution, 1000000),
+                         .dispensable = true},
+    [P2P_CSV_SAMPLES] = {TABLE("samples", sample_columns, each_sample, 10000000), .always = true,
+                         .dispensable = true},
+    [P2P_CSV_SOAK] = {TABLE("soak", sample_columns, each_soak_sample, 10000000)},
+    [P2P_CSV_HEALTH] = {TABLE("health", health_columns, each_reading, 2000000)},
+    [P2P_CSV_LIMITS] = {TABLE("limits", limit_columns, each_limit, 10000)},
     [P2P_CSV_TESTS] = {TABLE("tests", test_columns, each_test, 0)},
 };
 

@@ -48,6 +48,17 @@ typedef struct p2p_health_line {
     p2p_reading reading;
 } p2p_health_line;
 
+typedef struct p2p_nvlink_line {
+    p2p_endpoint gpu;
+    p2p_nvlink link;
+} p2p_nvlink_line;
+
+typedef struct p2p_xid_line {
+    p2p_endpoint gpu;
+    p2p_xid xid;
+    const char *xid_class, *meaning; /* for readers that lack the table of Xids */
+} p2p_xid_line;
+
 /* In the order of reading: a file refers only to those before it. */
 typedef enum p2p_csv_table_id {
     P2P_CSV_RUN,
@@ -55,6 +66,8 @@ typedef enum p2p_csv_table_id {
     P2P_CSV_DEVICES,
     P2P_CSV_RESULTS,
     P2P_CSV_LINKS,
+    P2P_CSV_NVLINKS,
+    P2P_CSV_XIDS,
     P2P_CSV_FINDINGS,
     P2P_CSV_CURVES,
     P2P_CSV_LATENCY,
@@ -75,7 +88,9 @@ typedef struct p2p_csv_table {
     void (*each_line)(const p2p_run *run, p2p_line_visitor *visit, void *context);
     size_t max_lines; /* that a reader accepts */
     bool always;      /* it is written even with no lines */
-    bool evidence;    /* the verdict rests on it, so run.csv says how many lines it has */
+    /* It may be deleted from a run that passed without a warning. From any other run, nothing may
+     * be lost: run.csv says how many lines each file has. */
+    bool dispensable;
 } p2p_csv_table;
 extern const p2p_csv_table p2p_csv_tables[P2P_CSV_COUNT];
 
@@ -84,6 +99,7 @@ extern const p2p_csv_table p2p_csv_tables[P2P_CSV_COUNT];
 #define P2P_KEY_SOURCE "source"
 #define P2P_KEY_VERDICT "verdict"
 #define P2P_KEY_SUMMARY "summary"
+#define P2P_KEY_WARNINGS "warnings"
 #define P2P_KEY_ROWS "rows_"
 
 p2p_status p2p_csv_table_path(p2p_file_name *path, const char *dir, p2p_csv_table_id id);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int64_t count_in(const p2p_counters *all, const p2p_counter *which)
+static int64_t count_in(const p2p_health *all, const p2p_counter *which)
 {
     int64_t count;
     memcpy(&count, (const char *)all + which->offset, sizeof count);
@@ -18,7 +18,7 @@ static int64_t climb_of(const p2p_run *run, int slot, const p2p_counter *which, 
     int64_t first = count_in(&gpu->before, which), last = count_in(&gpu->after, which);
     *seconds = NAN;
     for (size_t i = 0; i < run->reading_count; i++) {
-        int64_t count = count_in(&run->readings[i].counters, which);
+        int64_t count = count_in(&run->readings[i].health, which);
         if (run->readings[i].slot != slot || count < 0)
             continue;
         first = first < 0 ? count : first;

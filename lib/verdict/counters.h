@@ -5,7 +5,7 @@
 #include "verdict/rule.h"
 
 typedef struct p2p_counter {
-    size_t offset; /* in p2p_counters */
+    size_t offset; /* in p2p_health */
     const char *name;
     p2p_routes routes; /* that its errors slow */
     double allowed;    /* in each period of the run */

@@ -15,6 +15,7 @@
 #define CONTEXT_NS_PER_CONNECTION (27 * SIM_MS)
 #define CONTEXT_SERIAL 0.4
 #define DEFAULT_CONNECTIONS 8
+#define MPS_CONNECTIONS 2
 #define MEMORY_BUS_BITS 5120
 
 /* An entry of CUDA_VISIBLE_DEVICES: an index among the present GPUs, or the start of a UUID. */
@@ -59,9 +60,15 @@ static long cuda_variable(const char *name, long unset)
     return text ? strtol(text, NULL, 10) : unset;
 }
 
+static bool under_mps(void)
+{
+    return sim_integer_setting("P2PSIM_MPS", 0, 1, 0);
+}
+
 void sim_read_cuda_variables(void)
 {
-    long connections = cuda_variable("CUDA_DEVICE_MAX_CONNECTIONS", DEFAULT_CONNECTIONS);
+    long connections = cuda_variable("CUDA_DEVICE_MAX_CONNECTIONS",
+                                     under_mps() ? MPS_CONNECTIONS : DEFAULT_CONNECTIONS);
     sim_process->connections = (int)P2P_MAX(1, P2P_MIN(connections, SIM_MAX_CONNECTIONS));
     sim_process->launch_blocking = cuda_variable("CUDA_LAUNCH_BLOCKING", 0) == 1;
 }
@@ -106,6 +113,9 @@ static cudaError_t start(void)
         return cudaErrorInsufficientDriver;
     if (sim_find_fault(SIM_NO_FABRIC, sim_process->node, SIM_ANY))
         return cudaErrorSystemNotReady;
+    const sim_fault *refusal = sim_find_fault(SIM_INIT_ERROR, sim_process->node, SIM_ANY);
+    if (refusal)
+        return (cudaError_t)refusal->number;
     SIM_TRY(find_visible());
     sim_spend(DRIVER_START_NS + DRIVER_START_NS_PER_GPU * sim_process->visible_count, 1);
     return sim_process->visible_count ? cudaSuccess : cudaErrorNoDevice;
@@ -124,6 +134,9 @@ cudaError_t sim_backend_create_context(int device)
 {
     int gpu = sim_process->visible[device];
     const sim_fault *oom = sim_find_fault(SIM_OOM, gpu, SIM_ANY);
+    const sim_fault *refusal = sim_find_fault(SIM_CONTEXT_ERROR, gpu, SIM_ANY);
+    if (refusal)
+        return (cudaError_t)refusal->number;
     if (sim_find_fault(SIM_EXCLUSIVE, gpu, SIM_ANY))
         return cudaErrorDevicesUnavailable;
     if (oom && oom->number == 0)
@@ -231,10 +244,12 @@ static int attribute_of(int index, CUdevice_attribute attribute)
     case CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED:
         return sim_has_multicast() && !sim_find_fault(SIM_MIG, index, SIM_ANY);
 #endif
-    case CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT:
 #if CUDA_VERSION >= 12030
     case CU_DEVICE_ATTRIBUTE_MPS_ENABLED:
+        return under_mps();
 #endif
+    case CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT:
+    case CU_DEVICE_ATTRIBUTE_INTEGRATED:
         return 0;
     default:
         return P2P_UNKNOWN;
@@ -279,6 +294,10 @@ const char *cudaGetErrorString(cudaError_t error)
         {cudaErrorNoDevice, "no CUDA-capable device is detected"},
         {cudaErrorInvalidDevice, "invalid device ordinal"},
         {cudaErrorMapBufferObjectFailed, "mapping of buffer object failed"},
+        {cudaErrorNoKernelImageForDevice,
+         "no kernel image is available for execution on the device"},
+        {cudaErrorECCUncorrectable, "uncorrectable ECC error encountered"},
+        {cudaErrorNvlinkUncorrectable, "uncorrectable NVLink error detected during the execution"},
         {cudaErrorPeerAccessUnsupported, "peer access is not supported between these two devices"},
         {cudaErrorInvalidResourceHandle, "invalid resource handle"},
         {cudaErrorNotReady, "device not ready"},

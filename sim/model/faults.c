@@ -22,7 +22,7 @@ static const syntax syntaxes[] = {
     [SIM_SLOW_ALL] = {"slow-all", "F", ":F", true},
     [SIM_FLAKY] = {"flaky", "DFP", ":A-B:F:P", true},
     [SIM_THROTTLE] = {"throttle", "GF", ":A:F", true},
-    [SIM_LINKS_DOWN] = {"links-down", "GN", ":A:N", false},
+    [SIM_LINKS_DOWN] = {"links-down", "GN", ":A:N", true},
     [SIM_LINK_ERRORS] = {"link-errors", "G", ":A", true},
     [SIM_PCIE_GEN] = {"pcie-gen", "GN", ":A:G", false},
     [SIM_PCIE_WIDTH] = {"pcie-width", "GN", ":A:W", false},
@@ -33,7 +33,7 @@ static const syntax syntaxes[] = {
     [SIM_IOMMU] = {"iommu", "", "", false},
     [SIM_WRITE_COLLAPSE] = {"write-collapse", "g", "[:A]", true},
     [SIM_HANG] = {"hang", "D", ":A-B", true},
-    [SIM_FATAL] = {"fatal", "D", ":A-B", true},
+    [SIM_FATAL] = {"fatal", "Dn", ":A-B[:N]", true},
     [SIM_STUCK] = {"stuck", "D", ":A-B", true},
     [SIM_REFUSE_PEER] = {"refuse-peer", "D", ":A-B", false},
     [SIM_BUSY] = {"busy", "G", ":A", true},
@@ -48,9 +48,27 @@ static const syntax syntaxes[] = {
     [SIM_NO_MPI_THREADS] = {"no-mpi-threads", "", "", false},
     [SIM_NO_IMEX] = {"no-imex", "h", "[:NODE]", false},
     [SIM_SECOND_CLIQUE] = {"second-clique", "H", ":NODE", false},
-    [SIM_NO_MULTICAST] = {"no-multicast", "", "", false},
+    [SIM_NO_MULTICAST] = {"no-multicast", "n", "[:N]", false},
     [SIM_NO_FABRIC] = {"no-fabric", "h", "[:NODE]", false},
     [SIM_NO_DRIVER] = {"no-driver", "", "", false},
+    [SIM_NO_NVML] = {"no-nvml", "", "", false},
+    [SIM_INIT_ERROR] = {"init-error", "Nh", ":N[:NODE]", false},
+    [SIM_CONTEXT_ERROR] = {"context-error", "GN", ":A:N", false},
+    [SIM_NO_KERNEL_IMAGE] = {"no-kernel-image", "G", ":A", false},
+    [SIM_CLOCKS] = {"clocks", "F", ":F", true},
+    [SIM_BAD_MEMORY] = {"bad-memory", "GP", ":A:S", true},
+    [SIM_ECC] = {"ecc", "G", ":A", true},
+    [SIM_ECC_CORRECTED] = {"ecc-corrected", "G", ":A", true},
+    [SIM_ECC_OFF] = {"ecc-off", "G", ":A", false},
+    [SIM_REMAP_PENDING] = {"remap-pending", "G", ":A", true},
+    [SIM_REMAP_FAILED] = {"remap-failed", "G", ":A", true},
+    [SIM_NEEDS_RESET] = {"needs-reset", "G", ":A", true},
+    [SIM_XID] = {"xid", "GN", ":A:N", true},
+    [SIM_OLD_LINK_ERRORS] = {"old-link-errors", "G", ":A", false},
+    [SIM_LINK_BER] = {"link-ber", "G", ":A", true},
+    [SIM_FABRIC_DEGRADED] = {"fabric-degraded", "G", ":A", true},
+    [SIM_FABRIC_DROPPED] = {"fabric-dropped", "G", ":A", true},
+    [SIM_SMALL_BAR1] = {"small-bar1", "G", ":A", false},
 };
 
 static p2p_status parse_gpu(const char *text, const sim_machine *machine, int *gpu)
@@ -88,6 +106,7 @@ static p2p_status parse_field(char letter, char *text, const sim_machine *machin
     case 'P':
         return sim_parse_number(text, 0, 1, &fault->share);
     case 'N':
+    case 'n':
         return sim_parse_integer(text, 0, INT32_MAX, &fault->number);
     default:
         fault->reads_only = strcasecmp(text, "read") == 0;
@@ -117,6 +136,19 @@ static const char *why_impossible(const sim_fault *fault, const sim_machine *mac
         return "the ends must be two GPUs";
     if (fault->kind == SIM_LINKS_DOWN && (number < 1 || number > machine->nvlinks))
         return "the GPU does not have that many NVLinks";
+    if (fault->kind == SIM_OLD_LINK_ERRORS && machine->nvlinks == 0)
+        return "the GPU has no NVLink";
+    if (fault->kind == SIM_LINK_BER && (machine->nvlinks == 0 || machine->nvlink_version < 5))
+        return "only NVLink 5 reports a bit error rate";
+    bool of_fabric = fault->kind == SIM_FABRIC_DEGRADED || fault->kind == SIM_FABRIC_DROPPED;
+    if (of_fabric && !sim_machine_has_fabric(machine))
+        return "only GPUs from sm_90 behind NVSwitch report the fabric's health";
+    bool of_ecc = fault->kind == SIM_ECC || fault->kind == SIM_ECC_CORRECTED ||
+                  fault->kind == SIM_REMAP_PENDING || fault->kind == SIM_REMAP_FAILED;
+    if (of_ecc && !machine->ecc)
+        return "the GPU has no ECC";
+    if ((fault->kind == SIM_INIT_ERROR || fault->kind == SIM_CONTEXT_ERROR) && number == 0)
+        return "0 is no error";
     if (fault->kind == SIM_PCIE_GEN && (number < 1 || number > machine->pcie_gen))
         return "the generation must be from 1 to the machine's own";
     if (fault->kind == SIM_PCIE_WIDTH && (number < 1 || 16 % number != 0))

@@ -41,7 +41,25 @@ typedef enum sim_fault_kind {
     SIM_SECOND_CLIQUE,
     SIM_NO_MULTICAST,
     SIM_NO_FABRIC,
-    SIM_NO_DRIVER
+    SIM_NO_DRIVER,
+    SIM_NO_NVML,
+    SIM_INIT_ERROR,
+    SIM_CONTEXT_ERROR,
+    SIM_NO_KERNEL_IMAGE,
+    SIM_CLOCKS,
+    SIM_BAD_MEMORY,
+    SIM_ECC,
+    SIM_ECC_CORRECTED,
+    SIM_ECC_OFF,
+    SIM_REMAP_PENDING,
+    SIM_REMAP_FAILED,
+    SIM_NEEDS_RESET,
+    SIM_XID,
+    SIM_OLD_LINK_ERRORS,
+    SIM_LINK_BER,
+    SIM_FABRIC_DEGRADED,
+    SIM_FABRIC_DROPPED,
+    SIM_SMALL_BAR1
 } sim_fault_kind;
 
 typedef struct sim_fault {

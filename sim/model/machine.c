@@ -59,6 +59,10 @@ static const key keys[] = {
     KEY(nvswitch, FLAG),
     KEY(c2c, FLAG),
     KEY(virtualized, FLAG),
+    KEY(shows_topology, FLAG),
+    KEY(ecc, FLAG),
+    KEY(bar1_mib, INTEGER, .low = 1, .high = 1024 * 1024),
+    KEY(root_complex_gbs, NUMBER, .low = 0.1, .high = 1e5),
     KEY(socket_memory_gbs, NUMBER, .low = 1, .high = 1e5),
     KEY(socket_link_gbs, NUMBER, .low = 1, .high = 1e5),
     KEY(jitter, NUMBER, .low = 0, .high = 0.2),
@@ -77,6 +81,7 @@ static const key keys[] = {
 
 static const sim_machine defaults = {.cpu = "Simulated CPU",
                                      .nodes = 1,
+                                     .ecc = true,
                                      .compute_capability = 80,
                                      .sms = 108,
                                      .memory_mib = 16384,
@@ -249,6 +254,9 @@ static void complete(sim_machine *machine)
     complete_rates(&rates[SIM_TIER_SAME_SOCKET], 0.85 * host, 1400, 2000);
     complete_rates(&rates[SIM_TIER_CROSS_SOCKET], 0.7 * host, 1700, 2200);
     fall_back(&machine->memory_gbs, rates[SIM_TIER_LOCAL].read / 0.93);
+    if (machine->bar1_mib == 0) /* the power of two that holds all of the memory */
+        for (machine->bar1_mib = 1; machine->bar1_mib < machine->memory_mib;)
+            machine->bar1_mib *= 2;
 }
 
 static p2p_status check_rates(const sim_machine *machine)
@@ -271,7 +279,7 @@ static p2p_status check_wiring(const sim_machine *machine)
     if (machine->nodes * P2P_MAX(machine->gpus, machine->sockets) > SIM_MAX_GPUS)
         return p2p_fail(P2P_ERR_INPUT, "all nodes together may have %d GPUs, and as many sockets",
                         SIM_MAX_GPUS);
-    if (machine->clique && (!machine->nvswitch || machine->compute_capability < 90))
+    if (machine->clique && !sim_machine_has_fabric(machine))
         return p2p_fail(P2P_ERR_INPUT, "a clique needs 'nvswitch', and sm_90 or later");
     for (int gpu = 0; gpu < SIM_MAX_DEVICES; gpu++) {
         int links = 0;
@@ -325,10 +333,10 @@ p2p_status sim_machine_parse(const char *text, size_t bytes, sim_machine *machin
 
 static p2p_status no_such_machine(const char *name, int error)
 {
-    char names[256] = "";
+    char names[400] = "";
     for (const sim_builtin *builtin = sim_builtins; builtin->name; builtin++)
         P2P_TEXT_ADD(names, " ", "%s", builtin->name);
-    return p2p_fail(P2P_ERR_INPUT, "cannot read '%.160s' (%s); the built-in machines are %s", name,
+    return p2p_fail(P2P_ERR_INPUT, "cannot read '%.100s' (%s); the built-in machines are %s", name,
                     strerror(error), names);
 }
 

@@ -41,13 +41,28 @@ typedef struct sim_machine {
     int sockets, cores; /* cores in each socket */
     int gpus_per_switch, pcie_gen;
     int nvlink_version, nvlinks;
-    bool nvswitch, c2c, virtualized;
+    bool nvswitch, c2c, ecc;
+    bool virtualized;    /* NVML says so, and the PCIe bridges are emulated */
+    bool shows_topology; /* although it is virtualized, NVML and sysfs show NVLink and NUMA */
+    int bar1_mib;
     int pair_links[SIM_MAX_DEVICES][SIM_MAX_DEVICES]; /* direct NVLinks */
     int group[SIM_MAX_DEVICES]; /* PCIe peer access joins GPUs of one group; 0 is none */
     double socket_memory_gbs, socket_link_gbs;
+    double root_complex_gbs; /* all peer traffic through one socket's root complex; 0: no limit */
     double jitter, swing;
     sim_rates rates[SIM_TIER_COUNT];
 } sim_machine;
+
+static inline bool sim_machine_hides_topology(const sim_machine *machine)
+{
+    return machine->virtualized && !machine->shows_topology;
+}
+
+/* GPUs register with the fabric manager from Hopper on. */
+static inline bool sim_machine_has_fabric(const sim_machine *machine)
+{
+    return machine->nvswitch && machine->compute_capability >= 90;
+}
 
 /* The text need not end in a NUL. A failure's message names the line. */
 p2p_status sim_machine_parse(const char *text, size_t bytes, sim_machine *machine);

@@ -2,16 +2,33 @@
 #ifdef P2P_HAVE_NVML
 #include "sim/model/monitor.h"
 
-#define FIELD_NS (8 * SIM_US)
-#define FIELD_RECOVERIES 213 /* NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_*, from Blackwell */
-#define FIELD_FAILED_RECOVERIES 214
-#define FIELD_ALL_RECOVERIES 215
 #define RETRIES_PER_RECOVERY 20
+#define OLD_ERRORS 45
 #define SWITCH_BUS 0xf0
+/* A bit error rate is a mantissa and a negative exponent, and none is written as 15e-255. */
+#define ERROR_RATE(mantissa, exponent) ((mantissa) << 8 | (exponent))
+#define NO_ERROR_RATE ERROR_RATE(15, 255)
+
+/* NVML_FI_DEV_NVLINK_COUNT_*, from Blackwell, which older headers lack. */
+enum {
+    FIELD_MALFORMED_PACKETS = 206,
+    FIELD_BUFFER_OVERRUNS,
+    FIELD_RECEIVE_ERRORS,
+    FIELD_REMOTE_ERRORS,
+    FIELD_GENERAL_ERRORS,
+    FIELD_INTEGRITY_ERRORS,
+    FIELD_RECOVERIES = 213,
+    FIELD_FAILED_RECOVERIES,
+    FIELD_ALL_RECOVERIES,
+    FIELD_EFFECTIVE_ERRORS = 219,
+    FIELD_EFFECTIVE_BER,
+    FIELD_SYMBOL_ERRORS,
+    FIELD_SYMBOL_BER
+};
 
 static nvmlReturn_t check_link(unsigned link)
 {
-    if (sim_world->machine.nvlinks == 0 || sim_world->machine.virtualized)
+    if (sim_world->machine.nvlinks == 0 || sim_machine_hides_topology(&sim_world->machine))
         return NVML_ERROR_NOT_SUPPORTED;
     return link < (unsigned)sim_world->machine.nvlinks ? NVML_SUCCESS : NVML_ERROR_INVALID_ARGUMENT;
 }
@@ -30,12 +47,40 @@ static nvmlReturn_t answer_if(bool supported, unsigned link, unsigned *to, int v
 }
 
 /* All of a GPU's errors fall on its last active link. */
-static int retries(int gpu, unsigned link)
+static bool is_last_active(int gpu, unsigned link)
 {
     for (unsigned later = link + 1; later < SIM_MAX_NVLINKS; later++)
         if (is_active(gpu, later))
-            return 0;
-    return is_active(gpu, link) ? sim_nvml_errors(gpu, true) : 0;
+            return false;
+    return is_active(gpu, link);
+}
+
+static int retries(int gpu, unsigned link)
+{
+    int old = sim_nvml_has(SIM_OLD_LINK_ERRORS, gpu) ? OLD_ERRORS : 0;
+    return is_last_active(gpu, link) ? old + sim_nvml_errors(gpu, true) : 0;
+}
+
+static int effective_error_rate(int gpu, unsigned link)
+{
+    if (sim_nvml_has(SIM_LINK_BER, gpu) && is_last_active(gpu, link))
+        return ERROR_RATE(3, 10);
+    return retries(gpu, link) > 0 ? ERROR_RATE(2, 14) : NO_ERROR_RATE;
+}
+
+/* A switch's ports are numbered GPU after GPU. Direct links pair up in order. */
+static int remote_link(int gpu, unsigned link)
+{
+    const int *link_to = sim_world->gpus[gpu].link_to;
+    if (!is_active(gpu, link) || link_to[link] == SIM_SWITCH)
+        return gpu % sim_world->machine.gpus * (SIM_MAX_NVLINKS / 4 + 1) + (int)link / 4;
+    int earlier = 0, far = 0;
+    for (unsigned i = 0; i < link; i++)
+        earlier += link_to[i] == link_to[link];
+    while (far < SIM_MAX_NVLINKS &&
+           (sim_world->gpus[link_to[link]].link_to[far] != gpu || earlier-- > 0))
+        far++;
+    return far;
 }
 
 static int recoveries(int gpu, unsigned link)
@@ -43,7 +88,7 @@ static int recoveries(int gpu, unsigned link)
     return retries(gpu, link) / RETRIES_PER_RECOVERY;
 }
 
-static nvmlReturn_t answer_field(int gpu, unsigned id, unsigned link, unsigned *value)
+nvmlReturn_t sim_nvml_nvlink_field(int gpu, unsigned id, unsigned link, unsigned *value)
 {
     /* As the driver reports them: some include what the line code adds. */
     static const int speeds_mbs[] = {0, 20000, 25781, 25000, 26562, 53125};
@@ -66,26 +111,27 @@ static nvmlReturn_t answer_field(int gpu, unsigned id, unsigned link, unsigned *
     case FIELD_RECOVERIES:
     case FIELD_ALL_RECOVERIES:
         return answer_if(version >= 5, link, value, recoveries(gpu, link));
+    case FIELD_RECEIVE_ERRORS:
+    case FIELD_EFFECTIVE_ERRORS:
+    case FIELD_SYMBOL_ERRORS:
+        return answer_if(version >= 5, link, value, retries(gpu, link));
     case FIELD_FAILED_RECOVERIES:
+    case FIELD_MALFORMED_PACKETS:
+    case FIELD_BUFFER_OVERRUNS:
+    case FIELD_REMOTE_ERRORS:
+    case FIELD_GENERAL_ERRORS:
+    case FIELD_INTEGRITY_ERRORS:
         return answer_if(version >= 5, link, value, 0);
+    case FIELD_EFFECTIVE_BER:
+        return answer_if(version >= 5, link, value, effective_error_rate(gpu, link));
+    case FIELD_SYMBOL_BER:
+        return answer_if(version >= 5, link, value,
+                         retries(gpu, link) > 0 ? ERROR_RATE(1, 15) : NO_ERROR_RATE);
+    case NVML_FI_DEV_NVLINK_REMOTE_NVLINK_ID:
+        return answer_if(active, link, value, remote_link(gpu, link));
     default:
         return NVML_ERROR_NOT_SUPPORTED;
     }
-}
-
-static nvmlReturn_t answer_fields(int gpu, int count, nvmlFieldValue_t *fields)
-{
-    sim_spend(FIELD_NS * count, 0.5);
-    for (nvmlFieldValue_t *field = fields; field < fields + count; field++) {
-        field->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
-        field->nvmlReturn = answer_field(gpu, field->fieldId, field->scopeId, &field->value.uiVal);
-    }
-    return NVML_SUCCESS;
-}
-
-static nvmlReturn_t field_values(nvmlDevice_t device, int count, nvmlFieldValue_t *fields)
-{
-    SIM_NVML_QUERY(device, answer_fields(gpu, count, fields));
 }
 
 static nvmlReturn_t link_state(nvmlDevice_t device, unsigned link, nvmlEnableState_t *state)
@@ -141,12 +187,11 @@ static nvmlReturn_t error_counter(nvmlDevice_t device, unsigned link,
 }
 
 const sim_nvml_symbol sim_nvlink_symbols[] = {
-    {"nvmlDeviceGetFieldValues", (void *)field_values},
-    {"nvmlDeviceGetNvLinkState", (void *)link_state},
-    {"nvmlDeviceGetNvLinkVersion", (void *)link_version},
-    {"nvmlDeviceGetNvLinkRemoteDeviceType", (void *)remote_type},
-    {"nvmlDeviceGetNvLinkRemotePciInfo_v2", (void *)remote_pci},
-    {"nvmlDeviceGetNvLinkErrorCounter", (void *)error_counter},
-    {NULL, NULL},
+    {"nvmlDeviceGetNvLinkState", (void *)link_state, 0},
+    {"nvmlDeviceGetNvLinkVersion", (void *)link_version, 0},
+    {"nvmlDeviceGetNvLinkRemoteDeviceType", (void *)remote_type, 0},
+    {"nvmlDeviceGetNvLinkRemotePciInfo_v2", (void *)remote_pci, 0},
+    {"nvmlDeviceGetNvLinkErrorCounter", (void *)error_counter, 0},
+    {NULL, NULL, 0},
 };
 #endif

@@ -1,4 +1,6 @@
 /* The rest of os.h: names, thread bindings and sysfs. */
+#include "sim/model/os.h"
+
 #include "sim/model/world.h"
 
 #include "probe/os.h"
@@ -14,6 +16,13 @@
 
 /* What the thread would be bound to, were the machine real. Empty until it has been bound. */
 static _Thread_local unsigned long binding[MAX_CPUS / WORD_BITS];
+
+static _Thread_local int bound_node = P2P_UNKNOWN;
+
+int sim_thread_numa_node(void)
+{
+    return bound_node;
+}
 
 p2p_source p2p_os_source(void)
 {
@@ -80,6 +89,9 @@ int p2p_os_set_binding(hwloc_topology_t topology, hwloc_const_cpuset_t cpus)
         return -1;
     for (unsigned i = 0; i < P2P_COUNT(binding); i++)
         binding[i] = hwloc_bitmap_to_ith_ulong(cpus, i);
+    hwloc_obj_t around = hwloc_get_obj_covering_cpuset(topology, cpus);
+    bool one_node = around && hwloc_bitmap_weight(around->nodeset) == 1;
+    bound_node = one_node ? hwloc_bitmap_first(around->nodeset) : P2P_UNKNOWN;
     return 0;
 }
 
@@ -151,6 +163,19 @@ static int write_attribute(function at, const char *name, char *text)
     return strcmp(name, "config") == 0 ? write_config((unsigned char *)text) : -1;
 }
 
+static int write_host_file(const char *path, char *text)
+{
+    const char *bios = sim_setting("P2PSIM_BIOS");
+    const char *const files[][2] = {{"/proc/sys/kernel/osrelease", "6.8.0-sim"},
+                                    {"/sys/class/dmi/id/bios_version", bios ? bios : "1.0-sim"},
+                                    {"/sys/class/dmi/id/board_vendor", "Simulated"},
+                                    {"/sys/class/dmi/id/board_name", "board"}};
+    for (size_t i = 0; i < P2P_COUNT(files); i++)
+        if (strcmp(path, files[i][0]) == 0)
+            return sprintf(text, "%.100s\n", files[i][1]);
+    return -1;
+}
+
 long p2p_os_read_sysfs(const char *path, void *buffer, size_t size)
 {
     char text[CONFIG_BYTES] = "";
@@ -158,7 +183,8 @@ long p2p_os_read_sysfs(const char *path, void *buffer, size_t size)
     function at;
     sim_world_lock();
     sim_spend(15 * SIM_US, 0);
-    long length = find_function(path, &at, &attribute) ? write_attribute(at, attribute, text) : -1;
+    long length = find_function(path, &at, &attribute) ? write_attribute(at, attribute, text)
+                                                       : write_host_file(path, text);
     sim_unlock();
     if (length > 0) {
         length = (long)P2P_MIN((size_t)length, size);

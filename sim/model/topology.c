@@ -61,7 +61,7 @@ static void place_evenly(void)
         sim_gpu *gpu = &sim_world->gpus[i];
         gpu->uplink = i / per_switch;
         gpu->socket = gpu->uplink * machine->sockets / uplinks;
-        gpu->numa_node = machine->virtualized ? P2P_UNKNOWN : gpu->socket;
+        gpu->numa_node = sim_machine_hides_topology(machine) ? P2P_UNKNOWN : gpu->socket;
         gpu->pci.bus = root_bus(gpu->uplink + 1) - (unsigned)(per_switch - i % per_switch);
     }
 }

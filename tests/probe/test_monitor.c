@@ -1,4 +1,6 @@
 /* The monitor against an NVML of one GPU that answers oddly, or in part, as real drivers do. */
+#include "probe/monitor.h"
+#include "probe/monitor_health.h"
 #include "probe/os.h"
 
 #include <setjmp.h>
@@ -7,75 +9,86 @@
 
 #include <cmocka.h>
 
+/* The probe's own declarations against NVIDIA's, where the build has a recent nvml.h. */
 #ifdef P2P_HAVE_NVML
-
-#include "probe/monitor_api.h"
-
-#ifdef nvmlGpuFabricInfo_v2
-_Static_assert(P2P_NVML_VERSION(p2p_nvml_fabric_v2, 2U) == nvmlGpuFabricInfo_v2, "size");
-_Static_assert(offsetof(p2p_nvml_fabric_v2, info.state) == offsetof(nvmlGpuFabricInfo_v2_t, state),
-               "layout");
+#include <nvml.h>
 #endif
-#ifdef nvmlSystemConfComputeSettings_v1
-_Static_assert(P2P_NVML_VERSION(p2p_nvml_confidential, 1U) == nvmlSystemConfComputeSettings_v1,
-               "size");
+#ifdef NVML_FI_DEV_GET_GPU_RECOVERY_ACTION
+#define SAME_CONSTANT(name, value) _Static_assert(NVML_##name == (value), #name);
+P2P_NVML_CONSTANTS(SAME_CONSTANT)
+_Static_assert(P2P_NVML_XID_EVENT == nvmlEventTypeXidCriticalError, "Xid events");
+_Static_assert(P2P_NVML_TEXT >= NVML_DEVICE_NAME_V2_BUFFER_SIZE, "room for a name");
+#define SAME_LAYOUT(ours, member, theirs, their_member)                          \
+    _Static_assert(sizeof(ours) == sizeof(theirs) &&                             \
+                       offsetof(ours, member) == offsetof(theirs, their_member), \
+                   #ours)
+SAME_LAYOUT(p2p_nvml_pci, device, nvmlPciInfo_t, device);
+SAME_LAYOUT(p2p_nvml_field, result, nvmlFieldValue_t, nvmlReturn);
+SAME_LAYOUT(p2p_nvml_field, value, nvmlFieldValue_t, value);
+SAME_LAYOUT(p2p_nvml_utilization, gpu, nvmlUtilization_t, gpu);
+SAME_LAYOUT(p2p_nvml_process, pid, nvmlProcessInfo_t, pid);
+SAME_LAYOUT(p2p_nvml_bar1, total, nvmlBAR1Memory_t, bar1Total);
+SAME_LAYOUT(p2p_nvml_event, data, nvmlEventData_t, eventData);
+SAME_LAYOUT(p2p_nvml_fabric_v2, info.state, nvmlGpuFabricInfo_v2_t, state);
+SAME_LAYOUT(p2p_nvml_fabric_v2, health, nvmlGpuFabricInfo_v2_t, healthMask);
+SAME_LAYOUT(p2p_nvml_confidential, multi_gpu, nvmlSystemConfComputeSettings_v1_t, multiGpuMode);
 #endif
 
 static struct {
-    nvmlReturn_t handle_result;
+    unsigned handle_result;
     /* A letter for each link: Active, Sleeping, Inactive, or the query Fails. */
     const char *links;
     int unreadable_counter; /* the link whose error counters fail */
     p2p_nvml_fabric fabric;
 } driver;
 
-static nvmlReturn_t succeed(void)
+static unsigned succeed(void)
 {
-    return NVML_SUCCESS;
+    return P2P_NVML_SUCCESS;
 }
 
-static nvmlReturn_t get_count(unsigned *count)
+static unsigned get_count(unsigned *count)
 {
     *count = 1;
-    return NVML_SUCCESS;
+    return P2P_NVML_SUCCESS;
 }
 
-static nvmlReturn_t get_handle(unsigned index, nvmlDevice_t *device)
+static unsigned get_handle(unsigned index, p2p_nvml_device *device)
 {
     (void)index;
-    *device = (nvmlDevice_t)&driver;
+    *device = (p2p_nvml_device)&driver;
     return driver.handle_result;
 }
 
-static nvmlReturn_t get_fabric(nvmlDevice_t device, p2p_nvml_fabric_v2 *answer)
+static unsigned get_fabric(p2p_nvml_device device, p2p_nvml_fabric_v2 *answer)
 {
     (void)device;
     answer->info = driver.fabric;
-    return NVML_SUCCESS;
+    return P2P_NVML_SUCCESS;
 }
 
-static nvmlReturn_t answer_field(unsigned id, unsigned link, unsigned long long *value)
+static unsigned answer_field(unsigned id, unsigned link, long long *value)
 {
     if (link >= strlen(driver.links))
-        return NVML_ERROR_NOT_SUPPORTED;
-    if (id == NVML_FI_DEV_NVLINK_GET_STATE) {
+        return P2P_NVML_ERROR_NOT_SUPPORTED;
+    if (id == P2P_NVML_FI_DEV_NVLINK_GET_STATE) {
         *value = driver.links[link] == 'A' ? 1 : driver.links[link] == 'S' ? 2 : 0;
-        return driver.links[link] == 'F' ? NVML_ERROR_UNKNOWN : NVML_SUCCESS;
+        return driver.links[link] == 'F' ? P2P_NVML_ERROR_UNKNOWN : P2P_NVML_SUCCESS;
     }
     *value = 10;
-    if (id == NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY && (int)link != driver.unreadable_counter)
-        return NVML_SUCCESS;
-    return NVML_ERROR_NOT_SUPPORTED;
+    if (id == P2P_NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY && (int)link != driver.unreadable_counter)
+        return P2P_NVML_SUCCESS;
+    return P2P_NVML_ERROR_NOT_SUPPORTED;
 }
 
-static nvmlReturn_t get_fields(nvmlDevice_t device, int count, nvmlFieldValue_t *fields)
+static unsigned get_fields(p2p_nvml_device device, int count, p2p_nvml_field *fields)
 {
     (void)device;
-    for (nvmlFieldValue_t *field = fields; field < fields + count; field++) {
-        field->valueType = NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
-        field->nvmlReturn = answer_field(field->fieldId, field->scopeId, &field->value.ullVal);
+    for (p2p_nvml_field *field = fields; field < fields + count; field++) {
+        field->type = P2P_NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
+        field->result = answer_field(field->id, field->scope, &field->value.i64);
     }
-    return NVML_SUCCESS;
+    return P2P_NVML_SUCCESS;
 }
 
 /* Keeps the real os.c, and its NVML, out of this program. */
@@ -139,11 +152,11 @@ static void what_is_refused_is_unknown_and_no_fault(void **state)
 static void a_forbidden_gpu_is_hidden_and_an_unreachable_one_lost(void **state)
 {
     (void)state;
-    driver.handle_result = NVML_ERROR_NO_PERMISSION;
+    driver.handle_result = P2P_NVML_ERROR_NO_PERMISSION;
     assert_int_equal(read_gpu().state, P2P_GPU_HIDDEN);
-    driver.handle_result = NVML_ERROR_GPU_IS_LOST;
+    driver.handle_result = P2P_NVML_ERROR_GPU_IS_LOST;
     assert_int_equal(read_gpu().state, P2P_GPU_LOST);
-    driver.handle_result = NVML_ERROR_UNKNOWN;
+    driver.handle_result = P2P_NVML_ERROR_UNKNOWN;
     assert_int_equal(read_gpu().state, P2P_GPU_LOST);
 }
 
@@ -157,14 +170,44 @@ static void neither_sleep_nor_a_failed_query_is_a_dead_link(void **state)
     assert_int_equal(read_gpu().nvlinks_active, P2P_UNKNOWN);
 }
 
-static void counters_are_summed_over_all_active_links_or_unknown(void **state)
+static void counters_are_summed_over_the_active_links_that_have_them(void **state)
 {
     (void)state;
     driver.links = "AIAA";
-    driver.unreadable_counter = 1;
     assert_int_equal(read_gpu().before.nvlink_errors, 30);
     driver.unreadable_counter = 2;
-    assert_int_equal(read_gpu().before.nvlink_errors, P2P_UNKNOWN);
+    assert_int_equal(read_gpu().before.nvlink_errors, 20);
+}
+
+/* Reads the GPU, lets the driver change, and reads it again. */
+static p2p_gpu read_twice(const char *links, int unreadable_counter)
+{
+    p2p_monitor monitor;
+    assert_int_equal(p2p_monitor_open(&monitor), P2P_OK);
+    driver.links = links;
+    driver.unreadable_counter = unreadable_counter;
+    p2p_monitor_read_after(monitor.details, monitor.seen.gpus);
+    p2p_gpu gpu = monitor.seen.gpus[0];
+    p2p_monitor_close(&monitor);
+    return gpu;
+}
+
+static void a_counter_that_comes_or_goes_is_no_rise(void **state)
+{
+    (void)state;
+    driver.links = "AAA";
+    assert_int_equal(read_twice("AAA", 1).after.nvlink_errors, P2P_UNKNOWN);
+    p2p_gpu gpu = read_twice("AAA", P2P_UNKNOWN);
+    assert_int_equal(gpu.after.nvlink_errors, gpu.before.nvlink_errors);
+}
+
+static void only_a_link_that_is_read_as_down_has_dropped(void **state)
+{
+    (void)state;
+    driver.links = "AAAAIAAA";
+    p2p_gpu gpu = read_twice("ISFIIIIA", P2P_UNKNOWN);
+    assert_string_equal(p2p_gpu_nvlink_list(&gpu, p2p_nvlink_dropped).text, "0, 3, 5, 6");
+    assert_string_equal(p2p_gpu_nvlink_list(&gpu, p2p_nvlink_was_down).text, "0, 3-6");
 }
 
 static void the_fabric_is_judged_by_state_and_status(void **state)
@@ -172,7 +215,10 @@ static void the_fabric_is_judged_by_state_and_status(void **state)
     (void)state;
     driver.fabric = (p2p_nvml_fabric){.state = 2};
     assert_int_equal(read_gpu().fabric_ready, 0);
-    driver.fabric = (p2p_nvml_fabric){.state = 3, .status = NVML_ERROR_NOT_SUPPORTED};
+    driver.fabric = (p2p_nvml_fabric){.state = 3, .status = P2P_NVML_ERROR_NOT_SUPPORTED};
+    assert_int_equal(read_gpu().before.fabric, P2P_FABRIC_DEGRADED);
+    driver.fabric = (p2p_nvml_fabric){.state = 0};
+    assert_int_equal(read_gpu().before.fabric, P2P_FABRIC_NONE);
     assert_int_equal(read_gpu().fabric_ready, P2P_UNKNOWN);
     driver.fabric = (p2p_nvml_fabric){.state = 3, .clique = 7};
     assert_int_equal(read_gpu().fabric_ready, 1);
@@ -187,28 +233,10 @@ int main(void)
         cmocka_unit_test_setup(what_is_refused_is_unknown_and_no_fault, reset),
         cmocka_unit_test_setup(a_forbidden_gpu_is_hidden_and_an_unreachable_one_lost, reset),
         cmocka_unit_test_setup(neither_sleep_nor_a_failed_query_is_a_dead_link, reset),
-        cmocka_unit_test_setup(counters_are_summed_over_all_active_links_or_unknown, reset),
+        cmocka_unit_test_setup(counters_are_summed_over_the_active_links_that_have_them, reset),
+        cmocka_unit_test_setup(a_counter_that_comes_or_goes_is_no_rise, reset),
+        cmocka_unit_test_setup(only_a_link_that_is_read_as_down_has_dropped, reset),
         cmocka_unit_test_setup(the_fabric_is_judged_by_state_and_status, reset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
-
-#else
-
-#include "probe/monitor.h"
-
-static void a_build_without_nvml_lists_no_gpu(void **state)
-{
-    (void)state;
-    p2p_monitor monitor;
-    assert_int_equal(p2p_monitor_open(&monitor), P2P_OK);
-    assert_int_equal(monitor.seen.gpu_count, 0);
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_build_without_nvml_lists_no_gpu)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
-}
-
-#endif

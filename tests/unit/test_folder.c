@@ -49,9 +49,43 @@ static void pick_text(char *text, size_t size)
     }
 }
 
-static p2p_counters pick_counters(void)
+static void pick_health(p2p_health *h)
 {
-    return (p2p_counters){pick_or_unknown(9), INT64_MAX - pick(9), pick_or_unknown(9)};
+    int64_t *counts[] = {&h->nvlink_errors, &h->nvlink_replays,  &h->pcie_replays,
+                         &h->ecc_corrected, &h->ecc_uncorrected, &h->fabric_health};
+    for (size_t i = 0; i < P2P_COUNT(counts); i++)
+        *counts[i] = pick_or_unknown(900);
+    h->nvlink_retries = INT64_MAX - pick(9);
+    h->remap_pending = pick_or_unknown(2);
+    h->remap_failed = pick_or_unknown(2);
+    h->reset_required = pick_or_unknown(2);
+    h->recovery = pick(P2P_RECOVERY_OTHER + 1);
+    h->fabric = pick(P2P_FABRIC_FAILED + 1);
+}
+
+static void pick_nvlink_health(p2p_nvlink_health *h)
+{
+    h->state = pick(P2P_NVLINK_DOWN + 1);
+    for (size_t i = 0; i < P2P_COUNT(h->counters); i++)
+        h->counters[i] = pick_or_unknown(900);
+    h->effective_ber = pick(2) ? 3e-12 : pick_real();
+    h->symbol_ber = pick_real();
+}
+
+static void pick_nvlinks_and_xids(p2p_gpu *g)
+{
+    for (int number = pick(40); number < P2P_MAX_NVLINKS; number += 1 + pick(20)) {
+        p2p_nvlink *link = &g->nvlinks[g->nvlink_count++];
+        link->number = number;
+        link->gbs = pick_real();
+        link->remote = pick(P2P_REMOTE_CPU + 1);
+        link->remote_link = pick_or_unknown(64);
+        PICK_TEXT(link->remote_pci);
+        pick_nvlink_health(&link->before);
+        pick_nvlink_health(&link->after);
+    }
+    for (int i = pick(3); i > 0; i--)
+        p2p_gpu_add_xid(g, pick(180), 1 + pick(5));
 }
 
 static void pick_gpu(p2p_gpu *g)
@@ -66,15 +100,41 @@ static void pick_gpu(p2p_gpu *g)
                     &g->confidential,
                     &g->c2c,
                     &g->fabric_ready,
+                    &g->integrated,
+                    &g->memory_unrepairable,
                     &g->acs};
-    int *integers[] = {&g->rank,           &g->numa_node,       &g->package,
-                       &g->nvlinks_active, &g->nvlinks_total,   &g->nvlinks_to_switch,
-                       &g->nvlink_version, &g->pcie_gen,        &g->pcie_width,
-                       &g->pcie_max_gen,   &g->pcie_max_width,  &g->pcie_gpu_gen,
-                       &g->hop_gen,        &g->hop_width,       &g->hop_max_gen,
-                       &g->hop_max_width,  &g->other_processes, &g->utilization,
-                       &g->info.warp_size, &g->info.sm_count,   &g->info.compute_capability};
-    int64_t *wide[] = {&g->info.total_bytes, &g->info.free_bytes, &g->info.l2_bytes, &g->throttle};
+    int *integers[] = {&g->rank,
+                       &g->numa_node,
+                       &g->package,
+                       &g->nvlinks_active,
+                       &g->nvlinks_total,
+                       &g->nvlinks_to_switch,
+                       &g->nvlink_version,
+                       &g->pcie_gen,
+                       &g->pcie_width,
+                       &g->pcie_max_gen,
+                       &g->pcie_max_width,
+                       &g->pcie_gpu_gen,
+                       &g->hop_gen,
+                       &g->hop_width,
+                       &g->hop_max_gen,
+                       &g->hop_max_width,
+                       &g->other_processes,
+                       &g->utilization,
+                       &g->info.warp_size,
+                       &g->info.sm_count,
+                       &g->info.compute_capability,
+                       &g->module_id,
+                       &g->kernel_arch,
+                       &g->remapped_rows_corrected,
+                       &g->remapped_rows_uncorrected,
+                       &g->retired_pages,
+                       &g->sm_mhz_low,
+                       &g->sm_mhz_high,
+                       &g->sm_mhz_max};
+    int64_t *wide[] = {
+        &g->info.total_bytes, &g->info.free_bytes,        &g->info.l2_bytes,           &g->throttle,
+        &g->bar1_bytes,       &g->ecc_corrected_lifetime, &g->ecc_uncorrected_lifetime};
     for (size_t i = 0; i < P2P_COUNT(flags); i++)
         *flags[i] = pick_or_unknown(2);
     for (size_t i = 0; i < P2P_COUNT(integers); i++)
@@ -90,12 +150,20 @@ static void pick_gpu(p2p_gpu *g)
     PICK_TEXT(g->hop_pci);
     PICK_TEXT(g->clique);
     PICK_TEXT(g->iommu);
+    PICK_TEXT(g->serial);
+    PICK_TEXT(g->part_number);
+    PICK_TEXT(g->vbios);
     g->ordinal = P2P_UNKNOWN;
     g->state = pick(P2P_GPU_LOST + 1);
     g->memory_gbs = pick_real();
     g->nvlink_gbs = pick_real();
-    g->before = pick_counters();
-    g->after = pick_counters();
+    g->filtered = pick(2);
+    g->xids_watched = pick(2);
+    g->start_error = pick(P2P_START_OTHER + 1);
+    g->ecc = pick(P2P_ECC_ON + 1);
+    pick_health(&g->before);
+    pick_health(&g->after);
+    pick_nvlinks_and_xids(g);
 }
 
 static void pick_machine(p2p_machine *machine)
@@ -106,6 +174,10 @@ static void pick_machine(p2p_machine *machine)
         host->name[strlen(host->name)] = (char)('a' + h);
         PICK_TEXT(host->driver);
         PICK_TEXT(host->cpu);
+        PICK_TEXT(host->kernel);
+        PICK_TEXT(host->bios);
+        PICK_TEXT(host->board);
+        host->start_error = pick(P2P_START_OTHER + 1);
         for (int nodes = pick(4); host->numa_count < nodes;)
             host->numa_nodes[host->numa_count++] = pick(300);
         for (int index = 0, gpus = 2 + pick(3); index < gpus; index++) {
@@ -158,7 +230,10 @@ static void pick_row(p2p_run *run)
     row->sample_count = pick(40);
     row->pending = pick(2);
     row->rechecked = pick(2);
-    row->remark = pick(P2P_REMARK_ONE_OF_MANY + 1);
+    row->remark = pick(P2P_REMARK_BAD_MEMORY + 1);
+    row->control = pick(2);
+    row->sm_mhz = pick_or_unknown(2000);
+    row->cuda_error = pick_or_unknown(999);
     PICK_TEXT(row->reason);
     for (int i = 0; i < P2P_PERCENTILE_COUNT && !isnan(row->p99); i++)
         row->distribution[i] = (float)erand48(random_state);
@@ -190,7 +265,8 @@ static void pick_extras(p2p_run *run)
     reading->slot = pick((int)run->machine.gpu_count);
     reading->throttle = pick_or_unknown(256);
     reading->temperature = pick_or_unknown(90);
-    reading->counters = pick_counters();
+    reading->sm_mhz = pick_or_unknown(2000);
+    pick_health(&reading->health);
 
     *(p2p_limit *)P2P_APPEND(run->limits, run->limit_count) =
         (p2p_limit){pick(2) ? row->test : NULL,
@@ -199,7 +275,8 @@ static void pick_extras(p2p_run *run)
                     pick_or_unknown(7),
                     pick_or_unknown(3),
                     pick(900),
-                    pick_real()};
+                    pick_real(),
+                    "H100"};
 
     char value[40];
     PICK_TEXT(value);
@@ -225,10 +302,14 @@ static void pick_run(p2p_run *run, int seed)
 static void trim_machine(p2p_machine *m)
 {
     for (p2p_host *h = m->hosts; h < m->hosts + m->host_count; h++)
-        TRIM(h->name), TRIM(h->driver), TRIM(h->cpu);
+        TRIM(h->name), TRIM(h->driver), TRIM(h->cpu), TRIM(h->kernel), TRIM(h->bios),
+            TRIM(h->board);
     for (p2p_gpu *g = m->gpus; g < m->gpus + m->gpu_count; g++) {
         TRIM(g->info.name), TRIM(g->info.uuid), TRIM(g->info.pci), TRIM(g->reason), TRIM(g->cpus);
         TRIM(g->pci_root), TRIM(g->hop_pci), TRIM(g->clique), TRIM(g->iommu);
+        TRIM(g->serial), TRIM(g->part_number), TRIM(g->vbios);
+        for (int i = 0; i < g->nvlink_count; i++)
+            TRIM(g->nvlinks[i].remote_pci);
     }
     for (size_t i = 0; i < m->gpu_count * m->gpu_count; i++)
         TRIM(m->links[i].reason);
@@ -292,13 +373,13 @@ static void every_field_survives(void **state)
     }
 }
 
-/* If this fails, give the new field a column in table.c and a value above. */
+/* If this fails, give the new field a column in schema.c and a value above. */
 static void the_model_has_no_new_field(void **state)
 {
     (void)state;
-    assert_int_equal(sizeof(p2p_gpu), 792);
+    assert_int_equal(sizeof(p2p_gpu), 11640);
     assert_int_equal(sizeof(p2p_link), 92);
-    assert_int_equal(sizeof(p2p_row), 416);
+    assert_int_equal(sizeof(p2p_row), 432);
 }
 
 static char *written(const p2p_run *run, p2p_format format)
@@ -353,7 +434,8 @@ static void a_file_cut_anywhere_never_passes(void **state)
     pick_run(&run, 3);
     run.verdict = P2P_VERDICT_PASS;
     for (p2p_csv_table_id id = 0; id < P2P_CSV_COUNT; id++) {
-        if (id != P2P_CSV_RUN && !p2p_csv_tables[id].evidence)
+        if (id != P2P_CSV_RUN && (p2p_csv_tables[id].dispensable || id == P2P_CSV_TESTS ||
+                                  p2p_csv_table_line_count(&p2p_csv_tables[id], &run) == 0))
             continue;
         p2p_file_name path;
         struct stat info;
@@ -361,7 +443,7 @@ static void a_file_cut_anywhere_never_passes(void **state)
         assert_int_equal(p2p_csv_table_path(&path, dir, id), P2P_OK);
         assert_int_equal(stat(path.text, &info), 0);
         /* Within the last cell a cut cannot show, unless that is a verdict or a source. */
-        off_t size = info.st_size - (id == P2P_CSV_RUN || id == P2P_CSV_RESULTS ? 2 : 22);
+        off_t size = info.st_size - (id == P2P_CSV_RUN || id == P2P_CSV_RESULTS ? 2 : 64);
         for (; size >= 0; size -= 1 + pick(20)) {
             assert_int_equal(truncate(path.text, size), 0);
             if (p2p_folder_load(dir, &loaded) == P2P_OK && loaded.verdict == P2P_VERDICT_PASS)

@@ -3,9 +3,9 @@
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
-    const p2p_counter recoveries = {offsetof(p2p_counters, nvlink_errors), "NVLink recoveries",
+    const p2p_counter recoveries = {offsetof(p2p_health, nvlink_errors), "NVLink recoveries",
                                     P2P_ROUTES_NVLINK, p2p_thresholds.nvlink_recoveries, 1};
-    const p2p_counter retries = {offsetof(p2p_counters, nvlink_retries),
+    const p2p_counter retries = {offsetof(p2p_health, nvlink_retries),
                                  "NVLink CRC errors and replays", P2P_ROUTES_NVLINK,
                                  p2p_thresholds.nvlink_retries, 1};
     for (int slot = 0; slot < analysis->gpu_count; slot++)

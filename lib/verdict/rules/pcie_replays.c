@@ -3,7 +3,7 @@
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
-    const p2p_counter replays = {offsetof(p2p_counters, pcie_replays), "PCIe replays",
+    const p2p_counter replays = {offsetof(p2p_health, pcie_replays), "PCIe replays",
                                  P2P_ROUTES_PCIE, p2p_thresholds.pcie_replays, 60};
     for (int slot = 0; slot < analysis->gpu_count; slot++)
         p2p_report_counter(analysis, findings, slot, &replays);
