@@ -75,7 +75,8 @@ p2p_row *p2p_run_add_row(p2p_run *run, const p2p_test *test, p2p_endpoint src, p
     row->test = test;
     row->src = src;
     row->dst = dst;
-    row->bytes = row->working_set = row->sms = row->sm_mhz = row->cuda_error = P2P_UNKNOWN;
+    row->bytes = row->working_set = row->sms = P2P_UNKNOWN;
+    row->ranks = row->sm_mhz = row->cuda_error = P2P_UNKNOWN;
     row->expected = NAN;
     p2p_row_clear_figures(row);
     return row;
@@ -149,7 +150,7 @@ bool p2p_run_was_rechecked(const p2p_run *run)
 
 void p2p_row_clear_figures(p2p_row *row)
 {
-    row->value = row->median = row->p10 = row->p90 = row->p99 = row->precision = NAN;
+    row->value = row->median = row->p10 = row->p90 = row->p99 = row->precision = row->op_ns = NAN;
     row->sample_count = 0;
     for (int i = 0; i < P2P_PERCENTILE_COUNT; i++)
         row->distribution[i] = NAN;

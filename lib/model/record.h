@@ -74,8 +74,11 @@ typedef struct p2p_row {
     int64_t working_set; /* the memory that the operations range over */
     int sms;             /* the SMs a kernel was limited to, or P2P_UNKNOWN */
     int sm_mhz;          /* the executor's SM clock while it was measured, or P2P_UNKNOWN */
+    int ranks;           /* the GPUs of a collective, or P2P_UNKNOWN */
+    char algorithm[16];  /* of a collective: the kernel that was fastest */
 
     double value; /* the reported result */
+    double op_ns; /* of a collective: the time of one operation */
     double median, p10, p90;
     double precision; /* how far `value` may be off by sampling alone, as a share of it */
     int sample_count; /* behind these statistics */

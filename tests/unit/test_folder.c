@@ -1,5 +1,6 @@
 /* Random runs through a folder and back, and what damage to the folder does. */
 #include "report/document.h"
+#include "report/format.h"
 #include "store/folder.h"
 
 #include <ftw.h>
@@ -222,8 +223,8 @@ static void pick_row(p2p_run *run)
     row->bytes = pick(9) * P2P_GIB - 1;
     row->working_set = pick_or_unknown(1000);
     row->sms = pick_or_unknown(132);
-    double *reals[] = {&row->value, &row->median,    &row->p10,     &row->p90,
-                       &row->p99,   &row->precision, &row->expected};
+    double *reals[] = {&row->value, &row->median,    &row->p10,      &row->p90,
+                       &row->p99,   &row->precision, &row->expected, &row->op_ns};
     for (size_t i = 0; i < P2P_COUNT(reals); i++)
         *reals[i] = pick_real();
     row->status = isnan(row->value) ? 1 + pick(P2P_ROW_TIMEOUT) : P2P_ROW_OK;
@@ -231,6 +232,8 @@ static void pick_row(p2p_run *run)
     row->pending = pick(2);
     row->rechecked = pick(2);
     row->remark = pick(P2P_REMARK_BAD_MEMORY + 1);
+    row->ranks = pick_or_unknown(72);
+    PICK_TEXT(row->algorithm);
     row->control = pick(2);
     row->sm_mhz = pick_or_unknown(2000);
     row->cuda_error = pick_or_unknown(999);
@@ -337,7 +340,7 @@ static void assert_same_run(const p2p_run *saved, p2p_run *loaded)
                         gpus * gpus * sizeof(p2p_link));
     assert_int_equal(saved->row_count, loaded->row_count);
     for (size_t i = 0; i < saved->row_count; i++) {
-        TRIM(loaded->rows[i].reason);
+        TRIM(loaded->rows[i].reason), TRIM(loaded->rows[i].algorithm);
         assert_memory_equal(&saved->rows[i], &loaded->rows[i], offsetof(p2p_row, samples));
         ASSERT_SAME(&saved->rows[i], &loaded->rows[i], samples, samples_kept);
     }
@@ -379,7 +382,7 @@ static void the_model_has_no_new_field(void **state)
     (void)state;
     assert_int_equal(sizeof(p2p_gpu), 11640);
     assert_int_equal(sizeof(p2p_link), 92);
-    assert_int_equal(sizeof(p2p_row), 432);
+    assert_int_equal(sizeof(p2p_row), 456);
 }
 
 static char *written(const p2p_run *run, p2p_format format)
