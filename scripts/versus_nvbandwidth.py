@@ -1,19 +1,26 @@
 #!/usr/bin/env python3
-"""Alternates p2pbench and nvbandwidth on one GPU, and prints the tables of docs/performance.md."""
+"""Measures this machine with p2pbench and with nvbandwidth, and sets the figures side by side.
+
+On the first GPU it alternates the two tools, for their times and the variation of their figures.
+With several GPUs it also compares every matrix between them, cell by cell. It prints the tables of
+docs/performance.md, and writes one small file for a report to p2pbench's authors. That file names
+no host, and holds no UUID or serial number.
+"""
 
 from __future__ import annotations
 
 import argparse
 import csv
-import io
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import asdict, astuple, dataclass, fields
 from pathlib import Path
 
 # nvbandwidth's test case, and our test with its source and destination. These ten are all that
@@ -32,6 +39,15 @@ FIGURES = {
 }
 TWO_WAY = ("copy_bidir", "duplex")
 FEWEST_ROUNDS = 10
+# The beginnings of nvbandwidth's test cases between GPUs.
+PEER_CASES = ("device_to_device_", "all_to_one_", "one_to_all_")
+SMALL_BUFFER = "nvbandwidth -b 64"
+SMALL_BUFFER_ROUNDS = 3  # only its time is used
+# What the file says of the machine.
+GPU_COLUMNS = ("name", "state", "nvlinks_active", "pcie_gen", "pcie_width", "numa_node", "iommu")
+FACTS = ("source", "p2pbench_version", "cuda_driver", "cuda_runtime", "verdict", "measure_seconds")
+
+Row = dict[str, str]
 
 
 @dataclass
@@ -43,41 +59,82 @@ class Trial:
     medians: dict[str, float]
 
 
-def execute(command: list[str]) -> tuple[str, float, float]:
-    """Returns the command's output, its whole-process time and its peak memory."""
-    first_gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
-    environment = {**os.environ, "CUDA_VISIBLE_DEVICES": first_gpu}
+@dataclass
+class Finished:
+    code: int
+    output: str
+    seconds: float
+    peak_mib: float
+
+
+def execute(command: list[str | Path], *, one_gpu: bool) -> Finished:
+    """A failure does not end the benchmark: what the other steps find is then worth more."""
+    environment = dict(os.environ)
+    if one_gpu:
+        environment["CUDA_VISIBLE_DEVICES"] = environment.get("CUDA_VISIBLE_DEVICES", "0").split(
+            ","
+        )[0]
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
         began = time.perf_counter()
         process = subprocess.Popen(command, stdout=out, stderr=errors, env=environment)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - began
-        process.returncode = os.waitstatus_to_exitcode(status)
+        code = process.returncode = os.waitstatus_to_exitcode(status)
         out.seek(0)
         errors.seek(0)
-        if process.returncode != 0:
-            sys.exit(f"{' '.join(command)} exited {process.returncode}:\n{errors.read()}")
-        return out.read(), seconds, usage.ru_maxrss / 1024
+        if code != 0:
+            print(f"{command[0]} exited {code}:\n{errors.read()}", file=sys.stderr)
+        return Finished(code, out.read(), seconds, usage.ru_maxrss / 1024)
 
 
-def run_nvbandwidth(program: Path, *options: str) -> Trial:
-    text, seconds, peak = execute([str(program), "--json", *options, "-t", *FIGURES])
-    cases = json.loads(text[text.index("{") :])["nvbandwidth"]["testcases"]
+def read_table(folder: Path, name: str) -> list[Row]:
+    path = folder / f"{name}.csv"
+    if not path.exists():
+        return []
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def run_nvbandwidth(program: Path, *options: str) -> Trial | None:
+    done = execute([program, "--json", *options, "-t", *FIGURES], one_gpu=True)
+    if done.code != 0:
+        return None
+    cases = json.loads(done.output[done.output.index("{") :])["nvbandwidth"]["testcases"]
     figures = {case["name"]: float(case["bandwidth_matrix"][0][0]) for case in cases}
-    return Trial(seconds, peak, figures, {})
+    return Trial(done.seconds, done.peak_mib, figures, {})
 
 
-def run_p2pbench(program: Path, parent: Path) -> Trial:
-    text, seconds, peak = execute([str(program), "--format=csv", f"--out-parent={parent}"])
+def run_p2pbench(program: Path, folder: Path) -> Trial | None:
+    done = execute([program, "--out", folder], one_gpu=True)
     rows = {
         (row["test"], row["src"].rstrip("0123456789"), row["dst"].rstrip("0123456789")): row
-        for row in csv.DictReader(io.StringIO(text))
+        for row in read_table(folder, "results")
+        if row["status"] == "ok"
     }
-    if any(row["source"] != "hardware" for row in rows.values()):
-        sys.exit(f"{program} does not measure real hardware")
+    if not set(FIGURES.values()) <= set(rows):
+        return None
     figures = {name: float(rows[key]["value"]) for name, key in FIGURES.items()}
     medians = {name: float(rows[key]["median"]) for name, key in FIGURES.items()}
-    return Trial(seconds, peak, figures, medians)
+    return Trial(done.seconds, done.peak_mib, figures, medians)
+
+
+def alternate(nvbandwidth: Path, p2pbench: Path, rounds: int, runs: Path) -> dict[str, list[Trial]]:
+    """Empty if either tool fails to give the ten figures."""
+    trials: dict[str, list[Trial]] = defaultdict(list)
+    for done in range(rounds):
+        print(f"one GPU, round {done + 1} of {rounds}", file=sys.stderr)
+        latest = {
+            "p2pbench": run_p2pbench(p2pbench, runs / f"one-gpu-{done + 1:02}"),
+            "nvbandwidth": run_nvbandwidth(nvbandwidth),
+        }
+        if done < SMALL_BUFFER_ROUNDS:
+            latest[SMALL_BUFFER] = run_nvbandwidth(nvbandwidth, "-b", "64")
+        for name, trial in latest.items():
+            if trial is None:
+                print(f"{name} did not give the ten figures of one GPU", file=sys.stderr)
+                return {}
+            trials[name].append(trial)
+    return trials
 
 
 def variation(values: list[float]) -> float:
@@ -125,32 +182,160 @@ def print_times(trials: dict[str, list[Trial]]) -> None:
         print_row(name, f"{seconds[name]:.2f}", f"{ratio:.1f}", f"{peak:.0f}")
 
 
-def main() -> None:
+def describe(folder: Path) -> dict[str, object]:
+    """What the file says of one of p2pbench's runs."""
+    facts = {row["key"]: row["value"] for row in read_table(folder, "run")}
+    return {
+        **{key: facts.get(key) for key in FACTS},
+        "driver": [host["driver"] for host in read_table(folder, "hosts")],
+        "gpus": [{c: gpu[c] for c in GPU_COLUMNS} for gpu in read_table(folder, "devices")],
+        "findings": [
+            {column: finding[column] for column in ("severity", "kind", "subject")}
+            for finding in read_table(folder, "findings")
+        ],
+    }
+
+
+def peer_cells(folder: Path) -> dict[tuple[str, str, str], Row]:
+    return {
+        (row["test"], row["src"], row["dst"]): row
+        for row in read_table(folder, "results")
+        if row["src"] != row["dst"] and "numa" not in row["src"] + row["dst"]
+    }
+
+
+@dataclass
+class Cell:
+    src: str
+    dst: str
+    nvbandwidth: float
+    p2pbench: float | None
+    status: str
+
+
+def pair_cells(imported: Path, measured: Path) -> dict[str, list[Cell]]:
+    """By test. The importer knows which way each of nvbandwidth's matrices runs."""
+    ours = peer_cells(measured)
+    matrices = defaultdict(list)
+    for (test, src, dst), theirs in peer_cells(imported).items():
+        if theirs["status"] != "ok":
+            continue
+        row = ours.get((test, src, dst), {"status": "absent"})
+        value = round(float(row["value"]), 2) if row["status"] == "ok" else None
+        matrices[test].append(
+            Cell(src, dst, round(float(theirs["value"]), 2), value, row["status"])
+        )
+    return matrices
+
+
+def print_matrices(matrices: dict[str, list[Cell]]) -> None:
+    print_row(
+        "Between GPUs",
+        "Cells",
+        "nvbandwidth",
+        "p2pbench",
+        "Lowest share",
+        "Highest share",
+        "Missing",
+    )
+    print_row("---", *["---:"] * 6)
+    for test, cells in matrices.items():
+        both = [(c.p2pbench, c) for c in cells if c.p2pbench is not None and c.nvbandwidth > 0]
+        shares = sorted((ours / c.nvbandwidth, f"{c.src}->{c.dst}") for ours, c in both)
+        print_row(
+            f"`{test}`",
+            str(len(cells)),
+            f"{statistics.median(cell.nvbandwidth for cell in cells):.1f}",
+            f"{statistics.median(ours for ours, _ in both):.1f}" if both else "",
+            *(f"{shares[end][0]:.1%} {shares[end][1]}" if both else "" for end in (0, -1)),
+            str(len(cells) - len(both)),
+        )
+
+
+def compare_peers(nvbandwidth: Path, p2pbench: Path, runs: Path) -> dict[str, object]:
+    print("between GPUs, which takes nvbandwidth some minutes", file=sys.stderr)
+    listed = re.findall(r"(?m)^\d+, (\w+):", execute([nvbandwidth, "-l"], one_gpu=False).output)
+    cases = [case for case in listed if case.startswith(PEER_CASES)]
+    theirs = execute([nvbandwidth, "-t", *cases], one_gpu=False)
+    log, imported, measured = runs / "nvbandwidth.txt", runs / "peers-imported", runs / "peers"
+    log.write_text(theirs.output, encoding="utf-8")
+    execute([p2pbench, "import", log, "--out", imported], one_gpu=False)
+    tests = dict.fromkeys(test for test, _, _ in peer_cells(imported))
+    chosen = ["--tests", ",".join(tests)] if tests else []
+    ours = execute([p2pbench, "--scope", "peer", *chosen, "--out", measured], one_gpu=False)
+    matrices = pair_cells(imported, measured)
+    print_matrices(matrices)
+    print(f"\nThat took nvbandwidth {theirs.seconds:.1f} s and p2pbench {ours.seconds:.1f} s.")
+    version = re.search(r"nvbandwidth Version: (\S+)", theirs.output)
+    return {
+        "nvbandwidth": {
+            "version": version and version[1],
+            "exit": theirs.code,
+            "seconds": round(theirs.seconds, 2),
+        },
+        "p2pbench": {"exit": ours.code, "seconds": round(ours.seconds, 2), **describe(measured)},
+        "columns": [field.name for field in fields(Cell)],
+        "matrices": {test: [astuple(cell) for cell in cells] for test, cells in matrices.items()},
+    }
+
+
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("nvbandwidth", type=Path, help="the path of an nvbandwidth binary")
     built = Path(__file__).resolve().parent.parent / "build" / "p2pbench"
     parser.add_argument("--p2pbench", type=Path, default=built)
     parser.add_argument("--rounds", type=int, default=FEWEST_ROUNDS)
-    parser.add_argument("--keep", type=Path, help="a folder to keep p2pbench's runs in")
+    parser.add_argument(
+        "--out", type=Path, default=Path("versus-nvbandwidth.json"), help="the file to write"
+    )
+    parser.add_argument("--keep", type=Path, help="a folder to keep the runs in")
     options = parser.parse_args()
     if options.rounds < FEWEST_ROUNDS:
         parser.error(f"run-to-run variation needs at least {FEWEST_ROUNDS} rounds")
-    nvbandwidth, p2pbench = options.nvbandwidth.resolve(), options.p2pbench.resolve()
-    for program in (nvbandwidth, p2pbench):
+    options.nvbandwidth, options.p2pbench = (
+        options.nvbandwidth.resolve(),
+        options.p2pbench.resolve(),
+    )
+    for program in (options.nvbandwidth, options.p2pbench):
         if not os.access(program, os.X_OK) or not program.is_file():
             parser.error(f"{program} is not a program")
+    if options.out.is_dir() or not os.access(options.out.parent, os.W_OK):
+        parser.error(f"cannot write {options.out}")
+    return options
 
-    trials: dict[str, list[Trial]] = {"p2pbench": [], "nvbandwidth": [], "nvbandwidth -b 64": []}
+
+def benchmark(options: argparse.Namespace, runs: Path) -> bool:
+    """Returns whether everything could be compared."""
+    # The default run is what a user does first, so its outcome is the first thing to report.
+    execute([options.p2pbench, "--out", runs / "default"], one_gpu=False)
+    report = {"default_run": describe(runs / "default")}
+    if report["default_run"]["source"] != "hardware":
+        print("NOT MEASUREMENTS: p2pbench did not run on real hardware.\n")
+    trials = alternate(options.nvbandwidth, options.p2pbench, options.rounds, runs)
+    report["one_gpu"] = {name: [asdict(trial) for trial in own] for name, own in trials.items()}
+    if trials:
+        print_times(trials)
+        print()
+        print_figures(trials["p2pbench"], trials["nvbandwidth"])
+        print()
+    whole = bool(trials)
+    if sum(gpu["state"] == "used" for gpu in read_table(runs / "default", "devices")) > 1:
+        report["peers"] = compare_peers(options.nvbandwidth, options.p2pbench, runs)
+        whole &= bool(report["peers"]["matrices"])
+    options.out.write_text(json.dumps(report, separators=(",", ":")) + "\n", encoding="utf-8")
+    print(f"Please send {options.out} to p2pbench's authors.", file=sys.stderr)
+    return whole
+
+
+def main() -> int:
+    options = parse_options()
     with tempfile.TemporaryDirectory() as scratch:
-        for done in range(options.rounds):
-            print(f"round {done + 1} of {options.rounds}", file=sys.stderr)
-            trials["nvbandwidth"].append(run_nvbandwidth(nvbandwidth))
-            trials["p2pbench"].append(run_p2pbench(p2pbench, options.keep or Path(scratch)))
-            trials["nvbandwidth -b 64"].append(run_nvbandwidth(nvbandwidth, "-b", "64"))
-    print_times(trials)
-    print()
-    print_figures(trials["p2pbench"], trials["nvbandwidth"])
+        runs = options.keep or Path(scratch)
+        runs.mkdir(parents=True, exist_ok=True)
+        if any(runs.iterdir()):
+            sys.exit(f"{runs} is not empty")
+        return 0 if benchmark(options, runs) else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -167,9 +167,9 @@ def test_one_unconfirmed_sample_does_not_fail_a_node(simulate):
     """The shortest budget that measures every figure has too little left for the suspects."""
 
     def measure(milliseconds):
-        options = ("--tests", "write", "--scope", "peer", "--devices", "0,1", "--size", "4GiB")
+        options = ("--tests", "write", "--scope", "peer", "--size", "4GiB")
         budget = ("--budget", f"{milliseconds}ms")
-        return simulate("hgx-h100", *options, *budget, faults="slow-link:1-0:0.5")
+        return simulate("hgx-h100", *options, *budget, faults="slow-link:0-1:0.3")
 
     short, enough = 0, 4000
     while enough - short > 1:
