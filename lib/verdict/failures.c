@@ -12,6 +12,76 @@ static p2p_finding *report_row(p2p_findings *findings, p2p_component component, 
                            row->reason[0] ? ": " : "", row->reason);
 }
 
+enum {
+    CUDA_ECC_ERROR = 214,
+    CUDA_NVLINK_ERROR = 220
+};
+
+bool p2p_is_hardware_error(int cuda_error)
+{
+    return cuda_error == CUDA_ECC_ERROR || cuda_error == CUDA_NVLINK_ERROR;
+}
+
+bool p2p_is_multicast_failure(const p2p_row *row)
+{
+    if (row->status == P2P_ROW_INVALID)
+        return row->remark == P2P_REMARK_FABRIC_MANAGER || row->remark == P2P_REMARK_NO_MULTICAST;
+    return row->test->op->multicast && !p2p_is_hardware_error(row->cuda_error) &&
+           (row->status == P2P_ROW_FAILED || row->status == P2P_ROW_TIMEOUT);
+}
+
+bool p2p_stopped_by_multicast(const p2p_run *run)
+{
+    bool found = false;
+    for (const p2p_row *row = run->rows; row < run->rows + run->row_count; row++) {
+        if (row->pending && !row->test->op->multicast)
+            return false;
+        found |= row->status != P2P_ROW_INVALID && p2p_is_multicast_failure(row);
+    }
+    return found;
+}
+
+bool p2p_lacks_driver(const p2p_run *run, size_t host)
+{
+    p2p_start_error error =
+        host < run->machine.host_count ? run->machine.hosts[host].start_error : P2P_START_OK;
+    return (error == P2P_START_NO_DRIVER || error == P2P_START_DRIVER_MISMATCH) &&
+           p2p_run_fact(run, P2P_FACT_EXPECT_GPUS);
+}
+
+/* Replaces the rule's general cause and advice where the failed row says more. */
+static void refine_advice(const p2p_analysis *analysis, p2p_finding *finding,
+                          const p2p_cause *cause)
+{
+    const p2p_graded_row *example = &analysis->rows[cause->example.origin];
+    const p2p_row *row = example->row;
+    bool pair = p2p_is_between_gpus(example) && cause->example.src != cause->example.dst;
+    if (row->remark == P2P_REMARK_REFUSED) {
+        P2P_TEXT(finding->cause,
+                 "The driver offers peer access but cannot map the memory: BAR1 is small or "
+                 "unassigned, or the IOMMU or the NVLink fabric refuses it");
+        P2P_TEXT(finding->advice, "Look for NVRM and BAR errors in dmesg; enable Above 4G Decoding "
+                                  "and Resizable BAR in the BIOS, or reset the GPUs");
+    } else if (row->cuda_error == CUDA_ECC_ERROR) {
+        P2P_TEXT(finding->cause, "An uncorrectable ECC error in GPU memory");
+    } else if (row->test->op->multicast ||
+               (pair && cause->component.from < 0 && row->path == P2P_PATH_NVSWITCH)) {
+        P2P_TEXT(finding->cause, "The NVLink fabric: an NVSwitch, or the fabric manager's routing");
+        P2P_TEXT(finding->advice,
+                 "Drain the node; read the fabric manager's log and look for SXid errors in dmesg; "
+                 "then stop nvidia-fabricmanager, reset all GPUs and start it again");
+    } else if (pair && row->path == P2P_PATH_PCIE) {
+        P2P_TEXT(finding->cause, "Peer access (P2P) over PCIe is broken: an IOMMU that translates, "
+                                 "ACS, or a driver or chipset that claims it wrongly");
+        P2P_TEXT(finding->advice,
+                 "Distrust recent multi-GPU results. On bare metal, boot with iommu=pt and turn "
+                 "ACS off; update the driver, and look for Xid errors in dmesg");
+    }
+    if (pair && row->path != P2P_PATH_STAGED && !row->test->op->multicast)
+        P2P_TEXT_ADD(finding->advice, ". ",
+                     "As a stopgap, NCCL_P2P_DISABLE=1 makes NCCL avoid P2P");
+}
+
 static void report_cause(const p2p_analysis *analysis, p2p_findings *findings,
                          const p2p_cause *cause, const void *unused)
 {
@@ -21,20 +91,24 @@ static void report_cause(const p2p_analysis *analysis, p2p_findings *findings,
     if (cause->bad_observations > 1)
         p2p_add_evidence(finding, "%d rows in all", cause->bad_observations);
     p2p_add_extent(finding, cause);
+    refine_advice(analysis, finding, cause);
 }
 
-/* The best evidence is a one-way row, which tells the direction; then one that saw wrong words
- * itself; then the one that involves the fewest components. */
+/* The best evidence is a row that needs no multicast; then a one-way row, which tells the
+ * direction; then one that saw wrong words itself; then the one that involves the fewest
+ * components. */
 static double weight_of(const p2p_graded_row *graded)
 {
     const p2p_row *row = graded->row;
-    return 1 + 8 * (row->test->pattern->alone) + 4 * (row->remark == P2P_REMARK_NONE) +
-           2 * (graded->scope == P2P_SCOPE_LOCAL) + (graded->scope == P2P_SCOPE_HOST);
+    return 1 + 16 * !row->test->op->multicast + 8 * (row->test->pattern->alone) +
+           4 * (row->remark == P2P_REMARK_NONE) + 2 * (graded->scope == P2P_SCOPE_LOCAL) +
+           (graded->scope == P2P_SCOPE_HOST);
 }
 
 bool p2p_failed_with_others(const p2p_row *row)
 {
-    return row->status == P2P_ROW_FAILED && row->remark == P2P_REMARK_ONE_OF_MANY;
+    return row->status == P2P_ROW_FAILED && row->remark == P2P_REMARK_ONE_OF_MANY &&
+           !p2p_is_multicast_failure(row);
 }
 
 /* The GPU that is known to have failed by itself, if any. */
@@ -50,8 +124,28 @@ void p2p_report_failed_rows(const p2p_analysis *analysis, p2p_findings *findings
 {
     const p2p_row *first = NULL;
     size_t count = 0, before = findings->count;
+    int failures_of[P2P_MAX_GPUS] = {0};
+    bool bad_memory[P2P_MAX_GPUS] = {false};
     for (size_t i = 0; i < analysis->row_count; i++) {
         const p2p_graded_row *graded = &analysis->rows[i];
+        if (graded->row->status == status && graded->row->remark == P2P_REMARK_BAD_MEMORY &&
+            graded->dst >= 0)
+            bad_memory[graded->dst] = true;
+        if (graded->row->status == status && p2p_is_between_gpus(graded)) {
+            failures_of[graded->src]++;
+            failures_of[graded->dst]++;
+        }
+    }
+    for (size_t i = 0; i < analysis->row_count; i++) {
+        const p2p_graded_row *graded = &analysis->rows[i];
+        if ((graded->src >= 0 && bad_memory[graded->src]) ||
+            (graded->dst >= 0 && bad_memory[graded->dst]) || p2p_is_multicast_failure(graded->row))
+            continue; /* those have rules of their own */
+        /* A hang ends the run, and the rows that it never reached do not clear a GPU that failed
+         * twice. */
+        if (graded->row->pending && p2p_is_between_gpus(graded) &&
+            (failures_of[graded->src] > 1 || failures_of[graded->dst] > 1))
+            continue;
         bool failed = graded->row->status == status && !p2p_failed_with_others(graded->row);
         p2p_observation seen = p2p_observe_row(analysis, graded, failed ? weight_of(graded) : 0);
         int culprit = failed ? culprit_of(graded) : P2P_UNKNOWN;

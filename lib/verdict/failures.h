@@ -17,6 +17,15 @@ size_t p2p_report_gaps(const p2p_analysis *analysis, p2p_findings *findings, con
 void p2p_report_skipped_between_hosts(const p2p_analysis *analysis, p2p_findings *findings,
                                       bool within_clique);
 
+/* The row is a multicast that failed in any way but by wrong data. */
+bool p2p_is_multicast_failure(const p2p_row *row);
+/* A multicast ended the run, and only other multicasts were left to measure. */
+bool p2p_stopped_by_multicast(const p2p_run *run);
+/* CUDA's uncorrectable ECC and NVLink errors. */
+bool p2p_is_hardware_error(int cuda_error);
+/* The host has no working driver, although --expect-gpus says that it has GPUs. */
+bool p2p_lacks_driver(const p2p_run *run, size_t host);
+
 bool p2p_gpu_has_rows(const p2p_analysis *analysis, int slot);
 /* That breaks whichever transfers are running, on any GPU. */
 bool p2p_lost_a_gpu_midway(const p2p_analysis *analysis);

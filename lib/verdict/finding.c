@@ -17,13 +17,18 @@ void p2p_finding_init(p2p_finding *finding, const p2p_rule *rule, p2p_severity s
 
 void p2p_finding_name_gpu(p2p_finding *finding, const p2p_machine *machine, int slot)
 {
-    const p2p_device_info *info = &machine->gpus[slot].info;
+    const p2p_gpu *gpu = &machine->gpus[slot];
+    const p2p_device_info *info = &gpu->info;
     if (strcmp(finding->subject, P2P_SUBJECT_NODE) == 0)
         finding->subject[0] = '\0';
     P2P_TEXT_ADD(finding->subject, "->", "%s", p2p_gpu_label(machine, slot).text);
     if (info->pci[0] || info->uuid[0])
         P2P_TEXT_ADD(finding->identity, " -> ", "%s%s%s", info->pci,
                      info->pci[0] && info->uuid[0] ? " " : "", info->uuid);
+    if (gpu->serial[0])
+        P2P_TEXT_ADD(finding->identity, " ", "serial %s", gpu->serial);
+    if (gpu->module_id >= 0)
+        P2P_TEXT_ADD(finding->identity, " ", "module %d", gpu->module_id);
 }
 
 void p2p_finding_name(p2p_finding *finding, const p2p_machine *machine, p2p_component component)

@@ -55,6 +55,7 @@ static void analyse(p2p_analysis *analysis)
     excuse_single_samples(analysis);
     p2p_confirm_doubts(analysis);
     mark_suspects(analysis);
+    p2p_expect_all_nvlinks(analysis);
 }
 
 static bool precedes(const p2p_rule *a, const p2p_rule *b)

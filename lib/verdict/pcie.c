@@ -26,7 +26,8 @@ static void find_best_figures(const p2p_analysis *analysis, double *best_gbs)
 }
 
 /* The slowest link that could carry the best figure of the GPU's siblings. A GPU on a board may
- * sit on a host that is one generation older, as on AWS p4d and p5, but no more. */
+ * sit on a host that is one generation older than itself or than Gen5, as on AWS p4d and p5,
+ * but no more. */
 static double infer_link_gbs(const p2p_analysis *analysis, int slot, const double *best_gbs)
 {
     const p2p_product *product = analysis->gpus[slot].product;
@@ -36,7 +37,7 @@ static double infer_link_gbs(const p2p_analysis *analysis, int slot, const doubl
             best = fmax(best, best_gbs[other]);
     double link = p2p_pcie_gbs(3, 4);
     if (product && product->form != P2P_FORM_CARD)
-        link = p2p_pcie_gbs(P2P_MAX(product->pcie_gen - 1, 3), 16);
+        link = p2p_pcie_gbs(P2P_MAX(P2P_MIN(product->pcie_gen, 5) - 1, 3), 16);
     while (link * p2p_thresholds.pcie_most_efficiency < best)
         link *= 2;
     return link;

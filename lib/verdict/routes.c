@@ -43,9 +43,9 @@ static void note_figure(p2p_analysis *analysis, const p2p_graded_row *graded)
 static double pcie_ceiling_gbs(const p2p_gpu_facts *gpu)
 {
     enum {
-        NEWEST_GENERATION = 5
+        USUAL_GENERATION = 5
     };
-    return p2p_pcie_gbs(gpu->product ? gpu->product->pcie_gen : NEWEST_GENERATION, 16);
+    return gpu->product ? p2p_product_pcie_gbs(gpu->product) : p2p_pcie_gbs(USUAL_GENERATION, 16);
 }
 
 /* The best figure among all pairs of a model. */
@@ -124,7 +124,8 @@ void p2p_survey_routes(p2p_analysis *analysis)
             note_figure(analysis, &analysis->rows[i]);
     for (int slot = 0; slot < analysis->gpu_count; slot++) {
         const p2p_gpu_facts *gpu = &analysis->gpus[slot];
-        if (gpu->model == slot && gpu->product && gpu->product->form == P2P_FORM_FABRIC)
+        if (gpu->model == slot && gpu->product && gpu->product->form == P2P_FORM_FABRIC &&
+            gpu->product->nvlinks > 0)
             infer_fabric(analysis, slot);
     }
     for (int a = 0; a < analysis->gpu_count; a++)

@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <strings.h>
 
 const char *const p2p_verdict_words[] = {"PASS", "INCOMPLETE", "FAIL", "CORRUPT"};
 
@@ -30,24 +31,48 @@ static bool shows_a_rate(const p2p_run *run)
     return false;
 }
 
-static bool knows_a_product(const p2p_machine *machine)
+static bool fact_is(const p2p_run *run, const char *key, const char *value)
 {
-    for (size_t slot = 0; slot < machine->gpu_count; slot++)
-        if (p2p_product_find(machine->gpus[slot].info.name))
+    const char *fact = p2p_run_fact(run, key);
+    return fact && strcasecmp(fact, value) == 0;
+}
+
+static bool has_scope(const p2p_run *run, unsigned scope)
+{
+    for (const p2p_row *row = run->rows; row < run->rows + run->row_count; row++)
+        if (p2p_row_scope(row) == scope)
             return true;
     return false;
 }
 
-/* The gravest limit to what a pass means; "" if there is none. */
-static const char *caveat_of(const p2p_run *run)
+/* What a full default run would have judged and this one did not. A pass must say so. */
+static p2p_phrase list_omissions(const p2p_run *run, size_t used_gpus)
 {
+    p2p_phrase list = {""};
+    if (run->source == P2P_SOURCE_SPLIT || run->source == P2P_SOURCE_IMPORTED)
+        P2P_TEXT(list.text,
+                 run->source == P2P_SOURCE_SPLIT ? "links" : "data integrity, link state");
+    size_t left_out = 0;
+    for (size_t slot = 0; slot < run->machine.gpu_count; slot++)
+        left_out += run->machine.gpus[slot].state != P2P_GPU_USED;
+    if (left_out > 0)
+        P2P_TEXT_ADD(list.text, ", ", "%zu other GPU%s", left_out, p2p_plural(left_out));
     if (!shows_a_rate(run))
-        return "; speed is not judged by these tests, or below 1 MiB";
-    if (run->source != P2P_SOURCE_IMPORTED)
-        return "";
-    if (knows_a_product(&run->machine))
-        return "; data integrity and link state could not be checked";
-    return "; data integrity, link state and what these GPUs should reach could not be checked";
+        P2P_TEXT_ADD(list.text, ", ", "speed");
+    if (run->source == P2P_SOURCE_IMPORTED)
+        return list;
+    if (used_gpus > 1 && !has_scope(run, P2P_SCOPE_PEER))
+        P2P_TEXT_ADD(list.text, ", ", "peer links");
+    if (!has_scope(run, P2P_SCOPE_HOST))
+        P2P_TEXT_ADD(list.text, ", ", "host links");
+    if (!has_scope(run, P2P_SCOPE_LOCAL))
+        P2P_TEXT_ADD(list.text, ", ", "GPU memory");
+    const char *tests = p2p_run_fact(run, "tests"), *transfers = p2p_run_fact(run, "transfers");
+    if ((tests && *tests) || (transfers && *transfers))
+        P2P_TEXT_ADD(list.text, ", ", "the other tests");
+    else if (fact_is(run, "profile", "quick"))
+        P2P_TEXT_ADD(list.text, ", ", "latency, links under load");
+    return list;
 }
 
 static void summarize_pass(p2p_run *run)
@@ -60,17 +85,15 @@ static void summarize_pass(p2p_run *run)
         figures += run->rows[i].status == P2P_ROW_OK;
     for (size_t i = 0; i < run->finding_count; i++)
         warnings += run->findings[i].severity == P2P_WARN;
-    char caveat[200] = "";
-    if (run->source == P2P_SOURCE_SPLIT)
-        P2P_TEXT(caveat, "; links were not judged");
-    else if (warnings > 0)
-        P2P_TEXT(caveat, ", with %zu warning%s, first %s on %.100s", warnings, p2p_plural(warnings),
-                 run->findings[0].kind, run->findings[0].subject);
-    else
-        P2P_TEXT(caveat, "%s", caveat_of(run));
-    P2P_TEXT(run->summary, "PASS%s: no fault in %zu figure%s of %zu GPU%s%s.",
-             p2p_source_remark(run->source), figures, p2p_plural(figures), gpus, p2p_plural(gpus),
-             caveat);
+    P2P_TEXT(run->summary, "PASS%s: no fault in %zu figure%s of %zu GPU%s",
+             p2p_source_remark(run->source), figures, p2p_plural(figures), gpus, p2p_plural(gpus));
+    if (warnings > 0)
+        P2P_TEXT_ADD(run->summary, ", ", "with %zu warning%s, first %s on %.100s", warnings,
+                     p2p_plural(warnings), run->findings[0].kind, run->findings[0].subject);
+    p2p_phrase omissions = list_omissions(run, gpus);
+    if (omissions.text[0])
+        P2P_TEXT_ADD(run->summary, "; ", "not checked: %s", omissions.text);
+    p2p_end_summary(run->summary, "");
 }
 
 /* Blanks what would break a quoted shell word, or Slurm's one-line, '|'-separated listings. */
@@ -81,31 +104,62 @@ static void make_plain(char *text)
             *text = ' ';
 }
 
-static void summarize_fault(p2p_run *run)
+void p2p_end_summary(char *summary, const char *ending)
 {
-    const p2p_finding *first = &run->findings[0];
+    size_t room = P2P_MAX_SUMMARY - strlen(ending) - strlen("."), length = strlen(summary);
+    bool cut = length > room;
+    if (cut) { /* after a whole clause if that keeps enough, and else after a whole word */
+        room -= strlen("..");
+        const char *clause = memrchr(summary, ';', room), *word = memrchr(summary, ' ', room);
+        bool by_clause = clause && (size_t)(clause - summary) > room / 2 &&
+                         strncmp(summary, "PASS", strlen("PASS")) != 0;
+        length = by_clause ? (size_t)(clause - summary) : word ? (size_t)(word - summary) : 0;
+        cut = !by_clause;
+    }
+    p2p_text(summary + length, P2P_MAX_SUMMARY + 1 - length, cut ? "...%s" : "%s.", ending);
+    make_plain(summary);
+}
+
+static void summarize_fault(p2p_run *run, const p2p_finding *first)
+{
     size_t faults = 0;
-    for (size_t i = 1; i < run->finding_count; i++)
-        faults += run->findings[i].severity == P2P_FAIL;
+    for (const p2p_finding *other = run->findings; other < run->findings + run->finding_count;
+         other++)
+        faults += other != first && other->severity == P2P_FAIL;
     p2p_label more = {""};
     if (faults > 0)
         P2P_TEXT(more.text, " (and %zu more fault%s)", faults, p2p_plural(faults));
-    char start[sizeof run->summary - 40];
+    else if (run->verdict != p2p_finding_verdict(first))
+        P2P_TEXT(more.text, " (--fail-on warn)");
     bool one_gpu = first->identity[0] && !strstr(first->subject, "->");
-    P2P_TEXT(start, "%s%s: %s on %s%s%.*s%s: %s", p2p_verdict_words[run->verdict],
+    P2P_TEXT(run->summary, "%s%s: %s on %s%s%.*s%s: %s", p2p_verdict_words[run->verdict],
              p2p_source_remark(run->source), first->kind, first->subject, one_gpu ? " (" : "",
              one_gpu ? (int)strcspn(first->identity, " ") : 0, first->identity, one_gpu ? ")" : "",
              first->evidence);
-    P2P_TEXT(run->summary, "%s%s.", start, more.text);
+    p2p_end_summary(run->summary, more.text);
+}
+
+/* The first warning about the machine, as opposed to one that makes the run incomplete. */
+static const p2p_finding *first_warning(const p2p_run *run)
+{
+    for (const p2p_finding *finding = run->findings; finding < run->findings + run->finding_count;
+         finding++)
+        if (finding->severity == P2P_WARN && p2p_finding_verdict(finding) == P2P_VERDICT_PASS)
+            return finding;
+    return NULL;
 }
 
 void p2p_conclude(p2p_run *run)
 {
-    run->verdict =
-        run->finding_count > 0 ? p2p_finding_verdict(&run->findings[0]) : P2P_VERDICT_PASS;
-    if (run->verdict == P2P_VERDICT_PASS)
+    const p2p_finding *first = run->finding_count > 0 ? run->findings : NULL;
+    run->verdict = first ? p2p_finding_verdict(first) : P2P_VERDICT_PASS;
+    const p2p_finding *warning = fact_is(run, P2P_FACT_FAIL_ON, "warn") ? first_warning(run) : NULL;
+    if (warning && !p2p_verdict_is_failure(run->verdict)) {
+        run->verdict = P2P_VERDICT_FAIL;
+        first = warning;
+    }
+    if (!first || run->verdict == P2P_VERDICT_PASS)
         summarize_pass(run);
     else
-        summarize_fault(run);
-    make_plain(run->summary);
+        summarize_fault(run, first);
 }

@@ -10,6 +10,12 @@ extern const char *const p2p_verdict_words[];
 /* Sets the verdict and the summary from the run's findings, which must be sorted. */
 void p2p_conclude(p2p_run *run);
 
+/* Slurm and Kubernetes show no more than about this much of a reason, in bytes. */
+#define P2P_MAX_SUMMARY 160
+/* Shortens a sentence so that it fits with `ending` and a full stop, adds those, and blanks what a
+ * shell would interpret. The buffer must hold more than P2P_MAX_SUMMARY bytes. */
+void p2p_end_summary(char *summary, const char *ending);
+
 /* " (simulated)" and the like; "" for measurements. */
 const char *p2p_source_remark(p2p_source source);
 /* "s", unless the count is 1. */

@@ -5,10 +5,12 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
     if (p2p_report_slow(analysis, findings, P2P_SLOW_BY_ACS) > 0)
         return;
+    /* The wiring decides and not the results, since a hang may have left none. */
     for (size_t i = 0; i < analysis->row_count; i++) {
-        const p2p_graded_row *graded = &analysis->rows[i];
-        if (graded->route_class == P2P_ROUTE_PCIE_SWITCH &&
-            analysis->machine->gpus[graded->src].acs == 1) {
+        int a = analysis->rows[i].src, b = analysis->rows[i].dst;
+        if (p2p_is_between_gpus(&analysis->rows[i]) &&
+            p2p_route_of(analysis, a, b)->path == P2P_PATH_PCIE &&
+            p2p_share_a_switch(analysis, a, b) && analysis->machine->gpus[a].acs == 1) {
             p2p_add_finding(findings, P2P_WARN, P2P_NODE,
                             "ACS redirects peer traffic on a switch that GPUs share");
             return;

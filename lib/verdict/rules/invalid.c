@@ -11,6 +11,9 @@ static bool has_wrong_data(const p2p_run *run)
 
 static bool is_invalid(const p2p_analysis *analysis, const p2p_graded_row *graded)
 {
+    /* A refused mapping and a failed multicast have their own findings. */
+    if (graded->row->remark == P2P_REMARK_REFUSED || p2p_is_multicast_failure(graded->row))
+        return false;
     /* One GPU lacks the queues and engines to overlap all that several would. */
     if (analysis->run->source == P2P_SOURCE_SPLIT && graded->row->test->pattern->concurrent &&
         graded->row->remark == P2P_REMARK_NO_OVERLAP)

@@ -5,10 +5,12 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
     if (p2p_report_slow(analysis, findings, P2P_SLOW_BY_IOMMU) > 0)
         return;
+    /* The wiring decides and not the results, since a hang may have left none. */
     for (size_t i = 0; i < analysis->row_count; i++) {
-        const p2p_graded_row *graded = &analysis->rows[i];
-        if (p2p_takes_route(graded, P2P_ROUTES_PCIE_PEER) &&
-            p2p_iommu_translates(&analysis->machine->gpus[graded->src])) {
+        int a = analysis->rows[i].src, b = analysis->rows[i].dst;
+        if (p2p_is_between_gpus(&analysis->rows[i]) &&
+            p2p_route_of(analysis, a, b)->path == P2P_PATH_PCIE &&
+            p2p_iommu_translates(&analysis->machine->gpus[a])) {
             p2p_add_finding(findings, P2P_WARN, P2P_NODE,
                             "the IOMMU translates, which NVIDIA does not support for PCIe peer "
                             "traffic on bare metal");

@@ -3,7 +3,7 @@
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
-    if (p2p_start_failed_with(analysis->run, "no-gpu"))
+    if (p2p_start_failed_with(analysis->run, "no-gpu") && !p2p_lacks_driver(analysis->run, 0))
         p2p_add_finding(findings, P2P_WARN, P2P_NODE, "%s",
                         p2p_why_stopped(analysis->run, "there is no GPU to measure"));
 }

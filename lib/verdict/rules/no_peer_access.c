@@ -5,7 +5,7 @@
 static bool may_have_peers(const p2p_analysis *analysis, int slot)
 {
     const p2p_gpu *gpu = &analysis->machine->gpus[slot];
-    return gpu->state == P2P_GPU_USED && gpu->mig != 1 && gpu->confidential != 1;
+    return (gpu->state == P2P_GPU_USED || gpu->filtered) && gpu->mig != 1 && gpu->confidential != 1;
 }
 
 static bool has_pcie_access(const p2p_analysis *analysis, int a, int b)
@@ -66,6 +66,13 @@ static void report_missing(const p2p_analysis *analysis, p2p_findings *findings,
     p2p_add_extent(finding, cause);
     if (p2p_link_of(analysis, a, b)->reason[0])
         p2p_add_evidence(finding, "%s", p2p_link_of(analysis, a, b)->reason);
+    if (!p2p_product_on_board(analysis->gpus[a].product) && analysis->gpus[a].nvlinks <= 0) {
+        P2P_TEXT(finding->cause,
+                 "The driver refused the pair: a small BAR1, the chipset, or a driver setting");
+        P2P_TEXT(
+            finding->advice,
+            "See nvidia-smi topo -p2p r, and BAR1 in nvidia-smi -q; look for NVRM lines in dmesg");
+    }
     p2p_explain_rows(findings, NULL, cause->component, P2P_ROUTES_NVLINK);
 }
 

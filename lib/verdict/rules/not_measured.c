@@ -16,8 +16,10 @@ static bool is_unexpected_skip(const p2p_analysis *analysis, const p2p_graded_ro
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
     const p2p_run *run = analysis->run;
-    if (p2p_start_failed_with(run, NULL) ||
+    if (p2p_start_failed_with(run, NULL) || p2p_stopped_by_multicast(run) ||
         p2p_report_gaps(analysis, findings, "were not measured", is_unexpected_skip) > 0)
+        return;
+    if (run->source == P2P_SOURCE_IMPORTED) /* `no-reference` or `stopped` says it better */
         return;
     for (size_t i = 0; i < run->row_count; i++)
         if (run->rows[i].status != P2P_ROW_SKIPPED)

@@ -2,84 +2,115 @@
 #include "verdict/rule.h"
 #include "verdict/survey.h"
 
-/* With direct links, the GPU that lacks the most is the cause if its loss covers all others'. */
-static int common_end(const p2p_analysis *analysis)
+static bool lacks_links(const p2p_analysis *analysis, int slot)
 {
-    int worst = 0, total = 0, equals = 0;
-    for (int slot = 0; slot < analysis->gpu_count; slot++) {
-        total += p2p_nvlinks_missing(&analysis->gpus[slot]);
-        if (p2p_nvlinks_missing(&analysis->gpus[slot]) >
-            p2p_nvlinks_missing(&analysis->gpus[worst]))
-            worst = slot;
-    }
-    if (total == 0 || analysis->gpus[worst].on_switch)
-        return P2P_UNKNOWN;
-    int most = p2p_nvlinks_missing(&analysis->gpus[worst]);
-    for (int slot = 0; slot < analysis->gpu_count; slot++)
-        equals += p2p_nvlinks_missing(&analysis->gpus[slot]) == most;
-    return equals == 1 && total <= 2 * most ? worst : P2P_UNKNOWN;
-}
-
-/* Two GPUs that alone lack direct links, and equally many, are their two ends. Link state is the
- * same at both, so it cannot tell which GPU is at fault, or whether their bridge is. */
-static p2p_component both_ends(const p2p_analysis *analysis)
-{
-    p2p_component ends = P2P_NODE;
-    int count = 0;
-    for (int slot = 0; slot < analysis->gpu_count; slot++)
-        if (p2p_nvlinks_missing(&analysis->gpus[slot]) > 0)
-            *(count++ == 0 ? &ends.from : &ends.to) = slot;
-    if (count != 2 || !p2p_are_siblings(analysis, ends.from, ends.to))
-        return P2P_NODE;
-    const p2p_gpu_facts *a = &analysis->gpus[ends.from], *b = &analysis->gpus[ends.to];
-    bool direct = true;
-    for (int slot = 0; slot < analysis->gpu_count; slot++)
-        direct &= !analysis->gpus[slot].on_switch || !p2p_are_siblings(analysis, slot, ends.from);
-    return direct && a->nvlinks == b->nvlinks ? ends : P2P_NODE;
+    return p2p_nvlinks_missing(&analysis->gpus[slot]) > 0 && !analysis->gpus[slot].repeated;
 }
 
 /* `slot` is one of the component's GPUs. */
-static void report_links(const p2p_analysis *analysis, p2p_findings *findings, int slot,
-                         p2p_component component)
+static p2p_finding *report(const p2p_analysis *analysis, p2p_findings *findings, int slot,
+                           p2p_component component)
 {
-    const p2p_gpu_facts *gpu = &analysis->gpus[slot];
-    bool read = analysis->machine->gpus[slot].nvlinks_active >= 0;
-    bool bad = gpu->nvlink_grade == P2P_GRADE_BAD,
-         one_gpu = component.from >= 0 && component.to < 0;
-    p2p_finding *finding =
-        p2p_add_finding(findings, bad ? P2P_FAIL : P2P_WARN, component, "%s%d of %d NVLinks %s",
-                        component.from < 0 ? "every GPU lacks links: "
-                        : one_gpu          ? ""
-                                           : "at both ends, ",
-                        gpu->nvlinks, gpu->nvlinks_wanted,
-                        read ? "are active" : "show in the topology or the rates");
-    for (int other = 0; other < analysis->gpu_count && !gpu->on_switch && one_gpu; other++)
-        if (other != slot && p2p_nvlinks_missing(&analysis->gpus[other]) > 0)
-            p2p_add_evidence(finding, "%s may be the other end",
-                             p2p_gpu_label(analysis->machine, other).text);
-    if (bad)
+    const p2p_gpu_facts *facts = &analysis->gpus[slot];
+    const p2p_gpu *gpu = &analysis->machine->gpus[slot];
+    bool bad = facts->nvlink_grade == P2P_GRADE_BAD;
+    const char *where = component.to >= 0 ? "at both ends, " : "";
+    p2p_finding *finding = p2p_add_finding(
+        findings, bad ? P2P_FAIL : P2P_WARN, component, "%s%d of %d NVLinks %s",
+        component.from < 0 ? "every GPU lacks links: " : where, facts->nvlinks,
+        facts->nvlinks_wanted,
+        gpu->nvlinks_active >= 0 ? "are active" : "show in the topology or the rates");
+    const int ends[] = {slot, component.to};
+    for (size_t i = 0; i < P2P_COUNT(ends) && ends[i] >= 0; i++) {
+        p2p_label down =
+            p2p_gpu_nvlink_list(&analysis->machine->gpus[ends[i]], p2p_nvlink_was_down);
+        if (down.text[0])
+            p2p_add_evidence(finding, "down on %s: link %s",
+                             p2p_gpu_label(analysis->machine, ends[i]).text, down.text);
+    }
+    if (gpu->filtered)
+        p2p_add_evidence(finding, "--filter left it out of the run");
+    if (bad) {
         p2p_explain_rows(findings, finding, component, P2P_ROUTES_NVLINK);
+    } else {
+        P2P_TEXT(finding->cause, "A bridge is missing or badly seated, or the machine is built or "
+                                 "virtualized without these links");
+        P2P_TEXT(finding->advice,
+                 "If it is by design, give --expect-nvlinks %d. If not, --expect-nvlinks %d makes "
+                 "it a failure; see nvidia-smi nvlink -s, and reseat the bridges",
+                 facts->nvlinks, facts->nvlinks_wanted);
+    }
+    return finding;
+}
+
+/* Reports a host, or the node, if it has more than two GPUs and all lack equally many links. */
+static bool report_if_everywhere(const p2p_analysis *analysis, p2p_findings *findings,
+                                 p2p_component whole, bool *reported)
+{
+    int first = P2P_UNKNOWN, count = 0;
+    for (int slot = 0; slot < analysis->gpu_count; slot++) {
+        if (!p2p_component_covers(whole, slot, slot) ||
+            !p2p_gpu_is_wanted(&analysis->machine->gpus[slot]) || analysis->gpus[slot].repeated)
+            continue;
+        first = count++ == 0 ? slot : first;
+        if (reported[slot] || !lacks_links(analysis, slot) ||
+            analysis->gpus[slot].nvlinks != analysis->gpus[first].nvlinks)
+            return false;
+    }
+    if (count <= 2)
+        return false;
+    report(analysis, findings, first, whole);
+    for (int slot = 0; slot < analysis->gpu_count; slot++)
+        reported[slot] |= p2p_component_covers(whole, slot, slot);
+    return true;
+}
+
+/* Link state is the same at both ends of a direct link, so it cannot tell either GPU from their
+ * bridge. Only a GPU that lacks links to several peers, or more than its peer does, stands out. */
+static void report_with_far_ends(const p2p_analysis *analysis, p2p_findings *findings, int slot,
+                                 bool *reported)
+{
+    int missing = p2p_nvlinks_missing(&analysis->gpus[slot]), peers = 0, last = P2P_UNKNOWN;
+    char far_ends[200] = "";
+    for (int peer = 0; peer < analysis->gpu_count; peer++) {
+        int down = p2p_route_of(analysis, slot, peer)->nvlinks_down;
+        bool only_sibling = peer != slot && analysis->gpus[slot].siblings == 2 &&
+                            p2p_are_siblings(analysis, slot, peer) &&
+                            analysis->gpus[slot].nvlink_grade == P2P_GRADE_DOUBTFUL;
+        if (reported[peer] || (down == 0 && !only_sibling))
+            continue;
+        peers++;
+        last = peer;
+        reported[peer] = only_sibling || down == p2p_nvlinks_missing(&analysis->gpus[peer]);
+        P2P_TEXT_ADD(far_ends, ", ", "%s", p2p_gpu_label(analysis->machine, peer).text);
+    }
+    reported[slot] = true;
+    if (peers == 1 && p2p_nvlinks_missing(&analysis->gpus[last]) == missing) {
+        report(analysis, findings, slot, (p2p_component){slot, last});
+        return;
+    }
+    p2p_finding *finding = report(analysis, findings, slot, P2P_GPU(slot));
+    if (peers > 0)
+        p2p_add_evidence(finding, "the other ends are on %s", far_ends);
 }
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
-    int common = common_end(analysis), used = 0, lacking = 0;
-    p2p_component cause = common >= 0 ? P2P_GPU(common) : both_ends(analysis);
-    if (cause.from >= 0) {
-        report_links(analysis, findings, cause.from, cause);
+    bool reported[P2P_MAX_GPUS] = {false};
+    if (report_if_everywhere(analysis, findings, P2P_NODE, reported))
         return;
-    }
-    for (int slot = 0; slot < analysis->gpu_count; slot++) {
-        used += analysis->machine->gpus[slot].state == P2P_GPU_USED;
-        lacking += p2p_nvlinks_missing(&analysis->gpus[slot]) > 0;
-    }
-    bool everywhere = lacking == used && used > 2;
-    for (int slot = 0; slot < analysis->gpu_count; slot++) {
-        if (p2p_nvlinks_missing(&analysis->gpus[slot]) <= 0)
-            continue;
-        report_links(analysis, findings, slot, everywhere ? P2P_NODE : P2P_GPU(slot));
-        if (everywhere)
+    for (;;) {
+        int worst = P2P_UNKNOWN;
+        for (int slot = 0; slot < analysis->gpu_count; slot++)
+            if (!reported[slot] && lacks_links(analysis, slot) &&
+                (worst < 0 || p2p_nvlinks_missing(&analysis->gpus[slot]) >
+                                  p2p_nvlinks_missing(&analysis->gpus[worst])))
+                worst = slot;
+        if (worst < 0)
             return;
+        if (!report_if_everywhere(analysis, findings, p2p_host_component(analysis->machine, worst),
+                                  reported))
+            report_with_far_ends(analysis, findings, worst, reported);
     }
 }
 

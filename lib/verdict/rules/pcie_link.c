@@ -13,27 +13,45 @@ static void report_slot(const p2p_analysis *analysis, p2p_findings *findings, in
         P2P_MAX(gpu->pcie_gen, gpu->pcie_max_gen), P2P_MAX(gpu->pcie_width, gpu->pcie_max_width));
     if (bad)
         p2p_explain_rows(findings, finding, component, P2P_ROUTES_PCIE);
+    else
+        P2P_TEXT_ADD(finding->advice, ". ",
+                     "If the slot is built that way, nothing is wrong; --limits can hold the rate "
+                     "to what you expect");
+}
+
+static bool are_alike(const p2p_gpu *a, const p2p_gpu *b)
+{
+    return a->pcie_gen == b->pcie_gen && a->pcie_width == b->pcie_width;
+}
+
+/* Whether a host, or the node, has several GPUs and all have the same fault as this one. */
+static bool is_everywhere(const p2p_analysis *analysis, int slot, p2p_component whole)
+{
+    const p2p_gpu *gpus = analysis->machine->gpus;
+    int count = 0;
+    for (int other = 0; other < analysis->gpu_count; other++) {
+        if (gpus[other].state != P2P_GPU_USED || !p2p_component_covers(whole, other, other))
+            continue;
+        if (analysis->gpus[other].slot_grade == P2P_GRADE_FINE ||
+            !are_alike(&gpus[other], &gpus[slot]))
+            return false;
+        count++;
+    }
+    return count > 1;
 }
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
-    const p2p_gpu *gpus = analysis->machine->gpus;
-    int used = 0, alike = 0, first = P2P_UNKNOWN;
+    p2p_component last = P2P_GPU(analysis->gpu_count);
     for (int slot = 0; slot < analysis->gpu_count; slot++) {
-        used += gpus[slot].state == P2P_GPU_USED;
-        if (analysis->gpus[slot].slot_grade == P2P_GRADE_FINE)
+        if (analysis->gpus[slot].slot_grade == P2P_GRADE_FINE ||
+            p2p_component_covers(last, slot, slot))
             continue;
-        first = first < 0 ? slot : first;
-        alike += p2p_pcie_gbs(gpus[slot].pcie_gen, gpus[slot].pcie_width) ==
-                 p2p_pcie_gbs(gpus[first].pcie_gen, gpus[first].pcie_width);
+        p2p_component host = p2p_host_component(analysis->machine, slot);
+        last = is_everywhere(analysis, slot, host) ? host : P2P_GPU(slot);
+        last = is_everywhere(analysis, slot, P2P_NODE) ? P2P_NODE : last;
+        report_slot(analysis, findings, slot, last);
     }
-    if (alike == used && used > 1) {
-        report_slot(analysis, findings, first, P2P_NODE);
-        return;
-    }
-    for (int slot = 0; slot < analysis->gpu_count; slot++)
-        if (analysis->gpus[slot].slot_grade != P2P_GRADE_FINE)
-            report_slot(analysis, findings, slot, P2P_GPU(slot));
 }
 
 const p2p_rule p2p_rule_pcie_link = {

@@ -8,7 +8,7 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
     const p2p_run *run = analysis->run;
     const char *complete = p2p_run_fact(run, P2P_FACT_COMPLETE);
     bool finished = complete ? strcmp(complete, "yes") == 0 : run->source == P2P_SOURCE_IMPORTED;
-    if (!finished && !p2p_start_failed_with(run, NULL))
+    if (!finished && !p2p_start_failed_with(run, NULL) && !p2p_stopped_by_multicast(run))
         p2p_add_finding(findings, P2P_WARN, P2P_NODE, "the run did not finish: %s",
                         p2p_why_stopped(run, "it is still going, or was killed"));
 }

@@ -1,0 +1,46 @@
+/* CUDA refused a GPU, or ended the run, with an error that only the hardware or its driver causes.
+ */
+#include "verdict/failures.h"
+
+#include <stdlib.h>
+
+static bool has_failed_row(const p2p_run *run)
+{
+    for (size_t i = 0; i < run->row_count; i++)
+        if (run->rows[i].status == P2P_ROW_FAILED)
+            return true;
+    return false;
+}
+
+static void check(const p2p_analysis *analysis, p2p_findings *findings)
+{
+    const p2p_machine *machine = analysis->machine;
+    size_t before = findings->count;
+    int reported_host = P2P_UNKNOWN;
+    for (int slot = 0; slot < analysis->gpu_count; slot++) {
+        const p2p_gpu *gpu = &machine->gpus[slot];
+        if (!p2p_start_error_is_hardware(gpu->start_error) || gpu->state == P2P_GPU_LOST ||
+            gpu->host == reported_host)
+            continue;
+        bool whole_host = p2p_start_error_is_hardware(machine->hosts[gpu->host].start_error);
+        reported_host = whole_host ? gpu->host : P2P_UNKNOWN;
+        p2p_add_finding(findings, P2P_FAIL,
+                        whole_host ? p2p_host_component(machine, slot) : P2P_GPU(slot),
+                        "CUDA cannot %s: %s", whole_host ? "start" : "use it", gpu->reason);
+    }
+    const char *fact = p2p_run_fact(analysis->run, P2P_FACT_CUDA_ERROR);
+    if (fact && p2p_is_hardware_error((int)strtol(fact, NULL, 10)) && findings->count == before &&
+        !has_failed_row(analysis->run))
+        p2p_add_finding(findings, P2P_FAIL, P2P_NODE, "%s",
+                        p2p_why_stopped(analysis->run, "CUDA reported a hardware error"));
+}
+
+const p2p_rule p2p_rule_gpu_error = {
+    .name = "gpu-error",
+    .verdict = P2P_VERDICT_FAIL,
+    .priority = 38,
+    .cause = "An uncorrectable ECC or NVLink error, or a GPU that needs a reset",
+    .advice = "Drain the node, look for Xid errors in dmesg, and reset the GPU; if the error "
+              "returns, send this run to the vendor",
+    .check = check,
+};
