@@ -120,46 +120,51 @@ void p2p_end_summary(char *summary, const char *ending)
     make_plain(summary);
 }
 
-static void summarize_fault(p2p_run *run, const p2p_finding *first)
+static void summarize_fault(const p2p_finding *findings, size_t count, const p2p_finding *first,
+                            p2p_verdict verdict, p2p_source source, char *summary)
 {
     size_t faults = 0;
-    for (const p2p_finding *other = run->findings; other < run->findings + run->finding_count;
-         other++)
+    for (const p2p_finding *other = findings; other < findings + count; other++)
         faults += other != first && other->severity == P2P_FAIL;
     p2p_label more = {""};
     if (faults > 0)
         P2P_TEXT(more.text, " (and %zu more fault%s)", faults, p2p_plural(faults));
-    else if (run->verdict != p2p_finding_verdict(first))
+    else if (verdict != p2p_finding_verdict(first))
         P2P_TEXT(more.text, " (--fail-on warn)");
     bool one_gpu = first->identity[0] && !strstr(first->subject, "->");
-    P2P_TEXT(run->summary, "%s%s: %s on %s%s%.*s%s: %s", p2p_verdict_words[run->verdict],
-             p2p_source_remark(run->source), first->kind, first->subject, one_gpu ? " (" : "",
+    p2p_text(summary, 2 * P2P_MAX_SUMMARY, "%s%s: %s on %s%s%.*s%s: %s", p2p_verdict_words[verdict],
+             p2p_source_remark(source), first->kind, first->subject, one_gpu ? " (" : "",
              one_gpu ? (int)strcspn(first->identity, " ") : 0, first->identity, one_gpu ? ")" : "",
              first->evidence);
-    p2p_end_summary(run->summary, more.text);
+    p2p_end_summary(summary, more.text);
 }
 
-/* The first warning about the machine, as opposed to one that makes the run incomplete. */
-static const p2p_finding *first_warning(const p2p_run *run)
+p2p_verdict p2p_conclude_findings(const p2p_finding *findings, size_t count, bool fail_on_warn,
+                                  p2p_source source, char *summary)
 {
-    for (const p2p_finding *finding = run->findings; finding < run->findings + run->finding_count;
-         finding++)
-        if (finding->severity == P2P_WARN && p2p_finding_verdict(finding) == P2P_VERDICT_PASS)
-            return finding;
-    return NULL;
+    const p2p_finding *first = findings;
+    p2p_verdict verdict = count > 0 ? p2p_finding_verdict(first) : P2P_VERDICT_PASS;
+    /* A finding that only makes the run incomplete is no warning about the machine. */
+    for (size_t i = 0; i < count && fail_on_warn && !p2p_verdict_is_failure(verdict); i++)
+        if (findings[i].severity == P2P_WARN &&
+            p2p_finding_verdict(&findings[i]) == P2P_VERDICT_PASS) {
+            verdict = P2P_VERDICT_FAIL;
+            first = &findings[i];
+        }
+    if (verdict != P2P_VERDICT_PASS)
+        summarize_fault(findings, count, first, verdict, source, summary);
+    return verdict;
+}
+
+bool p2p_run_fails_on_warn(const p2p_run *run)
+{
+    return fact_is(run, P2P_FACT_FAIL_ON, "warn");
 }
 
 void p2p_conclude(p2p_run *run)
 {
-    const p2p_finding *first = run->finding_count > 0 ? run->findings : NULL;
-    run->verdict = first ? p2p_finding_verdict(first) : P2P_VERDICT_PASS;
-    const p2p_finding *warning = fact_is(run, P2P_FACT_FAIL_ON, "warn") ? first_warning(run) : NULL;
-    if (warning && !p2p_verdict_is_failure(run->verdict)) {
-        run->verdict = P2P_VERDICT_FAIL;
-        first = warning;
-    }
-    if (!first || run->verdict == P2P_VERDICT_PASS)
+    run->verdict = p2p_conclude_findings(run->findings, run->finding_count,
+                                         p2p_run_fails_on_warn(run), run->source, run->summary);
+    if (run->verdict == P2P_VERDICT_PASS)
         summarize_pass(run);
-    else
-        summarize_fault(run, first);
 }

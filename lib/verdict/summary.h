@@ -9,6 +9,11 @@ extern const char *const p2p_verdict_words[];
 
 /* Sets the verdict and the summary from the run's findings, which must be sorted. */
 void p2p_conclude(p2p_run *run);
+/* The verdict of any sorted findings. Unless it is a pass, this writes the sentence into `summary`,
+ * which must be as large as a run's. */
+p2p_verdict p2p_conclude_findings(const p2p_finding *findings, size_t count, bool fail_on_warn,
+                                  p2p_source source, char *summary);
+bool p2p_run_fails_on_warn(const p2p_run *run);
 
 /* Slurm and Kubernetes show no more than about this much of a reason, in bytes. */
 #define P2P_MAX_SUMMARY 160
