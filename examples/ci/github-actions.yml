@@ -1,4 +1,5 @@
-# Save as .github/workflows/gpu-links.yml. The runner needs p2pbench installed.
+# Save as .github/workflows/gpu-links.yml. The runner needs p2pbench installed. Set GPUS to the
+# number of GPUs that it should have.
 name: GPU links
 on:
   schedule:
@@ -6,6 +7,8 @@ on:
   workflow_dispatch:
 permissions:
   contents: read
+env:
+  GPUS: 8
 jobs:
   links:
     runs-on: [self-hosted, linux]
@@ -13,14 +16,17 @@ jobs:
     steps:
       - name: Measure
         shell: bash
+        # Any exit code but 0 fails the job, so a night on which nothing was measured is not green.
+        # The baseline is this runner's last 30 runs that passed. The first night has none.
         run: |
-          status=0
-          p2pbench --out "$RUNNER_TEMP/links" --format markdown >>"$GITHUB_STEP_SUMMARY" || status=$?
-          if [ "$status" -eq 3 ]; then
-            echo "::warning::p2pbench could not measure: the GPUs are busy or absent, not broken"
-            exit 0
-          fi
-          exit "$status"
+          history=$HOME/p2pbench-history/$(hostname)
+          baseline=()
+          if compgen -G "$history/*/run.csv" >/dev/null; then baseline=(--baseline "$history"); fi
+          p2pbench --expect-gpus "$GPUS" "${baseline[@]}" --out "$RUNNER_TEMP/links" \
+            --format markdown >>"$GITHUB_STEP_SUMMARY"
+          mkdir -p "$history"
+          cp -r "$RUNNER_TEMP/links" "$history/$(date -u +%Y%m%dT%H%M%S.%N)"
+          printf '%s\n' "$history"/* | head -n -30 | xargs -r -d '\n' rm -r
       - name: Keep the run
         if: always()
         uses: actions/upload-artifact@v4

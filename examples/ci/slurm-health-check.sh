@@ -8,24 +8,42 @@ scontrol=${SCONTROL:-/usr/bin/scontrol}
 log=${P2PBENCH_LOG:-/var/log/p2pbench}
 metrics=${P2PBENCH_METRICS:-/var/lib/prometheus/node-exporter/p2pbench.prom}
 gpus=${P2PBENCH_GPUS:-8}
+boot_seconds=${P2PBENCH_BOOT_SECONDS:-900} # how long the driver and the fabric may take to start
+node=${SLURMD_NODENAME:-$(hostname -s)}
 export PATH=/usr/bin:/bin
 
-run=$log/health-$(date +%s)
+# slurmd runs the check as soon as it starts, which may be before the fabric manager is up.
+is_still_starting() {
+    local uptime
+    read -r uptime _ </proc/uptime
+    ((${uptime%.*} < boot_seconds)) && grep -Eqs '^fail,(fabric-not-ready|no-driver),' "$run/findings.csv"
+}
+
+# Such a node has a reason already, which someone may still need.
+is_out_of_service() {
+    "$scontrol" --oneliner show node "$node" | grep -Eq ' State=[^ ]*(DRAIN|DOWN|FAIL)'
+}
+
 mkdir -p "$log"
+find "$log" -maxdepth 1 -name 'health-*' -mtime +30 -exec rm -r {} +
+run=$log/health-$(date +%s)-$$
 # Slurm kills a health check after 60 s. A run that is cut short still reports what it has found.
 timeout --preserve-status --kill-after=5 45 \
     "$p2pbench" --expect-gpus "$gpus" --out "$run" >"$run.txt" 2>"$run.log"
 status=$?
 
-if [[ $status == 1 || $status == 4 ]]; then
-    "$scontrol" update NodeName="${SLURMD_NODENAME:-$(hostname -s)}" State=DRAIN \
-        Reason="p2pbench: $(tail -n 1 "$run.txt")"
+if [[ $status == 1 ]] && is_still_starting; then
+    exit 0
+fi
+if [[ $status == 1 || $status == 4 ]] && ! is_out_of_service; then
+    "$scontrol" update NodeName="$node" State=DRAIN Reason="p2pbench: $(tail -n 1 "$run.txt")"
 fi
 
 # Renamed into place, so that the collector never reads half a file.
 "$p2pbench" check "$run" --format prometheus >"$metrics.part"
 if [[ -s $metrics.part ]]; then mv "$metrics.part" "$metrics"; fi
 
-if [[ $status == 0 || $status == 3 ]]; then # 3 is busy, not broken
+# A run that could not measure drains nothing, but its logs say why.
+if [[ $status == 0 ]]; then
     rm -rf "$run" "$run.txt" "$run.log"
 fi
