@@ -1,4 +1,4 @@
-"""Missing links, missing GPUs, failed starts and broken transfers: the verdict and its first finding."""
+"""Missing links and GPUs, failed starts and broken transfers: the verdict and its cause."""
 
 import itertools
 

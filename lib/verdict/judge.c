@@ -20,8 +20,8 @@ static bool keep_baseline_findings(p2p_run *run)
     return kept > 0;
 }
 
-/* A run that was cut short cannot measure its suspects again, and one hiccup spoils a sample.
- * Another tool's figure is as final before that tool failed as it would be otherwise. */
+/* A run that was cut short cannot measure its suspects again, and a single sample may be an
+ * outlier. Another tool's figure is as final before that tool failed as it would be otherwise. */
 static void excuse_single_samples(p2p_analysis *analysis)
 {
     if (!p2p_run_fact(analysis->run, P2P_FACT_STOPPED) ||

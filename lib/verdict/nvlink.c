@@ -78,21 +78,18 @@ static bool pairs_are_healthy_wirings(const p2p_analysis *analysis, int slot)
  * cards are alike, and a server of three-bridge cards leaves at most an odd one out. */
 static p2p_grade grade_card(const p2p_analysis *analysis, int slot, sibling_links siblings)
 {
-    enum {
-        LINKS_OF_A_BRIDGE = 4,
-        THREE_BRIDGES = 3 * LINKS_OF_A_BRIDGE
-    };
+    const int one_bridge = (int)p2p_thresholds.bridge_links, three_bridges = 3 * one_bridge;
     const p2p_gpu_facts *gpu = &analysis->gpus[slot];
     if (gpu->nvlinks == 0 && gpu->siblings == 1)
         return P2P_GRADE_FINE;
     if (gpu->nvlinks == 0) {
         bool left_out =
-            siblings.most > 0 && siblings.unlinked > 1 && gpu->product->nvlinks >= THREE_BRIDGES;
+            siblings.most > 0 && siblings.unlinked > 1 && gpu->product->nvlinks >= three_bridges;
         return left_out || siblings.partly_linked > 0 ? P2P_GRADE_BAD : P2P_GRADE_DOUBTFUL;
     }
-    bool whole_bridges = gpu->product->nvlinks > THREE_BRIDGES
+    bool whole_bridges = gpu->product->nvlinks > three_bridges
                              ? gpu->nvlinks % gpu->product->wirings[0] == 0
-                             : gpu->nvlinks % LINKS_OF_A_BRIDGE == 0;
+                             : gpu->nvlinks % one_bridge == 0;
     return whole_bridges && siblings.fewest == siblings.most ? P2P_GRADE_DOUBTFUL : P2P_GRADE_BAD;
 }
 

@@ -37,7 +37,8 @@ static double infer_link_gbs(const p2p_analysis *analysis, int slot, const doubl
             best = fmax(best, best_gbs[other]);
     double link = p2p_pcie_gbs(3, 4);
     if (product && product->form != P2P_FORM_CARD)
-        link = p2p_pcie_gbs(P2P_MAX(P2P_MIN(product->pcie_gen, 5) - 1, 3), 16);
+        link = p2p_pcie_gbs(
+            P2P_MAX(P2P_MIN(product->pcie_gen, (int)p2p_thresholds.unknown_pcie_gen) - 1, 3), 16);
     while (link * p2p_thresholds.pcie_most_efficiency < best)
         link *= 2;
     return link;

@@ -42,10 +42,8 @@ static void note_figure(p2p_analysis *analysis, const p2p_graded_row *graded)
 /* No PCIe link of this GPU carries more. */
 static double pcie_ceiling_gbs(const p2p_gpu_facts *gpu)
 {
-    enum {
-        USUAL_GENERATION = 5
-    };
-    return gpu->product ? p2p_product_pcie_gbs(gpu->product) : p2p_pcie_gbs(USUAL_GENERATION, 16);
+    return gpu->product ? p2p_product_pcie_gbs(gpu->product)
+                        : p2p_pcie_gbs((int)p2p_thresholds.unknown_pcie_gen, 16);
 }
 
 /* The best figure among all pairs of a model. */

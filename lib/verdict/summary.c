@@ -26,7 +26,7 @@ const char *p2p_plural(size_t count)
 static bool shows_a_rate(const p2p_run *run)
 {
     for (p2p_row *row = run->rows; row < run->rows + run->row_count; row++)
-        if (p2p_row_shows_rate(row) && row->test->op->judged != P2P_JUDGED_NOT_ON_SPEED)
+        if (p2p_row_shows_rate(row) && p2p_op_measures_link(row->test->op))
             return true;
     return false;
 }

@@ -1,6 +1,6 @@
 /* Every threshold of the verdict, as p2p_thresholds.NAME. The .def files hold each one's value,
  * meaning and source, and docs/thresholds.md is generated from them. Expected rates are in
- * rate_table.c and products in products.c. */
+ * rate_table.c and products in product.c. */
 #ifndef P2P_VERDICT_THRESHOLDS_H
 #define P2P_VERDICT_THRESHOLDS_H
 
