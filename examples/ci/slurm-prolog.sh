@@ -11,7 +11,7 @@ export CUDA_DEVICE_ORDER=PCI_BUS_ID        # the order in which Slurm numbers GP
 
 mkdir -p "$log"
 find "$log" -maxdepth 1 -name 'job-*' -mtime +30 -exec rm -r {} +
-run=$log/job-$SLURM_JOB_ID-$(date +%s)
+run=$log/job-$SLURM_JOB_ID-$(date +%s)-$$
 # A run that is cut short still reports what it has found.
 timeout --preserve-status --kill-after=5 45 "$p2pbench" --profile quick --out "$run" >"$run.txt" 2>"$run.log"
 status=$?
