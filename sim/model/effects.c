@@ -4,7 +4,6 @@
 
 #define WORD sizeof(uint64_t)
 #define DAMAGED_BYTES 32
-#define SM_CLOCK_GHZ 1.755
 #define ACCESSES_PER_TURN 4
 #define LINK_ERRORS_PER_NS 1e-6
 #define CPU_GBS 10.0
@@ -91,6 +90,8 @@ static size_t damaged_offset(size_t bytes, const sim_queue *queue)
 
 static void damage_stores(const sim_work *work, const sim_queue *queue)
 {
+    if (work->to.owner != SIM_HOST)
+        sim_damage_bad_memory(work->to.owner);
     if (!queue->flow.damages_stores)
         return;
     sim_place to = place_of(&work->to);
@@ -173,7 +174,8 @@ static void write_trace(const sim_work *work, const sim_queue *queue, unsigned t
     p2p_trace *trace = results_at(work, work->trace, sizeof *work->trace);
     if (trace->tickets || trace->turn)
         sim_break("arguments", cudaSuccess, "a trace was not zeroed, so its kernel would hang");
-    double cycles = (sim_world->now_ns - queue->flowed_ns) * SM_CLOCK_GHZ / work->count;
+    double clock_ghz = sim_sm_clock_ghz(work->device);
+    double cycles = (sim_world->now_ns - queue->flowed_ns) * clock_ghz / work->count;
     uint64_t state = (uint64_t)(sim_chance(queue->ended, work->count) * 0x1p53);
     trace->count = work->count - turns;
     for (unsigned i = 0; i < trace->count; i++) {
@@ -182,7 +184,7 @@ static void write_trace(const sim_work *work, const sim_queue *queue, unsigned t
         trace->cycles[i] = (unsigned)(cycles * (1 + spread * sim_world->noisy) + 0.5);
     }
     trace->tickets = trace->turn = work->kind == SIM_PINGPONG ? 0 : turns;
-    trace->span_cycles = (uint64_t)((sim_world->now_ns - queue->began_ns) * SM_CLOCK_GHZ);
+    trace->span_cycles = (uint64_t)((sim_world->now_ns - queue->began_ns) * clock_ghz);
 }
 
 static void end_turns(const sim_work *work, const sim_queue *queue)

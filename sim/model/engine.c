@@ -196,9 +196,9 @@ static void arrive_at_gate(sim_queue *queue)
 }
 
 /* Nothing of a poisoned process runs again. */
-static void poison(void)
+static void poison(cudaError_t error)
 {
-    sim_process->poison = cudaErrorIllegalAddress;
+    sim_process->poison = error;
     notify();
     for (int i = 0; i < sim_world->active_count; i++) {
         sim_queue *queue = active_queue(i);
@@ -215,8 +215,8 @@ static void start_work(sim_queue *queue)
     sim_work_kind kind = head(queue)->work.kind;
     if (kind == SIM_GATE)
         arrive_at_gate(queue);
-    else if (queue->flow.poisons)
-        poison();
+    else if (queue->flow.poison)
+        poison(queue->flow.poison);
     else if (queue->flow.hangs)
         enter(queue, SIM_HUNG, INFINITY);
     else if (kind == SIM_PINGPONG)

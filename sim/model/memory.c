@@ -3,6 +3,7 @@
 #include "sim/model/world.h"
 
 #include "probe/os.h"
+#include "sim/model/os.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,7 @@
 #define SMALL_ALIGNMENT 512
 #define LARGE_ALIGNMENT (2 * P2P_MIB)
 #define HOST_BYTES (512 * P2P_GIB)
+#define BAD_BYTES 32
 #define FRESH_BYTE 0xa5
 
 /* Measured on an H100: pinning 512 MiB takes 0.22 s, page faults included. */
@@ -60,7 +62,7 @@ sim_place sim_place_of(p2p_span span, int owner)
     if (!block && place.address >= DEVICE_SPACE &&
         place.address < 2 * SIM_VIRTUAL_SPACE - DEVICE_SPACE)
         sim_abort("bounds", "%p is device memory that is not allocated", span.at);
-    place.real = block ? NULL : sim_local_address(sim_process, span.at);
+    place.real = block && !block->real ? NULL : sim_local_address(sim_process, span.at);
     place.extents = &sim_process->host_extents;
     return place;
 }
@@ -101,6 +103,40 @@ static int mappings_of(int device)
     return mappings;
 }
 
+/* Memory is handed out from the bottom up, so the bad words lie in the large allocation that first
+ * reaches their share of it. */
+static void take_memory(int index, uint64_t address, size_t bytes)
+{
+    sim_gpu *gpu = &sim_world->gpus[index];
+    size_t below = gpu->allocated_bytes, all = below + sim_free_bytes(index);
+    gpu->allocated_bytes += footprint(bytes);
+    for (size_t i = 0; i < sim_world->faults.count && bytes > SMALL_BYTES; i++) {
+        const sim_fault *fault = &sim_world->faults.list[i];
+        size_t offset = (size_t)(fault->share * (double)(all - BAD_BYTES));
+        if (fault->kind != SIM_BAD_MEMORY || fault->a != index || gpu->bad_address ||
+            offset >= gpu->allocated_bytes)
+            continue;
+        offset = P2P_MIN(offset - P2P_MIN(offset, below), bytes - BAD_BYTES);
+        gpu->bad_address = address + offset / BAD_BYTES * BAD_BYTES;
+    }
+}
+
+void sim_return_memory(int index, uint64_t address, size_t bytes)
+{
+    sim_gpu *gpu = &sim_world->gpus[index];
+    gpu->allocated_bytes -= footprint(bytes);
+    if (gpu->bad_address - address < bytes)
+        gpu->bad_address = 0;
+}
+
+void sim_damage_bad_memory(int index)
+{
+    sim_gpu *gpu = &sim_world->gpus[index];
+    if (gpu->bad_address && sim_find_fault(SIM_BAD_MEMORY, index, SIM_ANY))
+        sim_fill_junk(
+            (sim_place){.address = gpu->bad_address, .bytes = BAD_BYTES, .extents = &gpu->extents});
+}
+
 static cudaError_t allocate_on_device(int device, size_t bytes, void **at)
 {
     int gpu = sim_process->visible[device];
@@ -114,7 +150,7 @@ static cudaError_t allocate_on_device(int device, size_t bytes, void **at)
     if (bytes > SMALL_BYTES || address + bytes > small + real_bytes)
         address = first_fit(large, bytes, LARGE_ALIGNMENT);
     *at = (void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr): never dereferenced
-    sim_world->gpus[gpu].allocated_bytes += footprint(bytes);
+    take_memory(gpu, address, bytes);
     sim_fill_bytes(sim_place_of((p2p_span){.at = *at, .bytes = bytes}, gpu), FRESH_BYTE);
     spend_mapping(bytes, mappings_of(device));
     return cudaSuccess;
@@ -126,20 +162,52 @@ uint64_t sim_allocate_shareable(int gpu, size_t bytes)
     uint64_t address =
         space_of(gpu) + ((uint64_t)SIM_MAX_SHARERS << SEAT_BITS) + owner->shareable_bytes;
     owner->shareable_bytes += bytes + LARGE_ALIGNMENT;
-    owner->allocated_bytes += bytes;
+    take_memory(gpu, address, bytes);
     return address;
 }
 
-/* A rank's is never used twice: it pins little, and only once. */
-static bool allocate_pinned(size_t bytes, void **at)
+/* A rank's are never used twice: it pins little, and only once. */
+static void *allocate_real_bytes(size_t bytes)
 {
+    void *at = sim_process->pinned + sim_process->pinned_bytes;
     if (sim_world->ranks == 1)
-        return bytes <= HOST_BYTES && posix_memalign(at, 4 * P2P_KIB, bytes) == 0;
+        return posix_memalign(&at, 4 * P2P_KIB, bytes) == 0 ? at : NULL;
     if (bytes > SIM_PINNED_BYTES - sim_process->pinned_bytes)
-        return false;
-    *at = sim_process->pinned + sim_process->pinned_bytes;
+        return NULL;
     sim_process->pinned_bytes += p2p_round_up(bytes, 4 * P2P_KIB);
-    return true;
+    return at;
+}
+
+static void *add_block(size_t bytes, int numa_node, bool real, uint8_t first_bytes)
+{
+    if (bytes > (size_t)p2p_os_free_host_bytes() || sim_process->block_count == SIM_MAX_HOST_BLOCKS)
+        return NULL;
+    void *at =
+        real ? allocate_real_bytes(bytes)
+             : mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (!at || at == MAP_FAILED)
+        return NULL;
+    if (sim_socket_of_node(numa_node) == P2P_UNKNOWN)
+        numa_node = sim_process->socket_numa_nodes[0];
+    sim_process->blocks[sim_process->block_count++] =
+        (sim_host_block){.at = at, .bytes = bytes, .numa_node = numa_node, .real = real};
+    sim_fill_bytes(sim_place_of((p2p_span){.at = at, .bytes = bytes}, SIM_HOST), first_bytes);
+    return at;
+}
+
+static void remove_block(sim_host_block *block)
+{
+    if (!block->real)
+        munmap(block->at, block->bytes);
+    else if (sim_world->ranks == 1)
+        free(block->at);
+    *block = sim_process->blocks[--sim_process->block_count];
+}
+
+void sim_free_host_blocks(void)
+{
+    while (sim_process->block_count > 0)
+        remove_block(sim_process->blocks);
 }
 
 cudaError_t sim_backend_allocate(int owner, size_t bytes, unsigned flags, void **at)
@@ -148,9 +216,9 @@ cudaError_t sim_backend_allocate(int owner, size_t bytes, unsigned flags, void *
     SIM_TRY(sim_wait_for_all());
     if (owner != SIM_HOST)
         return allocate_on_device(owner, bytes, at);
-    if (!allocate_pinned(bytes, at))
+    *at = add_block(bytes, sim_thread_numa_node(), bytes <= SMALL_BYTES, FRESH_BYTE);
+    if (!*at)
         return cudaErrorMemoryAllocation;
-    memset(*at, FRESH_BYTE, bytes);
     sim_spend(MAP_NS + (double)bytes * (TOUCH_NS_PER_BYTE + PIN_NS_PER_BYTE), PIN_SERIAL);
     return cudaSuccess;
 }
@@ -158,10 +226,10 @@ cudaError_t sim_backend_allocate(int owner, size_t bytes, unsigned flags, void *
 cudaError_t sim_backend_free(int owner, void *at, size_t bytes)
 {
     SIM_TRY(sim_wait_for_all());
-    if (owner == SIM_HOST && sim_world->ranks == 1)
-        free(at);
-    else if (owner != SIM_HOST)
-        sim_world->gpus[sim_process->visible[owner]].allocated_bytes -= footprint(bytes);
+    if (owner == SIM_HOST)
+        remove_block(sim_find_host_block(at));
+    else
+        sim_return_memory(sim_process->visible[owner], (uintptr_t)at, bytes);
     spend_mapping(bytes, 1);
     return cudaSuccess;
 }
@@ -208,21 +276,6 @@ int64_t p2p_os_free_host_bytes(void)
     return bytes;
 }
 
-static void *add_block(size_t bytes, int numa_node)
-{
-    if (bytes > (size_t)p2p_os_free_host_bytes() || sim_process->block_count == SIM_MAX_HOST_BLOCKS)
-        return NULL;
-    void *at = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (at == MAP_FAILED)
-        return NULL;
-    if (sim_socket_of_node(numa_node) == P2P_UNKNOWN)
-        numa_node = sim_process->socket_numa_nodes[0];
-    sim_process->blocks[sim_process->block_count++] = (sim_host_block){at, bytes, numa_node};
-    sim_fill_bytes(sim_place_of((p2p_span){.at = at, .bytes = bytes}, SIM_HOST), 0);
-    sim_spend((double)bytes * TOUCH_NS_PER_BYTE, 0);
-    return at;
-}
-
 /* Where pages go that are bound to no node: to that of the first CPU that may touch them. */
 static int node_of_thread(hwloc_topology_t topology)
 {
@@ -236,10 +289,15 @@ static int node_of_thread(hwloc_topology_t topology)
 
 void *p2p_os_alloc(hwloc_topology_t topology, size_t bytes, int numa_node)
 {
+    hwloc_const_nodeset_t allowed = topology ? hwloc_topology_get_allowed_nodeset(topology) : NULL;
     if (sim_in_container())
         numa_node = node_of_thread(topology);
+    if (allowed && (numa_node < 0 || !hwloc_bitmap_isset(allowed, (unsigned)numa_node)))
+        numa_node = hwloc_bitmap_first(allowed);
     sim_world_lock();
-    void *memory = add_block(bytes, numa_node);
+    void *memory = add_block(bytes, numa_node, false, 0);
+    if (memory)
+        sim_spend((double)bytes * TOUCH_NS_PER_BYTE, 0);
     sim_unlock();
     return memory;
 }
@@ -255,8 +313,7 @@ void p2p_os_free(hwloc_topology_t topology, void *memory, size_t bytes)
         sim_abort("release", "%zu bytes at %p did not come from p2p_os_alloc", bytes, memory);
     if (sim_find_region(memory) && !sim_cuda.sticky_error && !sim_cuda.release_failed)
         sim_break("release", cudaSuccess, "host memory at %p is freed while it is pinned", memory);
-    munmap(memory, bytes);
-    *block = sim_process->blocks[--sim_process->block_count];
+    remove_block(block);
     sim_unlock();
 }
 

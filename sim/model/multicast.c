@@ -110,8 +110,9 @@ static cudaError_t bind(CUmemGenericAllocationHandle handle, CUmemGenericAllocat
         return broken("the size is not the object's, or exceeds the memory");
     if (object->kinds && !bound->kinds)
         return broken("a shareable object needs shareable memory");
-    if (sim_find_fault(SIM_NO_MULTICAST, SIM_ANY, SIM_ANY))
-        return cudaErrorIllegalState;
+    const sim_fault *fault = sim_find_fault(SIM_NO_MULTICAST, SIM_ANY, SIM_ANY);
+    if (fault)
+        return fault->number ? (cudaError_t)fault->number : cudaErrorIllegalState;
     sim_may_block("it binds memory");
     object->bound[bound->gpu] = 1 + (int)(bound - sim_world->allocations);
     bound->references++;

@@ -117,6 +117,9 @@ static void use_root_complex(route *path, const leg *data)
         use_pcie(path, data, data->to.gpu, false);
     if (data->from.socket != data->to.socket)
         use(path, SIM_SOCKET_LINK, on_node(data, data->from.socket), machine->socket_link_gbs);
+    bool between_ports = data->tier == SIM_TIER_SAME_SOCKET || data->tier == SIM_TIER_CROSS_SOCKET;
+    if (between_ports && machine->root_complex_gbs > 0)
+        use(path, SIM_ROOT_COMPLEX, on_node(data, data->from.socket), machine->root_complex_gbs);
     if (data->tier == SIM_TIER_STAGED) /* written once and read once */
         use(path, SIM_SOCKET_MEMORY, on_node(data, data->from.socket),
             machine->socket_memory_gbs / 2);
@@ -130,17 +133,19 @@ static void use_nvlink(route *path, const leg *data)
 {
     int from = data->from.gpu, to = data->to.gpu, all = sim_world->machine.nvlinks;
     double one = own_rate(data) / all, both = both_ways(SIM_TIER_NVLINK, data->by) / all;
-    if (!sim_world->machine.nvswitch) {
+    if (sim_world->gpus[from].links[to] == 0) { /* they went down during the run */
+        path->flow->poison = cudaErrorNvlinkUncorrectable;
+    } else if (!sim_world->machine.nvswitch) {
         int links = sim_world->gpus[from].links[to], per_node = sim_world->machine.gpus;
         use(path, SIM_PAIR + from % per_node, to, one * links);
         use(path, SIM_PAIR_BOTH + P2P_MIN(from, to) % per_node, P2P_MAX(from, to), both * links);
-        return;
+    } else {
+        int out = sim_world->gpus[from].switch_links, in = sim_world->gpus[to].switch_links;
+        use(path, SIM_NVLINK_OUT, from, one * out);
+        use(path, SIM_NVLINK_BOTH, from, both * out);
+        use(path, SIM_NVLINK_IN, to, one * in);
+        use(path, SIM_NVLINK_BOTH, to, both * in);
     }
-    int out = sim_world->gpus[from].switch_links, in = sim_world->gpus[to].switch_links;
-    use(path, SIM_NVLINK_OUT, from, one * out);
-    use(path, SIM_NVLINK_BOTH, from, both * out);
-    use(path, SIM_NVLINK_IN, to, one * in);
-    use(path, SIM_NVLINK_BOTH, to, both * in);
 }
 
 static void use_links(route *path, const leg *data)
@@ -189,6 +194,7 @@ static double fault_factor(const sim_fault *fault, const leg *data, bool on_link
     case SIM_SLOW_GPU:
         return peers && (fault->a == from || fault->a == to) ? fault->factor : 1;
     case SIM_SLOW_ALL:
+    case SIM_CLOCKS:
         return peers ? fault->factor : 1;
     case SIM_THROTTLE:
         return fault->a == data->executor ? fault->factor : 1;
@@ -213,11 +219,13 @@ static double apply_faults(sim_flow *flow, const leg *data, bool loading)
         if (fault->onset_ns > sim_world->now_ns)
             continue;
         bool on_link = fault->a == from && fault->b == to && on_usual_path(data);
-        if (!flow->is_latency || fault->kind == SIM_BUSY)
+        if (!flow->is_latency || fault->kind == SIM_BUSY || fault->kind == SIM_CLOCKS)
             factor *= fault_factor(fault, data, on_link);
         flow->hangs |= fault->kind == SIM_HANG && on_link;
-        flow->poisons |= fault->kind == SIM_FATAL && on_link;
-        flow->poisons |= fault->kind == SIM_MISSING && (fault->a == from || fault->a == to);
+        if (fault->kind == SIM_FATAL && on_link)
+            flow->poison = fault->number ? (cudaError_t)fault->number : cudaErrorIllegalAddress;
+        if (fault->kind == SIM_MISSING && (fault->a == from || fault->a == to))
+            flow->poison = cudaErrorIllegalAddress;
         flow->drops_stores |= fault->kind == SIM_DROP && on_link && !loading;
         flow->damages_loads |= fault->kind == SIM_CORRUPT && on_link && loading;
         flow->damages_stores |=
@@ -348,6 +356,7 @@ static void size_flow(const sim_work *work, const leg *data, sim_flow *flow)
 void sim_plan_flow(const sim_work *work, uint64_t serial, sim_flow *flow)
 {
     static const sim_operand registers;
+    sim_cut_due_links();
     route path = {.flow = flow, .factor = INFINITY};
     *flow = (sim_flow){
         .rate = INFINITY, .collapsing_writer = SIM_ANY, .is_latency = sim_is_latency(work)};

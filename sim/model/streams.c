@@ -47,8 +47,8 @@ cudaError_t sim_backend_architecture(int device, int *architecture)
 {
     int own = sim_world->machine.compute_capability;
     *architecture = sim_world->built_for ? sim_world->built_for : own;
-    (void)device;
-    return *architecture > own ? cudaErrorNoKernelImageForDevice : cudaSuccess;
+    bool lacking = sim_find_fault(SIM_NO_KERNEL_IMAGE, sim_process->visible[device], SIM_ANY);
+    return lacking || *architecture > own ? cudaErrorNoKernelImageForDevice : cudaSuccess;
 }
 
 cudaError_t sim_backend_create_stream(int device, cudaStream_t *stream)

@@ -76,7 +76,7 @@ cudaError_t sim_find_allocation(CUmemGenericAllocationHandle handle, sim_allocat
 void sim_drop_reference(sim_allocation *allocation)
 {
     if (--allocation->references == 0 && !allocation->member_count)
-        sim_world->gpus[allocation->gpu].allocated_bytes -= allocation->bytes;
+        sim_return_memory(allocation->gpu, allocation->at, allocation->bytes);
 }
 
 static bool has_imex_channel(void)

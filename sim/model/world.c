@@ -12,6 +12,7 @@
 
 #define DEFAULT_MACHINE "hgx-h100"
 #define RESERVED_BYTES (480 * P2P_MIB) /* by the driver and one context */
+#define SM_CLOCK_GHZ 1.755
 #define DOWNSHIFT_AFTER_NS (20 * SIM_MS)
 
 sim_world_state *sim_world;
@@ -80,22 +81,38 @@ static int cut_link(int index, int remote)
     return SIM_NO_LINK;
 }
 
-static void cut_links(int index)
+static void count_links(void)
 {
-    for (int cuts = fault_number(SIM_LINKS_DOWN, index, 0); cuts > 0; cuts--) {
-        int remote = cut_link(index, SIM_NO_LINK);
-        if (remote >= 0)
-            cut_link(remote, index);
+    for (int a = 0; a < sim_world->gpu_count; a++) {
+        sim_gpu *gpu = &sim_world->gpus[a];
+        gpu->switch_links = 0;
+        memset(gpu->links, 0, sizeof gpu->links);
+        for (int link = 0; link < SIM_MAX_NVLINKS; link++) {
+            gpu->switch_links += gpu->link_to[link] == SIM_SWITCH;
+            if (gpu->link_to[link] >= 0)
+                gpu->links[gpu->link_to[link]]++;
+        }
+        for (int b = 0; sim_world->machine.nvswitch && b <= a; b++)
+            if (sim_clique_of(gpu->node) == sim_clique_of(sim_world->gpus[b].node))
+                gpu->links[b] = sim_world->gpus[b].links[a] =
+                    P2P_MIN(gpu->switch_links, sim_world->gpus[b].switch_links);
     }
 }
 
-static void count_links(int index)
+void sim_cut_due_links(void)
 {
-    sim_gpu *gpu = &sim_world->gpus[index];
-    for (int link = 0; link < SIM_MAX_NVLINKS; link++) {
-        gpu->switch_links += gpu->link_to[link] == SIM_SWITCH;
-        if (gpu->link_to[link] >= 0)
-            gpu->links[gpu->link_to[link]]++;
+    for (size_t i = 0; i < sim_world->faults.count; i++) {
+        const sim_fault *fault = &sim_world->faults.list[i];
+        if (fault->kind != SIM_LINKS_DOWN || fault->onset_ns > sim_world->now_ns ||
+            sim_world->links_cut[i])
+            continue;
+        for (int cuts = 0; cuts < fault->number; cuts++) {
+            int remote = cut_link(fault->a, SIM_NO_LINK);
+            if (remote >= 0)
+                cut_link(remote, fault->a);
+        }
+        sim_world->links_cut[i] = true;
+        count_links();
     }
 }
 
@@ -144,15 +161,11 @@ static void build_gpus(void)
         make_uuid(i);
         wire_links(i);
     }
-    for (int i = 0; i < count; i++)
-        cut_links(i);
-    for (int i = 0; i < count; i++)
-        count_links(i);
-    for (int a = 0; sim_world->machine.nvswitch && a < count; a++)
+    count_links();
+    sim_cut_due_links();
+    for (int a = 0; a < count; a++)
         for (int b = 0; b < count; b++)
-            if (sim_clique_of(sim_world->gpus[a].node) == sim_clique_of(sim_world->gpus[b].node))
-                sim_world->gpus[a].links[b] =
-                    P2P_MIN(sim_world->gpus[a].switch_links, sim_world->gpus[b].switch_links);
+            sim_world->gpus[a].had_links[b] = sim_world->gpus[a].links[b] > 0;
 }
 
 static void map_world(int file, int ranks)
@@ -235,16 +248,16 @@ void sim_world_lock(void)
     sim_lock();
     if (!sim_world)
         build(-1, 1);
+    sim_cut_due_links();
 }
 
 void sim_restart(void)
 {
     sim_lock();
-    for (size_t i = 0; i < sim_cuda.region_count; i++)
-        if (sim_cuda.regions[i].owner == SIM_HOST && !sim_cuda.regions[i].registered)
-            free(sim_cuda.regions[i].at);
-    if (sim_world)
+    if (sim_world) {
+        sim_free_host_blocks();
         munmap(sim_world, all_bytes(sim_world->bytes, sim_world->ranks));
+    }
     sim_world = NULL;
     sim_processes = sim_process = NULL;
     sim_forget_vmm();
@@ -255,7 +268,7 @@ void sim_restart(void)
 sim_tier sim_peer_tier(int a, int b)
 {
     const sim_gpu *first = &sim_world->gpus[a], *second = &sim_world->gpus[b];
-    if (first->links[b] > 0)
+    if (first->had_links[b])
         return SIM_TIER_NVLINK;
     if (first->uplink == second->uplink)
         return SIM_TIER_SAME_SWITCH;
@@ -313,6 +326,12 @@ int sim_sm_count(int gpu)
 {
     int sms = sim_world->machine.sms;
     return is_mig(gpu) ? P2P_MAX(sms * 3 / 7, 1) : sms;
+}
+
+double sim_sm_clock_ghz(int gpu)
+{
+    const sim_fault *fault = sim_find_fault(SIM_CLOCKS, gpu, SIM_ANY);
+    return SM_CLOCK_GHZ * (fault ? fault->factor : 1);
 }
 
 int sim_current_pcie_gen(int index)

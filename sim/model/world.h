@@ -47,6 +47,7 @@ typedef struct sim_gpu {
     int link_to[SIM_MAX_NVLINKS]; /* a GPU, SIM_SWITCH, or SIM_NO_LINK if inactive */
     int links[SIM_MAX_GPUS];      /* active NVLinks that serve each peer */
     int switch_links;
+    bool had_links[SIM_MAX_GPUS]; /* when CUDA started, so the driver routes by NVLink */
 
     int contexts;
     int mappings[SIM_MAX_GPUS]; /* of shareable memory, between it and each peer */
@@ -55,6 +56,7 @@ typedef struct sim_gpu {
     uint64_t mapped_until[SIM_MAX_GPUS];
     uint64_t shareable_bytes; /* made so far */
     size_t allocated_bytes;
+    uint64_t bad_address; /* of the bad-memory fault, while an allocation covers it; or 0 */
     int streams[SIM_QUEUES_PER_GPU]; /* how many share each queue */
     int transfers;                   /* now running to, from or on it */
     double worked_ns;                /* when the last one ended */
@@ -92,6 +94,7 @@ typedef enum sim_shared {
     SIM_UPLINK_BOTH,
     SIM_SOCKET_MEMORY,
     SIM_SOCKET_LINK,
+    SIM_ROOT_COMPLEX,
     SIM_PAIR, /* direct NVLinks: a kind for each source */
     SIM_PAIR_BOTH = SIM_PAIR + SIM_MAX_DEVICES,
     SIM_SHARED_KINDS = SIM_PAIR_BOTH + SIM_MAX_DEVICES
@@ -111,7 +114,8 @@ typedef struct sim_flow {
     double amount, rate;   /* bytes, or dependent accesses; and how many a nanosecond, alone */
     bool is_latency;       /* load on its route slows it, but it adds none */
     int collapsing_writer; /* the GPU whose simultaneous writes collapse, or SIM_ANY */
-    bool hangs, poisons, damages_stores, damages_loads, drops_stores;
+    cudaError_t poison;    /* what it does to its process */
+    bool hangs, damages_stores, damages_loads, drops_stores;
     int use_count;
     sim_use uses[SIM_MAX_USES];
 } sim_flow;
@@ -179,6 +183,7 @@ typedef struct sim_timer {
 typedef struct sim_world_state {
     sim_machine machine;
     sim_faults faults;
+    bool links_cut[SIM_MAX_FAULTS]; /* that links-down fault has had its effect */
     uint64_t seed;
     bool noisy;
     int built_for; /* P2PSIM_BUILT_FOR, or 0 */
@@ -208,11 +213,12 @@ typedef struct sim_world_state {
     sim_gpu gpus[];
 } sim_world_state;
 
-/* Memory from p2p_os_alloc(), which has extents and no real bytes. */
+/* Memory from p2p_os_alloc() or cudaHostAlloc(). */
 typedef struct sim_host_block {
     char *at;
     size_t bytes;
     int numa_node;
+    bool real; /* it has real bytes in place of extents */
 } sim_host_block;
 
 typedef enum sim_activity {
@@ -274,6 +280,8 @@ extern sim_process_state *sim_process;
 void sim_world_lock(void);
 /* The first such fault that has begun, or NULL. One that names no GPU matches every `a`. */
 const sim_fault *sim_find_fault(sim_fault_kind kind, int a, int b);
+/* Takes down the NVLinks whose time has come. */
+void sim_cut_due_links(void);
 /* The GPU of an ordinal, or of the owner of imported memory. */
 int sim_gpu_of(int device);
 /* Nodes with the same one are joined by NVLink. */
@@ -284,6 +292,7 @@ sim_tier sim_peer_tier(int a, int b);
 size_t sim_total_bytes(int gpu);
 size_t sim_free_bytes(int gpu);
 int sim_sm_count(int gpu);
+double sim_sm_clock_ghz(int gpu);
 /* The generation that the link runs at now: an idle one drops to the first. */
 int sim_current_pcie_gen(int index);
 /* P2PSIM_CONTAINER, and whether that leaves a GPU of this node out. */
@@ -352,7 +361,12 @@ void sim_end_effects(const sim_work *work, const sim_queue *queue);
 sim_place sim_place_of(p2p_span span, int owner);
 /* Where the calling process finds what lies at an address of a rank's real memory. */
 void *sim_local_address(sim_process_state *process, void *at);
+void sim_free_host_blocks(void);
 uint64_t sim_allocate_shareable(int gpu, size_t bytes);
+/* The allocation is gone, and its bytes are free again. */
+void sim_return_memory(int gpu, uint64_t address, size_t bytes);
+/* Makes the words of a bad-memory fault wrong, whatever was stored in them. */
+void sim_damage_bad_memory(int gpu);
 /* The block that holds an address, or NULL. */
 sim_host_block *sim_find_host_block(const void *at);
 

@@ -181,7 +181,8 @@ cudaError_t sim_refusal(void)
 static bool poisons_process(cudaError_t error)
 {
     return error == cudaErrorIllegalAddress || error == cudaErrorMisalignedAddress ||
-           error == cudaErrorLaunchTimeout || error == cudaErrorLaunchFailure;
+           error == cudaErrorLaunchTimeout || error == cudaErrorLaunchFailure ||
+           error == cudaErrorECCUncorrectable || error == cudaErrorNvlinkUncorrectable;
 }
 
 cudaError_t sim_leave(cudaError_t error)

@@ -111,7 +111,7 @@ static p2p_vmm group_of_two(int added)
     return object;
 }
 
-static void only_multimem_stores_reach_a_group(void **state)
+static void only_multimem_instructions_reach_a_group(void **state)
 {
     (void)state;
     p2p_vmm object = group_of_two(2), members[2];
@@ -125,6 +125,15 @@ static void only_multimem_stores_reach_a_group(void **state)
     finish(0);
     for (int gpu = 0; gpu < 2; gpu++)
         assert_int_equal(verify(gpu, all_of(&members[gpu], 9), 0).wrong, 0);
+    p2p_verify_counts *counts = &rig.results[0]->counts;
+    OK(p2p_launch_multicast_reduce(on(0), all_of(&object, 9), 2, counts));
+    assert_true(collect(0)->counts.checked == SPAN_BYTES && rig.copy->counts.wrong == 0);
+    OK(p2p_launch_multicast_reduce(on(0), all_of(&object, 9), 3, counts));
+    assert_int_equal(collect(0)->counts.wrong, SPAN_BYTES / 8);
+    OK(cudaMemsetAsync((char *)members[1].at + 800, 0, 8, on(1)));
+    finish(1);
+    OK(p2p_launch_multicast_reduce(on(0), all_of(&object, 9), 2, counts));
+    assert_int_equal(collect(0)->counts.wrong, 1);
     BREAKS("");
     OK(p2p_launch_write(on(0), all_of(&object, 9), 0));
     BREAKS("multicast");
@@ -165,7 +174,7 @@ int main(void)
         cmocka_unit_test(access_follows_the_links_and_the_peer_limit),
         cmocka_unit_test(sizes_follow_the_granularity),
         cmocka_unit_test(handles_are_of_the_kind_that_was_asked_for),
-        cmocka_unit_test(only_multimem_stores_reach_a_group),
+        cmocka_unit_test(only_multimem_instructions_reach_a_group),
         cmocka_unit_test(a_group_binds_shareable_memory_of_its_members),
         cmocka_unit_test(binding_before_all_are_added_would_block),
     };
