@@ -1,4 +1,4 @@
-"""The multicast test in one process; test_mpi.py has it across ranks."""
+"""The multicast tests in one process; test_mpi.py has it across ranks."""
 
 import pytest
 from conftest import needs_cuda
@@ -41,10 +41,11 @@ def test_it_is_skipped_with_the_reason(simulate, machine, options, reason):
     }
 
 
-def test_a_failed_binding_spoils_no_other_test(simulate):
+def test_a_broken_fabric_manager_spoils_no_other_test(simulate):
     run = simulate("hgx-h100", "--tests=multicast,write", faults="no-multicast")
-    assert run.code == 3
-    assert {row["status"] for row in run.rows(test="multicast")} == {"invalid"}
+    assert {(row["status"], row["remark"]) for row in run.rows(test="multicast")} == {
+        ("invalid", "fabric_manager")
+    }
     assert {row["status"] for row in run.rows(test="write")} == {"ok"}
 
 
@@ -54,6 +55,24 @@ def test_two_gpus_odd_sizes_and_a_soak(simulate):
     assert [(r["bytes"], r["status"]) for r in run.table("results")] == [("1000016", "ok")] * 4
 
 
-def test_no_profile_includes_it(simulate):
-    run = simulate("hgx-h100", "--profile=full", "--devices=0,1", "--scope=peer", "--samples=1")
-    assert not run.rows(test="multicast")
+@pytest.mark.parametrize(
+    ("machine", "devices", "rows"),
+    [("hgx-h100", "0,1", 2), ("hgx-h100", "0", 0), ("hgx-a100", "0,1", 0), ("no-p2p", "0,1", 0)],
+)
+def test_the_default_profile_has_it_where_it_is_offered(simulate, machine, devices, rows):
+    run = simulate(machine, f"--devices={devices}", "--samples=1")
+    assert [row["status"] for row in run.rows(test="multicast")] == ["ok"] * rows
+
+
+def test_each_gpu_loads_the_sum_of_all(simulate):
+    run = simulate("hgx-h100", "--tests=multicast,multicast_reduce", "--devices=1,2,5")
+    assert run.code == 0
+    rows = run.rows(test="multicast_reduce")
+    assert [(r["src"], r["dst"], r["executor"], r["status"]) for r in rows] == [
+        ("all", f"gpu{gpu}", f"gpu{gpu}", "ok") for gpu in (1, 2, 5)
+    ]
+
+
+def test_every_term_of_the_sum_is_verified(simulate):
+    run = simulate("hgx-h100", "--tests=multicast_reduce", faults="corrupt:7-3")
+    assert (run.code, [row["dst"] for row in run.rows(status="corrupt")]) == (4, ["gpu3"])

@@ -32,3 +32,24 @@ def test_copy_2d_is_verified(simulate, fault, spoilt):
     run = simulate("hgx-h100", "--tests=copy_2d", "--devices=0,1", faults=f"corrupt:{fault}")
     assert run.code == 4
     assert spoilt in {(row["src"], row["dst"]) for row in run.rows(status="corrupt")}
+
+
+def test_the_tma_tests_match_their_counterparts(simulate):
+    pairs = {"tma_read_bidir": "read_bidir", "tma_write_bidir": "write_bidir", "tma_latency": "read_latency"}
+    run = simulate("hgx-h100", f"--tests={','.join([*pairs, *pairs.values()])}", "--devices=0,1")
+    assert run.code == 0
+    for tma, plain in pairs.items():
+        shapes = [
+            [(r["src"], r["dst"], r["executor"], r["unit"], r["status"]) for r in run.rows(test=test)]
+            for test in (tma, plain)
+        ]
+        assert shapes[0] == shapes[1] != []
+
+
+def test_what_was_not_compiled_is_skipped_with_the_remedy(simulate):
+    tests = "--tests=write,tma_write,tma_read,tma_latency,multicast"
+    run = simulate("hgx-h100", tests, "--devices=0,1", env={"P2PSIM_ARCH": "80"})
+    assert run.code == 0
+    for row in run.table("results"):
+        assert row["status"] == ("ok" if row["test"] == "write" else "skipped")
+        assert row["test"] == "write" or "-DCMAKE_CUDA_ARCHITECTURES=90" in row["reason"]

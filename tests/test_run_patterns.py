@@ -113,3 +113,30 @@ def test_a_users_staged_copy_leaves_the_other_tests_their_access(simulate):
     run = simulate("hgx-h100", *options, faults="no-peer:1-0")
     assert run.facts["complete"] == "yes", run.process.stderr
     assert [row["path"] for row in peer_rows(run, test="custom")] == ["staged", "nvswitch"]
+
+
+@pytest.mark.parametrize("machine", ["hgx-h100", "dgx2-v100", "pcie-16"])
+def test_in_the_read_fans_each_destination_loads(simulate, machine):
+    run = simulate(machine, "--tests=fan_in_read,fan_out_read", "--samples=1")
+    assert run.code == 0
+    count = len(run.table("devices"))
+    for test, hub in (("fan_in_read", "dst"), ("fan_out_read", "src")):
+        rows = run.rows(test=test, status="ok")
+        transfers = [row for row in rows if "all" not in (row["src"], row["dst"])]
+        assert len(transfers) == count * (count - 1)
+        assert all(row["executor"] == row["dst"] for row in transfers)
+        assert len({row[hub] for row in rows if row not in transfers} - {"all"}) == count
+
+
+@pytest.mark.parametrize("test", ["all_host_bidir", "all_host_bidir_kernel"])
+def test_all_gpus_use_the_host_both_ways_at_once(simulate, test):
+    run = simulate("hgx-h100", f"--tests={test},all_host")
+    assert run.code == 0
+    both, one = (
+        {(row["src"], row["dst"]): float(row["value"]) for row in run.rows(test=name)}
+        for name in (test, "all_host")
+    )
+    assert both.keys() == one.keys()
+    assert sum(both.values()) < sum(one.values())
+    to_host = sum(both[f"gpu{gpu}", "numa0"] for gpu in range(4))
+    assert both["all", "numa0"] == pytest.approx(to_host, rel=0.02)

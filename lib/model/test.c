@@ -18,6 +18,7 @@ static const p2p_pattern pattern_ring = {.concurrent = true, .partners = P2P_PAR
 static const p2p_pattern pattern_bisection = {.concurrent = true,
                                               .partners = P2P_PARTNERS_OPPOSITE};
 static const p2p_pattern pattern_all_host = {.concurrent = true, .with_host = true};
+static const p2p_pattern pattern_all_host_bidir = {.concurrent = true, .with_host = true, .two_way = true};
 static const p2p_pattern pattern_custom = {.concurrent = true, .user_defined = true};
 #define pattern_multicast p2p_pattern_multicast
 const p2p_pattern p2p_pattern_multicast = {.multicast = true};
@@ -26,7 +27,7 @@ const p2p_pattern p2p_pattern_multicast = {.multicast = true};
 extern const p2p_op p2p_op_copy_push, p2p_op_copy_staged, p2p_op_copy_pageable, p2p_op_copy_latency,
     p2p_op_write, p2p_op_read, p2p_op_load_or_store, p2p_op_tma_write, p2p_op_tma_read,
     p2p_op_duplex, p2p_op_atomic_rate, p2p_op_atomic_latency, p2p_op_read_latency, p2p_op_pingpong,
-    p2p_op_multicast, p2p_op_copy_2d;
+    p2p_op_multicast, p2p_op_copy_2d, p2p_op_tma_latency, p2p_op_multicast_reduce;
 
 enum {
     PEER = P2P_SCOPE_PEER,
@@ -62,6 +63,9 @@ const p2p_test p2p_tests[] = {
          "Two kernels pass a flag; half a round trip"),
     TEST("tma_read", tma_read, pairs, ANY, FULL, "Bulk asynchronous loads, sm_90 and later"),
     TEST("tma_write", tma_write, pairs, ANY, FULL, "Bulk asynchronous stores, sm_90 and later"),
+    TEST("tma_read_bidir", tma_read, bidir, PEER, FULL, "tma_read by both GPUs at once"),
+    TEST("tma_write_bidir", tma_write, bidir, PEER, FULL, "tma_write by both GPUs at once"),
+    TEST("tma_latency", tma_latency, pairs, ANY, FULL, "One dependent bulk load, there and back"),
     TEST("copy_pageable", copy_pageable, pairs, HOST, FULL,
          "A copy to or from host memory that is not pinned"),
     TEST("copy_2d", copy_2d, pairs, ANY, FULL, "A pitched copy; only the bytes that move count"),
@@ -71,8 +75,10 @@ const p2p_test p2p_tests[] = {
     TEST("read_by_sms", read, sm_sweep, ANY, FULL, "read, with more and more SMs"),
     TEST("fan_in", copy_push, fan_in, PEER, FULL, "All GPUs copy to one"),
     TEST("fan_in_kernel", write, fan_in, PEER, FULL, "All GPUs store to one"),
+    TEST("fan_in_read", read, fan_in, PEER, FULL, "One GPU loads from all"),
     TEST("fan_out", copy_push, fan_out, PEER, FULL, "One GPU copies to all"),
     TEST("fan_out_kernel", write, fan_out, PEER, DEFAULT, "One GPU stores to all"),
+    TEST("fan_out_read", read, fan_out, PEER, FULL, "All GPUs load from one"),
     TEST("all_to_all", copy_push, all_to_all, PEER, FULL, "Every GPU copies to every other",
          .soak_scopes = PEER),
     TEST("all_to_all_kernel", write, all_to_all, PEER, DEFAULT, "Every GPU stores to every other",
@@ -87,11 +93,15 @@ const p2p_test p2p_tests[] = {
          "All GPUs copy from the host at once, then to it", .soak_scopes = HOST),
     TEST("all_host_kernel", load_or_store, all_host, HOST, FULL,
          "All GPUs load from the host at once, then store to it", .soak_scopes = HOST),
+    TEST("all_host_bidir", copy, all_host_bidir, HOST, FULL, "All GPUs copy to and from the host at once"),
+    TEST("all_host_bidir_kernel", load_or_store, all_host_bidir, HOST, FULL, "All GPUs store to and load from the host at once"),
     TEST("custom", copy, custom, ANY, NONE, "The transfers given with --transfers, all at once"),
-    TEST("multicast", multicast, multicast, PEER, NONE,
+    TEST("multicast", multicast, multicast, PEER, DEFAULT,
          "One store reaches all GPUs through NVSwitch"),
+    TEST("multicast_reduce", multicast_reduce, multicast, PEER, FULL, "One load sums all GPUs' copies through NVSwitch"),
 };
 const size_t p2p_test_count = P2P_COUNT(p2p_tests);
+_Static_assert(P2P_COUNT(p2p_tests) <= 64, "p2p_settings.tests has one bit for each");
 
 const p2p_test *p2p_test_find(const char *name)
 {

@@ -25,7 +25,7 @@ typedef struct p2p_pattern {
     bool alone;        /* one transfer at full strength, and nothing else on its link */
     bool sweeps_sms;   /* one transfer, with 1, 2, 3, 4, 6, ... SMs */
     bool loaded;       /* one transfer, while a copy saturates the link */
-    bool two_way;      /* both directions */
+    bool two_way;      /* both directions; with_host may have this too */
     bool one_executor; /* of both directions; each GPU of a pair takes a turn */
 
     /* Many links at once. */

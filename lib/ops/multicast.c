@@ -11,4 +11,4 @@ static int store(p2p_launch *launch)
 const p2p_op p2p_op_multicast = {P2P_UNIT_GBS,      P2P_SIDE_SRC,
                                  .kernel = true,    .in_registers = true,
                                  .multicast = true, .min_compute_capability = 90,
-                                 .enqueue = store,  .judged = P2P_JUDGED_AS_OTHER_KERNEL};
+                                 .enqueue = store,  .judged = P2P_JUDGED_AGAINST_SIMILAR};

@@ -5,8 +5,9 @@
 #include "plan/plan.h"
 
 /* Stages are numbered from 0, which also holds the host and local tests. Staged copies need peer
- * access off, and come last. */
+ * access off. Multicast comes last, so that a fault in it costs no other result. */
 #define P2P_STAGE_STAGED 1000000
+#define P2P_STAGE_MULTICAST (P2P_STAGE_STAGED + 1)
 
 /* One end of a transfer: a GPU's memory, or host memory that the GPU reaches. */
 typedef struct p2p_end {
@@ -68,6 +69,8 @@ p2p_endpoint p2p_end_endpoint(const p2p_builder *builder, p2p_end end);
 /* The node whose memory is nearest a GPU, among those that the job may use. */
 int p2p_near_node(const p2p_machine *machine, int slot);
 p2p_path p2p_request_path(const p2p_builder *builder, const p2p_request *request);
+/* Says why, if the GPU or the code that was compiled for it is too old for the operation. */
+bool p2p_cannot_execute(const p2p_gpu *gpu, const p2p_op *op, char *why, size_t size);
 /* The size that a path gets when it has the link to itself. */
 int64_t p2p_default_size(const p2p_builder *builder, const p2p_request *request);
 /* The largest default size that the free memory allows. */

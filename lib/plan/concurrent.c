@@ -105,7 +105,8 @@ static p2p_status end_wave(wave *w, p2p_endpoint src, p2p_endpoint dst, int shar
 static p2p_status plan_fans(wave *w, bool inward)
 {
     const p2p_builder *builder = w->builder;
-    size_t width = !inward ? MAX_OUTGOING : builder->peer_limit ? P2P_MAX_PEERS : P2P_MAX_FAN;
+    bool hub_executes = inward == (builder->batch.test->op->executor == P2P_SIDE_DST);
+    size_t width = hub_executes ? MAX_OUTGOING : builder->peer_limit ? P2P_MAX_PEERS : P2P_MAX_FAN;
     for (int hub = 0; hub < builder->member_count; hub++) {
         p2p_endpoint centre = p2p_gpu_endpoint(&builder->machine->gpus[builder->members[hub]]);
         w->total_row = P2P_NONE;
@@ -146,8 +147,9 @@ static p2p_status plan_bisection(wave *w)
 }
 
 /* All GPUs of one host, each with its nearest memory; a total for each NUMA node. */
-static p2p_status plan_one_host(wave *w, int host, bool from_host)
+static p2p_status add_host_transfers(wave *w, int host, bool from_host)
 {
+    size_t first = w->count;
     p2p_builder *builder = w->builder;
     for (int i = 0; i < builder->member_count; i++) {
         int slot = builder->members[i];
@@ -157,7 +159,7 @@ static p2p_status plan_one_host(wave *w, int host, bool from_host)
         P2P_TRY(add_transfer(w, builder->batch.test->op, from_host ? memory : gpu,
                              from_host ? gpu : memory, 0));
         p2p_request *added = &w->flows[w->count - 1];
-        for (const p2p_request *earlier = w->flows; earlier < added; earlier++)
+        for (const p2p_request *earlier = w->flows + first; earlier < added; earlier++)
             if (P2P_MAX(earlier->src.numa_node, earlier->dst.numa_node) == memory.numa_node)
                 added->total_row = earlier->total_row;
         p2p_endpoint node = p2p_end_endpoint(builder, memory), all = {P2P_END_ALL, host, 0};
@@ -165,14 +167,17 @@ static p2p_status plan_one_host(wave *w, int host, bool from_host)
             P2P_TRY(add_total(builder, from_host ? node : all, from_host ? all : node,
                               &added->total_row));
     }
-    return emit(w, false);
+    return P2P_OK;
 }
 
 static p2p_status plan_all_host(wave *w)
 {
     for (size_t host = 0; host < w->builder->machine->host_count; host++) {
-        P2P_TRY(plan_one_host(w, (int)host, true));
-        P2P_TRY(plan_one_host(w, (int)host, false));
+        P2P_TRY(add_host_transfers(w, (int)host, true));
+        if (!w->builder->batch.test->pattern->two_way)
+            P2P_TRY(emit(w, false));
+        P2P_TRY(add_host_transfers(w, (int)host, false));
+        P2P_TRY(emit(w, false));
     }
     return P2P_OK;
 }

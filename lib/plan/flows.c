@@ -89,6 +89,17 @@ static bool needs_both_ranks_at_once(const p2p_builder *builder, const p2p_reque
            (request->op->needs_answer || !(pattern->alone || pattern->sweeps_sms));
 }
 
+bool p2p_cannot_execute(const p2p_gpu *gpu, const p2p_op *op, char *why, size_t size)
+{
+    if (gpu->info.compute_capability < op->min_compute_capability)
+        p2p_text(why, size, "needs sm_%d or later", op->min_compute_capability);
+    else if (gpu->kernel_arch > 0 && gpu->kernel_arch < op->min_compute_capability)
+        p2p_text(why, size, "this build's kernels are for sm_%d; rebuild with -DCMAKE_CUDA_ARCHITECTURES=%d", gpu->kernel_arch, gpu->info.compute_capability);
+    else
+        return false;
+    return true;
+}
+
 /* Says why the hardware does not offer a request, if it does not. */
 static bool refuse(const p2p_builder *builder, const p2p_request *request, char *why, size_t size)
 {
@@ -98,9 +109,9 @@ static bool refuse(const p2p_builder *builder, const p2p_request *request, char 
     bool staged = p2p_request_path(builder, request) == P2P_PATH_STAGED;
     bool host = is_host(other_end(request));
 
-    if (executor->info.compute_capability < op->min_compute_capability)
-        p2p_text(why, size, "needs sm_%d or later", op->min_compute_capability);
-    else if (is_peer(request) && link->access != 1 &&
+    if (p2p_cannot_execute(executor, op, why, size))
+        return true;
+    if (is_peer(request) && link->access != 1 &&
              (op->kernel || crosses_processes(builder, request)))
         p2p_text(why, size, "no peer access%s%s", link->reason[0] ? ": " : "", link->reason);
     else if (staged && crosses_processes(builder, request))

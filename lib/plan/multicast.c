@@ -1,16 +1,28 @@
-/* The multicast pattern: each GPU in turn stores to all members of its group, itself included. */
+/* The multicast pattern: each GPU in turn stores to, or loads the sum of, the buffers of all members
+ * of its group, its own included. */
 #include "plan/builder.h"
 
 #define VECTOR_BYTES 16 /* what the kernels move at a time */
 
-/* Why a GPU can be in no group, or NULL. */
-static const char *why_unable(const p2p_builder *builder, int slot)
+/* Says why, if a GPU can be in no group. */
+static bool refuse(const p2p_builder *builder, int slot, p2p_phrase *why)
 {
     const p2p_gpu *gpu = &builder->machine->gpus[slot];
-    const p2p_op *op = builder->batch.test->op;
-    if (gpu->info.compute_capability < op->min_compute_capability)
-        return "needs sm_90 or later";
-    return gpu->multicast == 1 ? NULL : "the GPU or its driver does not support multicast";
+    P2P_TEXT(why->text, "the GPU or its driver does not support multicast");
+    return p2p_cannot_execute(gpu, builder->batch.test->op, why->text, sizeof why->text) || gpu->multicast != 1;
+}
+
+/* Most machines have no multicast, and a profile does not list it as skipped on those. */
+static bool is_expected(const p2p_builder *builder, int slot)
+{
+    const p2p_gpu *gpu = &builder->machine->gpus[slot];
+    return builder->settings->tests || (builder->member_count > 1 && gpu->nvlinks_to_switch > 0 &&
+            gpu->info.compute_capability >= builder->batch.test->op->min_compute_capability);
+}
+
+static bool stores(const p2p_builder *builder)
+{
+    return builder->batch.test->op->executor == P2P_SIDE_SRC;
 }
 
 static bool reaches_group(const p2p_machine *machine, int slot, const int *group, int size)
@@ -28,9 +40,10 @@ static bool reaches_group(const p2p_machine *machine, int slot, const int *group
 static int gather_group(const p2p_builder *builder, int first, bool *placed, int *group)
 {
     int size = 0;
+    p2p_phrase why;
     for (int i = first; i < builder->member_count && size < P2P_MAX_FAN; i++) {
         int slot = builder->members[i];
-        if (placed[i] || why_unable(builder, slot) ||
+        if (placed[i] || refuse(builder, slot, &why) ||
             !reaches_group(builder->machine, slot, group, size))
             continue;
         placed[i] = true;
@@ -40,7 +53,7 @@ static int gather_group(const p2p_builder *builder, int first, bool *placed, int
 }
 
 /* These buffers come on top of all others, so little memory shrinks them most. */
-static int64_t store_bytes(const p2p_builder *builder, const int *group)
+static int64_t group_bytes(const p2p_builder *builder, const int *group)
 {
     p2p_request write = {.op = builder->batch.test->op,
                          .src = p2p_end_of_gpu(group[0]),
@@ -55,11 +68,10 @@ static int64_t store_bytes(const p2p_builder *builder, const int *group)
 /* It is skipped, or with NULL for the reason, pending. */
 static p2p_row *add_row(p2p_builder *builder, int slot, const char *refusal)
 {
-    p2p_endpoint source = p2p_gpu_endpoint(&builder->machine->gpus[slot]);
-    p2p_row *row = p2p_run_add_row(builder->run, builder->batch.test, source,
-                                   (p2p_endpoint){.kind = P2P_END_ALL});
+    p2p_endpoint gpu = p2p_gpu_endpoint(&builder->machine->gpus[slot]), all = {.kind = P2P_END_ALL};
+    p2p_row *row = p2p_run_add_row(builder->run, builder->batch.test, stores(builder) ? gpu : all, stores(builder) ? all : gpu);
     if (row) {
-        row->executor = source;
+        row->executor = gpu;
         row->series = builder->batch.series;
         row->status = P2P_ROW_SKIPPED;
         row->pending = !refusal;
@@ -68,7 +80,7 @@ static p2p_row *add_row(p2p_builder *builder, int slot, const char *refusal)
     return row;
 }
 
-/* The group's buffers follow each other; a soak finds those of the test before it. */
+/* The group's buffers follow each other; all tests and their soaks share them. */
 static p2p_status add_buffers(p2p_builder *builder, const int *group, int size, int *first)
 {
     p2p_plan *plan = builder->plan;
@@ -78,26 +90,26 @@ static p2p_status add_buffers(p2p_builder *builder, const int *group, int size, 
             return P2P_OK;
     for (int i = 0; i < size; i++)
         P2P_TRY(p2p_add_buffer(builder, (p2p_buffer){P2P_BUFFER_MULTICAST, group[i], P2P_NONE,
-                                                     .bytes = store_bytes(builder, group),
+                                                     .bytes = group_bytes(builder, group),
                                                      .first_member = *first}));
     return P2P_OK;
 }
 
-/* The source's own flow comes first, and carries one for each other receiver. */
-static p2p_status add_source(p2p_builder *builder, const int *group, int size, int source,
+/* The executor's own flow comes first. The others only stand for the other members' buffers. */
+static p2p_status add_executor(p2p_builder *builder, const int *group, int size, int executor,
                              int first_buffer)
 {
     p2p_plan *plan = builder->plan;
-    p2p_row *row = add_row(builder, group[source], NULL);
+    p2p_row *row = add_row(builder, group[executor], NULL);
     p2p_job *job = row ? P2P_APPEND(plan->jobs, plan->job_count) : NULL;
     if (!job)
         return P2P_ERR_MEMORY;
     row->path = P2P_PATH_NVSWITCH;
-    row->bytes = row->working_set = store_bytes(builder, group);
-    *job = (p2p_job){(int)plan->flow_count, size, .soak = row->series == P2P_SERIES_SOAK,
-                     .batch = builder->batch_number, .order = source};
+    row->bytes = row->working_set = group_bytes(builder, group);
+    *job = (p2p_job){(int)plan->flow_count, size, .stage = P2P_STAGE_MULTICAST, .soak = row->series == P2P_SERIES_SOAK,
+                     .batch = builder->batch_number, .order = executor};
     for (int i = 0; i < size; i++) {
-        int receiver = (source + i) % size;
+        int member = (executor + i) % size;
         p2p_flow *flow = P2P_APPEND(plan->flows, plan->flow_count);
         if (!flow)
             return P2P_ERR_MEMORY;
@@ -106,13 +118,14 @@ static p2p_status add_source(p2p_builder *builder, const int *group, int size, i
                            .path = row->path,
                            .row = (int)builder->run->row_count - 1,
                            .total_row = P2P_NONE,
-                           .executor = group[source],
-                           .peer = i == 0 ? P2P_NONE : group[receiver],
+                           .executor = group[executor],
+                           .peer = i == 0 ? P2P_NONE : group[member],
                            .bytes = row->bytes,
                            .passes = 1,
                            .moved_bytes = row->bytes,
                            .src = {P2P_NONE, 0},
-                           .dst = {first_buffer + receiver, 0}};
+                           .dst = {P2P_NONE, 0}};
+(stores(builder) ? &flow->dst : &flow->src)->buffer = first_buffer + member;
     }
     return P2P_OK;
 }
@@ -123,17 +136,17 @@ p2p_status p2p_plan_multicast(p2p_builder *builder)
     for (int i = 0; i < builder->member_count; i++) {
         if (placed[i])
             continue;
-        const char *refusal = why_unable(builder, builder->members[i]);
-        int group[P2P_MAX_FAN], size = refusal ? 0 : gather_group(builder, i, placed, group), first;
+        int slot = builder->members[i], group[P2P_MAX_FAN], first;
+        p2p_phrase why;
+        int size = refuse(builder, slot, &why) ? 0 : gather_group(builder, i, placed, group);
         if (size < 2) {
-            if (!add_row(builder, builder->members[i],
-                         refusal ? refusal : "NVSwitch joins it to no other GPU in use"))
+            if (is_expected(builder, slot) && !add_row(builder, slot, size ? "NVSwitch joins it to no other GPU in use" : why.text))
                 return P2P_ERR_MEMORY;
             continue;
         }
         P2P_TRY(add_buffers(builder, group, size, &first));
-        for (int source = 0; source < size; source++)
-            P2P_TRY(add_source(builder, group, size, source, first));
+        for (int executor = 0; executor < size; executor++)
+            P2P_TRY(add_executor(builder, group, size, executor, first));
     }
     return P2P_OK;
 }

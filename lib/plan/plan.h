@@ -45,7 +45,7 @@ typedef enum p2p_role {
     P2P_ROLE_FUSED,   /* moved by the kernel of the job's first flow, and timed with it */
     P2P_ROLE_ECHO,    /* the answering side of a ping-pong */
     P2P_ROLE_LOAD,    /* keeps the link busy */
-    P2P_ROLE_RECEIVER /* one more GPU that the multicast of the job's first flow reaches */
+    P2P_ROLE_RECEIVER /* one more GPU whose buffer the multicast of the job's first flow reaches */
 } p2p_role;
 
 typedef struct p2p_flow {
