@@ -203,7 +203,9 @@ static p2p_status measure_further(session *s, bool soaks)
 {
     if (has_suspects(&s->run))
         P2P_TRY(p2p_runner_recheck(s->runner));
-    return soaks ? p2p_runner_soak(s->runner) : P2P_OK;
+    if (soaks)
+        P2P_TRY(p2p_runner_soak(s->runner));
+    return p2p_runner_last_steps(s->runner);
 }
 
 static p2p_status finish_and_judge(session *s, p2p_status measured)
@@ -223,7 +225,7 @@ static p2p_status measure(session *s)
     p2p_status measured = p2p_runner_measure(s->runner);
     P2P_TRY(finish_and_judge(s, measured));
     bool soaks = s->options->settings.soak_seconds > 0;
-    if (measured != P2P_OK || !(soaks || has_suspects(&s->run)))
+    if (measured != P2P_OK || !(soaks || has_suspects(&s->run) || p2p_runner_has_last_steps(s->runner)))
         return P2P_OK;
     return finish_and_judge(s, measure_further(s, soaks));
 }

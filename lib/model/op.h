@@ -47,6 +47,7 @@ typedef struct p2p_op {
     bool in_registers;   /* the executor's end of the data is in registers, and has no buffer */
     bool pageable;       /* host memory is not pinned */
     bool updates;        /* the destination starts as the pattern, not as poison */
+    bool in_place; /* the pattern follows the address, nothing is filled, and it runs once */
     int64_t fixed_bytes; /* their length, if neither the path nor --size is to choose it */
     int64_t local_bytes; /* the same in the GPU's own memory, if it must exceed L2 there */
     unsigned

@@ -35,6 +35,8 @@ typedef struct p2p_pattern {
     bool with_host;        /* every GPU with its nearest host memory; a total for each NUMA node */
     bool user_defined;     /* the transfers of --transfers */
     bool multicast;        /* one row for each GPU, between it and `all` */
+
+    bool whole_memory; /* one row for each GPU, whose free memory a peer writes and reads back */
 } p2p_pattern;
 
 /* The old names, until their last user has moved. */

@@ -85,6 +85,8 @@ p2p_status p2p_add_job(p2p_builder *builder, const p2p_request *requests, int co
 p2p_status p2p_plan_pairs(p2p_builder *builder);
 p2p_status p2p_plan_concurrent(p2p_builder *builder);
 p2p_status p2p_plan_multicast(p2p_builder *builder);
+/* all_memory.c adds only its rows. */
+p2p_status p2p_add_all_memory_rows(p2p_builder *builder);
 
 /* rounds.c sorts the jobs into rounds. */
 p2p_status p2p_plan_rounds(p2p_plan *plan, const p2p_machine *machine, bool serial);

@@ -16,6 +16,8 @@ static p2p_status add_batch(p2p_builder *builder, p2p_batch batch)
     builder->batch_number++;
     if (batch.scopes == 0)
         return P2P_OK;
+    if (batch.test->pattern->whole_memory)
+        return p2p_add_all_memory_rows(builder);
     if (batch.test->pattern->multicast)
         return p2p_plan_multicast(builder);
     return batch.test->pattern->concurrent ? p2p_plan_concurrent(builder) : p2p_plan_pairs(builder);

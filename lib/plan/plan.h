@@ -63,6 +63,7 @@ typedef struct p2p_flow {
     int64_t moved_bytes; /* by one operation */
     bool cached;         /* its regions are so small that its row must say so */
     bool divisible; /* its size is only a default, so a piece will do if the link is very slow */
+    bool compared_later; /* its destination is compared in a later sample */
     p2p_region src, dst;
 } p2p_flow;
 
@@ -98,7 +99,15 @@ p2p_status p2p_plan_check(const p2p_settings *settings);
  * Sizes that the user chose and that do not fit are P2P_ERR_USAGE. */
 p2p_status p2p_plan_build(const p2p_settings *settings, int64_t host_bytes, p2p_run *run,
                           p2p_plan *plan);
+/* The plan of the rows that await it, which p2p_plan_build() left without jobs: one job of one flow
+ * for each, with a buffer of bytes[slot]. `plan` must be empty; free it even on failure. */
+p2p_status p2p_plan_all_memory(const p2p_settings *settings, const p2p_run *run, const int64_t *bytes, p2p_plan *plan);
 void p2p_plan_free(p2p_plan *plan);
+
+static inline bool p2p_awaits_all_memory(const p2p_row *row)
+{
+    return row->pending && row->test->pattern->whole_memory;
+}
 
 static inline bool p2p_buffer_is_host(const p2p_buffer *buffer)
 {

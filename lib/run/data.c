@@ -61,13 +61,18 @@ static void lay_out_flow(p2p_runner *runner, p2p_work *work, bool smoke_test)
     uint64_t key = p2p_pattern_word(runner->key, (uint64_t)runner->ticket << 32 | (uint64_t)sender);
     if (src && p2p_buffer_is_host(src))
         key = p2p_buffer_key(runner, flow->src.buffer);
+    if (flow->op->in_place) {
+        bytes = (size_t)flow->bytes;
+        p2p_region region = src ? flow->src : flow->dst;
+        key = p2p_buffer_key(runner, region.buffer) + (uint64_t)region.offset / sizeof key;
+    }
     work->src = span_of(runner, flow->src, bytes, key);
     work->dst = span_of(runner, flow->dst, bytes, key);
     work->dst.width = (size_t)flow->op->width;
     work->dst.pitch = (size_t)flow->op->pitch;
 
     int visits = p2p_state_of(runner, work->job)->visits;
-    work->verifies = dst && (!p2p_buffer_is_host(dst) || bytes <= P2P_MIB ||
+    work->verifies = dst && !flow->compared_later && (!p2p_buffer_is_host(dst) || bytes <= P2P_MIB ||
                              (!smoke_test && visits % HOST_CHECK_PERIOD == 0));
 
     p2p_gpu_context *executor = &runner->gpus[flow->executor];
@@ -109,7 +114,9 @@ void p2p_lay_out(p2p_runner *runner, const int *jobs, int count, bool smoke_test
             first[0].partner = &first[1];
             first[1].partner = &first[0];
         }
-        if (!smoke_test)
+        if (first->flow->op->in_place)
+            first->amounts[P2P_TIMED] = (p2p_amount){first->dst.bytes, 1};
+        else if (!smoke_test)
             p2p_size_job(runner, first);
     }
 }
@@ -181,7 +188,7 @@ static p2p_status for_involved(const p2p_runner *runner,
 p2p_status p2p_prepare_data(p2p_runner *runner)
 {
     for (const p2p_work *work = runner->work; work < runner->work + runner->work_count; work++) {
-        cudaError_t error = prepare_flow(runner, work);
+        cudaError_t error = work->flow->op->in_place ? cudaSuccess : prepare_flow(runner, work);
         if (error)
             return p2p_cuda(error, "filling the buffers of %s",
                             p2p_flow_label(runner, work->flow).text);

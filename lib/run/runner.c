@@ -3,56 +3,17 @@
 
 #include "model/stats.h"
 #include "probe/os.h"
+#include "run/all_memory.h"
 #include "run/figures.h"
+#include "run/load_plan.h"
 #include "run/recheck.h"
-#include "run/resources.h"
+#include "run/rows.h"
 #include "run/schedule.h"
 #include "run/soak.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* Takes a step, and then gives the calling thread its CUDA context back. */
-static p2p_status in_own_context(p2p_runner *runner, p2p_status (*step)(p2p_runner *))
-{
-    p2p_context saved;
-    bool has_gpu = runner->shared.any_device != P2P_NONE;
-    P2P_TRY(p2p_agree(runner, has_gpu ? p2p_context_save(&saved) : P2P_OK));
-    p2p_status status = step(runner);
-    if (has_gpu)
-        p2p_context_restore(&saved);
-    return status;
-}
-
-static p2p_status allocate_state(p2p_runner *runner)
-{
-    const p2p_plan *plan = &runner->plan;
-    const p2p_machine *machine = &runner->run->machine;
-    size_t widest = 0;
-    for (const p2p_round *round = plan->rounds; round < plan->rounds + plan->round_count; round++) {
-        size_t flows = 0;
-        for (int i = 0; i < round->job_count; i++)
-            flows += (size_t)plan->jobs[round->first_job + i].flow_count;
-        widest = P2P_MAX(widest, flows);
-    }
-    /* One more than needed, since any of these counts may be 0, and for a p2p_sync_trailer. */
-    runner->gpus = calloc(machine->gpu_count + 1, sizeof *runner->gpus);
-    runner->access = calloc(machine->gpu_count * machine->gpu_count + 1, 1);
-    runner->memory = calloc(plan->buffer_count + 1, sizeof *runner->memory);
-    runner->op_ns = calloc(plan->flow_count + 1, sizeof *runner->op_ns);
-    runner->jobs = calloc(plan->job_count + 1, sizeof *runner->jobs);
-    runner->rows = calloc(runner->run->row_count + 1, sizeof *runner->rows);
-    runner->work = calloc(widest + 1, sizeof *runner->work);
-    runner->results = calloc(widest + 1, sizeof *runner->results);
-    if (!runner->gpus || !runner->access || !runner->memory || !runner->op_ns || !runner->jobs ||
-        !runner->rows || !runner->work || !runner->results)
-        return p2p_out_of_memory();
-    P2P_TRY(p2p_shared_init(&runner->shared, runner->group, machine, plan));
-    for (size_t slot = 0; slot < machine->gpu_count; slot++)
-        runner->gpus[slot] = (p2p_gpu_context){runner->shared.devices[slot], .stream_count = 1};
-    return P2P_OK;
-}
 
 static int64_t startup_ns(const p2p_runner *runner)
 {
@@ -79,13 +40,7 @@ static p2p_status open_runner(p2p_runner *runner)
     runner->key = shared[0];
     runner->deadline_ns = (int64_t)shared[1];
 
-    p2p_status status =
-        p2p_plan_build(runner->settings, (int64_t)shared[2], runner->run, &runner->plan);
-    P2P_TRY(p2p_agree(runner, status == P2P_OK ? allocate_state(runner) : status));
-    runner->has_resources = true;
-    P2P_TRY(p2p_agree(runner, p2p_resources_open(runner)));
-    P2P_TRY(in_own_context(runner, p2p_resources_share));
-    return p2p_resources_check(runner);
+    return p2p_load_plan(runner, p2p_plan_build(runner->settings, (int64_t)shared[2], runner->run, &runner->plan));
 }
 
 p2p_status p2p_runner_open(p2p_set *set, p2p_group *group, const p2p_settings *settings,
@@ -107,17 +62,33 @@ p2p_status p2p_runner_open(p2p_set *set, p2p_group *group, const p2p_settings *s
 
 p2p_status p2p_runner_measure(p2p_runner *runner)
 {
-    return in_own_context(runner, p2p_measure_all);
+    int64_t kept_ns = 0;
+    if (runner->deadline_ns != INT64_MAX)
+        kept_ns = P2P_MIN(p2p_all_memory_ns(runner->run), P2P_MAX(p2p_time_left_ns(runner), 0) / 2);
+    runner->deadline_ns -= kept_ns;
+    p2p_status status = p2p_in_own_context(runner, p2p_measure_all);
+    runner->deadline_ns += kept_ns;
+    return status;
 }
 
 p2p_status p2p_runner_recheck(p2p_runner *runner)
 {
-    return in_own_context(runner, p2p_recheck_suspects);
+    return p2p_in_own_context(runner, p2p_recheck_suspects);
 }
 
 p2p_status p2p_runner_soak(p2p_runner *runner)
 {
-    return in_own_context(runner, p2p_soak);
+    return p2p_in_own_context(runner, p2p_soak);
+}
+
+bool p2p_runner_has_last_steps(const p2p_runner *runner)
+{
+    return p2p_all_memory_ns(runner->run) > 0;
+}
+
+p2p_status p2p_runner_last_steps(p2p_runner *runner)
+{
+    return p2p_in_own_context(runner, p2p_test_all_memory);
 }
 
 static p2p_status describe_budget(p2p_runner *runner)
@@ -217,21 +188,6 @@ void p2p_runner_close(p2p_runner *runner)
 {
     if (!runner)
         return;
-    if (runner->has_resources && !runner->wedged) {
-        char message[P2P_ERROR_MAX]; /* of the failure that the caller may be about to report */
-        P2P_TEXT(message, "%s", p2p_last_error());
-        p2p_resources_close(runner);
-        p2p_set_error("%s", message);
-    }
-    p2p_shared_free(&runner->shared);
-    p2p_plan_free(&runner->plan);
-    free(runner->gpus);
-    free(runner->access);
-    free(runner->memory);
-    free(runner->op_ns);
-    free(runner->jobs);
-    free(runner->rows);
-    free(runner->work);
-    free(runner->results);
+    p2p_unload_plan(runner);
     free(runner);
 }

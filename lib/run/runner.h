@@ -21,6 +21,9 @@ p2p_status p2p_runner_measure(p2p_runner *runner);
 p2p_status p2p_runner_recheck(p2p_runner *runner);
 /* Loads the links for the settings' soak time. */
 p2p_status p2p_runner_soak(p2p_runner *runner);
+/* The tests that need a plan of their own, such as all_memory. No other step may follow them. */
+bool p2p_runner_has_last_steps(const p2p_runner *runner);
+p2p_status p2p_runner_last_steps(p2p_runner *runner);
 
 /* Brings the run's statistics, health readings and facts up to date, ready for judging. `result`
  * is how the last step ended; p2p_last_error() must still say why it failed. */

@@ -1,0 +1,265 @@
+/* A peer writes all of a GPU's free memory with a pattern that depends on the address. Only then do
+ * the peer and the owner each read it back, so that two addresses which lead to one cell show too.
+ * If words are wrong, the owner repeats both passes alone, which tells its memory from the link.
+ *
+ * Each pass is a series of samples of the timing loop, over one window of the memory each. */
+#include "run/all_memory.h"
+
+#include "run/load_plan.h"
+#include "run/peers.h"
+#include "run/rows.h"
+#include "run/sample.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* A window doubles while it takes less than WINDOW_NS, so a slow link cannot overrun the budget. */
+#define FIRST_WINDOW (16 * P2P_MIB)
+#define LARGEST_WINDOW P2P_GIB
+#define WINDOW_NS (10 * P2P_MS)
+/* To free the other buffers, allocate these and free them again. */
+#define SET_UP_NS (300 * P2P_MS)
+/* For one round without a budget: 96 GB each way at 0.65 GB/s. */
+#define LONGEST_ROUND_NS (300 * P2P_SECOND)
+/* Left to the driver for page tables, and to the runner. Each retry leaves four times as much. */
+#define SMALLEST_RESERVE (64 * P2P_MIB)
+#define FIRST_RESERVE_SHARE 0.005
+#define LAST_RESERVE_SHARE 0.1
+
+/* The wrong words that one GPU saw; offsets count from the start of the allocation. */
+typedef struct damage {
+    uint64_t words, first, last, bits;
+} damage;
+
+/* Both passes over one GPU's memory. */
+typedef struct sweep {
+    int job;
+    p2p_flow *flow;
+    int buffer, owner;
+    int64_t size, covered; /* what the current pass is to cover, and has */
+    double link_bytes, link_ns;
+    damage by_executor, by_owner;
+    p2p_remark garbled; /* names the GPU whose counts cannot be right */
+} sweep;
+
+int64_t p2p_all_memory_ns(const p2p_run *run)
+{
+    /* In GB/s, for both passes. NVLink pairs take two rounds; PCIe pairs may all take turns. */
+    const double nvlink_gbs = 25, pcie_gbs = 8, local_gbs = 100;
+    double at_once_ns = 0, in_turn_ns = 0;
+    for (const p2p_row *row = run->rows; row < run->rows + run->row_count; row++) {
+        if (!p2p_awaits_all_memory(row))
+            continue;
+        const p2p_gpu *gpu = &run->machine.gpus[p2p_endpoint_slot(&run->machine, row->dst)];
+        double bytes = (double)gpu->info.total_bytes;
+        if (row->path == P2P_PATH_LOCAL || p2p_path_is_nvlink(row->path))
+            at_once_ns = P2P_MAX(at_once_ns, bytes / (row->path == P2P_PATH_LOCAL ? local_gbs : nvlink_gbs));
+        else
+            in_turn_ns += bytes / pcie_gbs;
+    }
+    return at_once_ns + in_turn_ns > 0 ? SET_UP_NS + (int64_t)(at_once_ns + in_turn_ns) : 0;
+}
+
+static p2p_status read_free_bytes(p2p_runner *runner, int64_t *free_bytes)
+{
+    const p2p_machine *machine = &runner->run->machine;
+    p2p_status status = P2P_OK;
+    for (size_t slot = 0; slot < machine->gpu_count && status == P2P_OK; slot++) {
+        p2p_device_info info = {.free_bytes = 0};
+        if (p2p_group_uses(runner->group, &machine->gpus[slot]))
+            status = p2p_device_get_info(machine->gpus[slot].ordinal, &info);
+        free_bytes[slot] = P2P_MAX(info.free_bytes, 0);
+    }
+    P2P_TRY(p2p_agree(runner, status));
+    return p2p_group_merge(runner->group, free_bytes, machine->gpu_count * sizeof *free_bytes);
+}
+
+/* Frees the other tests' buffers, and takes nearly all that is then free. */
+static p2p_status take_memory(p2p_runner *runner, int64_t *free_bytes)
+{
+    for (double share = FIRST_RESERVE_SHARE;; share *= 4) {
+        int64_t bytes[P2P_MAX_GPUS];
+        p2p_unload_plan(runner);
+        P2P_TRY(p2p_agree(runner, P2P_OK)); /* shared memory is free once all have let go of it */
+        P2P_TRY(read_free_bytes(runner, free_bytes));
+        for (size_t slot = 0; slot < runner->run->machine.gpu_count; slot++) {
+            int64_t reserve = P2P_MAX(SMALLEST_RESERVE, (int64_t)(share * (double)free_bytes[slot]));
+            bytes[slot] = P2P_MAX((free_bytes[slot] - reserve) / P2P_MIB, 1) * P2P_MIB;
+        }
+        p2p_status status = p2p_load_plan(
+            runner, p2p_plan_all_memory(runner->settings, runner->run, bytes, &runner->plan));
+        if (status != P2P_ERR_MEMORY || 4 * share > LAST_RESERVE_SHARE)
+            return status;
+    }
+}
+
+static void aim(sweep *s, bool reading, int64_t window)
+{
+    p2p_flow *flow = s->flow;
+    const p2p_region here = {s->buffer, s->covered}, none = {P2P_NONE, 0};
+    flow->bytes = flow->moved_bytes = P2P_MIN(window, s->size - s->covered);
+    flow->src = reading ? here : none;
+    /* A destination is what the owner compares afterwards. */
+    flow->dst = !reading || flow->executor != s->owner ? here : none;
+    flow->compared_later = !reading;
+}
+
+/* Returns false if the counts were lost or garbled on their way over the GPU's host link. */
+static bool add_damage(damage *seen, const p2p_verify_counts *counts, uint64_t bytes, int64_t offset)
+{
+    if (counts->checked != bytes || counts->wrong > bytes || (counts->wrong && ~counts->first_wrong >= bytes))
+        return false;
+    if (counts->wrong == 0)
+        return true;
+    if (seen->words == 0)
+        seen->first = (uint64_t)offset + ~counts->first_wrong;
+    seen->last = (uint64_t)offset + counts->last_wrong;
+    seen->words += counts->wrong;
+    seen->bits |= counts->wrong_bits;
+    return true;
+}
+
+static void add_window(sweep *s, const p2p_flow_result *result)
+{
+    if (!add_damage(&s->by_executor, &result->executor_counts, result->executor_bytes, s->covered))
+        s->garbled = s->flow->executor == s->owner ? P2P_REMARK_IN_DST : P2P_REMARK_IN_SRC;
+    if (!add_damage(&s->by_owner, &result->owner_counts, result->owner_bytes, s->covered))
+        s->garbled = P2P_REMARK_IN_DST;
+    s->covered += s->flow->bytes;
+    s->link_bytes += (double)s->flow->bytes;
+    s->link_ns += (double)(result->after_ns[P2P_TIMED] - result->after_ns[P2P_LEAD]);
+}
+
+/* One pass of each sweep, all at once. Each one's size then is what it had time to cover. */
+static p2p_status run_pass(p2p_runner *runner, sweep *sweeps, int count, bool reading, int64_t end_ns)
+{
+    for (int i = 0; i < count; i++)
+        sweeps[i].covered = 0;
+    for (int64_t window = FIRST_WINDOW, last_ns = 0; runner->now_ns + 2 * last_ns < end_ns;) {
+        int jobs[P2P_MAX_GPUS], active[P2P_MAX_GPUS], live = 0;
+        for (int i = 0; i < count; i++)
+            if (sweeps[i].covered < sweeps[i].size) {
+                aim(&sweeps[i], reading, window);
+                active[live] = i;
+                jobs[live++] = sweeps[i].job;
+            }
+        if (live == 0)
+            break;
+        int64_t began_ns = runner->now_ns;
+        P2P_TRY(p2p_take_sample(runner, jobs, live));
+        for (int i = 0; i < live; i++)
+            add_window(&sweeps[active[i]], runner->work[i].result);
+        runner->work_count = 0;
+        last_ns = runner->now_ns - began_ns;
+        if (last_ns < WINDOW_NS)
+            window = P2P_MIN(2 * window, LARGEST_WINDOW);
+        double done = (double)sweeps[active[0]].covered / (double)sweeps[active[0]].size;
+        P2P_TRY(p2p_agree(runner, p2p_notify_progress(runner, "testing all memory", (reading + done) / 2)));
+    }
+    for (int i = 0; i < count; i++) {
+        runner->out_of_time |= sweeps[i].covered < sweeps[i].size;
+        sweeps[i].size = sweeps[i].covered;
+}
+    return P2P_OK;
+}
+
+static p2p_status run_sweeps(p2p_runner *runner, sweep *sweeps, int count, int64_t allowed_ns)
+{
+    int64_t began_ns = runner->now_ns;
+    P2P_TRY(run_pass(runner, sweeps, count, false, began_ns + allowed_ns / 5 * 2));
+    return run_pass(runner, sweeps, count, true, began_ns + allowed_ns);
+}
+
+static void end_as_corrupt(p2p_runner *runner, const sweep *s, const damage *seen, const char *diagnosis, p2p_remark remark)
+{
+    p2p_row *row = &runner->run->rows[s->flow->row];
+    char reason[sizeof row->reason];
+    P2P_TEXT(reason, "%s: %" PRIu64 " word%s wrong at offset 0x%" PRIx64, diagnosis, seen->words,
+             seen->words == 1 ? " was" : "s were", seen->first);
+    if (seen->words > 1)
+        P2P_TEXT_ADD(reason, " ", "to 0x%" PRIx64, seen->last);
+    P2P_TEXT_ADD(reason, ", ", "%.1f%% into its free memory, in bits 0x%" PRIx64,
+                 100 * (double)seen->first / (double)runner->plan.buffers[s->buffer].bytes, seen->bits);
+    p2p_end_row(row, (p2p_row_end){P2P_ROW_CORRUPT, reason, remark});
+}
+
+/* Says whether the memory or the link made the words of a sweep wrong. */
+static p2p_status diagnose(p2p_runner *runner, const sweep *s)
+{
+    const p2p_machine *machine = &runner->run->machine;
+    p2p_label writer = p2p_gpu_label(machine, s->flow->executor), owner = p2p_gpu_label(machine, s->owner);
+    sweep alone = *s;
+    if (s->flow->executor != s->owner) {
+        s->flow->executor = s->owner;
+        s->flow->peer = P2P_NONE;
+        s->flow->path = P2P_PATH_LOCAL;
+        alone.by_executor = (damage){0};
+        P2P_TRY(run_sweeps(runner, &alone, 1, LONGEST_ROUND_NS));
+    }
+    p2p_phrase diagnosis;
+    if (alone.by_executor.words) {
+        P2P_TEXT(diagnosis.text, "the memory of %s is at fault", owner.text);
+        end_as_corrupt(runner, s, &alone.by_executor, diagnosis.text, P2P_REMARK_BAD_MEMORY);
+        return P2P_OK;
+    }
+    bool stores = s->by_owner.words > 0;
+    P2P_TEXT(diagnosis.text, "the link is at fault, as %s %s %s", writer.text, stores ? "stores to" : "loads from", owner.text);
+    end_as_corrupt(runner, s, stores ? &s->by_owner : &s->by_executor, diagnosis.text, P2P_REMARK_NONE);
+    return P2P_OK;
+}
+
+static p2p_status record(p2p_runner *runner, const sweep *s, int64_t free_bytes)
+{
+    p2p_row *row = &runner->run->rows[s->flow->row];
+    row->bytes = s->size > 0 ? s->size : P2P_UNKNOWN;
+    row->working_set = free_bytes;
+    if (s->garbled != P2P_REMARK_NONE)
+        p2p_end_row(row, (p2p_row_end){P2P_ROW_CORRUPT, "a GPU's report on the data was garbled or lost", s->garbled});
+    else if (s->by_executor.words || s->by_owner.words)
+        return diagnose(runner, s);
+    else if (s->size < runner->plan.buffers[s->buffer].bytes)
+        P2P_TEXT(row->reason, "there was time to verify only %.0f%% of the free memory",
+                 100 * (double)s->size / (double)free_bytes);
+    else
+        return p2p_agree(runner, p2p_add_sample(runner, s->flow->row, s->link_bytes / s->link_ns));
+    return P2P_OK;
+}
+
+static p2p_status run_rounds(p2p_runner *runner, sweep *sweeps, const int64_t *free_bytes)
+{
+    p2p_plan *plan = &runner->plan;
+    P2P_TRY(p2p_peers_enter(runner, plan->jobs));
+    for (size_t r = 0; r < plan->round_count; r++) {
+        int count = 0;
+        for (int i = 0; i < plan->rounds[r].job_count; i++) {
+            int job = plan->rounds[r].first_job + i;
+            p2p_flow *flow = &plan->flows[plan->jobs[job].first_flow];
+            const p2p_buffer *buffer = &plan->buffers[flow->dst.buffer];
+            if (!runner->jobs[job].ended)
+                sweeps[count++] = (sweep){job, flow, flow->dst.buffer, buffer->gpu, .size = buffer->bytes};
+        }
+        int64_t share_ns = p2p_time_left_ns(runner) / (int64_t)(plan->round_count - r);
+        P2P_TRY(run_sweeps(runner, sweeps, count, P2P_MIN(share_ns, LONGEST_ROUND_NS)));
+        for (int i = 0; i < count; i++)
+            P2P_TRY(record(runner, &sweeps[i], free_bytes[sweeps[i].owner]));
+    }
+    return P2P_OK;
+}
+
+p2p_status p2p_test_all_memory(p2p_runner *runner)
+{
+    if (p2p_all_memory_ns(runner->run) == 0)
+        return P2P_OK;
+    if (p2p_time_left_ns(runner) < SET_UP_NS) {
+        runner->out_of_time = true;
+        return P2P_OK;
+    }
+    int64_t free_bytes[P2P_MAX_GPUS];
+    P2P_TRY(take_memory(runner, free_bytes));
+    sweep *sweeps = calloc(runner->plan.job_count, sizeof *sweeps);
+    p2p_status status = p2p_agree(runner, sweeps ? P2P_OK : p2p_out_of_memory());
+    if (sweeps && status == P2P_OK)
+        status = run_rounds(runner, sweeps, free_bytes);
+    free(sweeps);
+    return status;
+}
