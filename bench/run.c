@@ -225,7 +225,8 @@ static p2p_status measure(session *s)
     p2p_status measured = p2p_runner_measure(s->runner);
     P2P_TRY(finish_and_judge(s, measured));
     bool soaks = s->options->settings.soak_seconds > 0;
-    if (measured != P2P_OK || !(soaks || has_suspects(&s->run) || p2p_runner_has_last_steps(s->runner)))
+    if (measured != P2P_OK ||
+        !(soaks || has_suspects(&s->run) || p2p_runner_has_last_steps(s->runner)))
         return P2P_OK;
     return finish_and_judge(s, measure_further(s, soaks));
 }

@@ -35,12 +35,19 @@ def test_copy_2d_is_verified(simulate, fault, spoilt):
 
 
 def test_the_tma_tests_match_their_counterparts(simulate):
-    pairs = {"tma_read_bidir": "read_bidir", "tma_write_bidir": "write_bidir", "tma_latency": "read_latency"}
+    pairs = {
+        "tma_read_bidir": "read_bidir",
+        "tma_write_bidir": "write_bidir",
+        "tma_latency": "read_latency",
+    }
     run = simulate("hgx-h100", f"--tests={','.join([*pairs, *pairs.values()])}", "--devices=0,1")
     assert run.code == 0
     for tma, plain in pairs.items():
         shapes = [
-            [(r["src"], r["dst"], r["executor"], r["unit"], r["status"]) for r in run.rows(test=test)]
+            [
+                (r["src"], r["dst"], r["executor"], r["unit"], r["status"])
+                for r in run.rows(test=test)
+            ]
             for test in (tma, plain)
         ]
         assert shapes[0] == shapes[1] != []

@@ -28,7 +28,8 @@ static multicast_group find_group(p2p_shared *shared, int first_buffer)
 {
     const p2p_plan *plan = shared->plan;
     const p2p_gpu *gpus = shared->machine->gpus;
-    multicast_group group = {shared, &shared->multicast[first_buffer], .first_buffer = first_buffer};
+    multicast_group group = {shared, &shared->multicast[first_buffer],
+                             .first_buffer = first_buffer};
     for (int i = first_buffer; i < (int)plan->buffer_count; i++) {
         int slot = plan->buffers[i].gpu;
         if (!is_in_group(plan, i, first_buffer))
@@ -41,20 +42,23 @@ static multicast_group find_group(p2p_shared *shared, int first_buffer)
         }
     }
     /* One kind of handle for all, as NCCL has it. */
-    group.kind = group.importers.all_kinds & P2P_HANDLE_FABRIC ? P2P_HANDLE_FABRIC : P2P_HANDLE_POSIX;
+    group.kind =
+        group.importers.all_kinds & P2P_HANDLE_FABRIC ? P2P_HANDLE_FABRIC : P2P_HANDLE_POSIX;
     for (size_t rank = 0; rank < P2P_COUNT(group.importers.kinds); rank++)
         group.importers.kinds[rank] = group.importers.kinds[rank] ? group.kind : P2P_HANDLE_NONE;
     group.importers.all_kinds &= group.kind;
     return group;
 }
 
-/* With a fabric manager that was restarted without a GPU reset, or has lost its state, binding gives
- * error 1 (NVIDIA/nccl issues 976, 1338 and 1488) or 401 (pytorch/pytorch 177472), and adding a
- * GPU gives 401 (NVIDIA/nccl 1788). CUDA documents 401 and 802 for unhealthy system daemons. */
+/* With a fabric manager that was restarted without a GPU reset, or has lost its state, binding
+ * gives error 1 (NVIDIA/nccl issues 976, 1338 and 1488) or 401 (pytorch/pytorch 177472), and adding
+ * a GPU gives 401 (NVIDIA/nccl 1788). CUDA documents 401 and 802 for unhealthy system daemons. */
 static p2p_status note_error(multicast_group *group, p2p_status status, bool binding)
 {
     int error = group->object->error;
-    group->fabric_manager |= status != P2P_OK && (error == cudaErrorIllegalState || error == cudaErrorSystemNotReady || (binding && error == cudaErrorInvalidValue));
+    group->fabric_manager |=
+        status != P2P_OK && (error == cudaErrorIllegalState || error == cudaErrorSystemNotReady ||
+                             (binding && error == cudaErrorInvalidValue));
     return status;
 }
 
@@ -84,16 +88,18 @@ static p2p_status form(multicast_group *group)
     const p2p_buffer *first = &shared->plan->buffers[group->first_buffer];
     p2p_status status = P2P_OK;
     if (shared->devices[first->gpu] != P2P_NONE)
-        status = p2p_multicast_create(group->object, group->size, (size_t)first->bytes, group->kind);
+        status =
+            p2p_multicast_create(group->object, group->size, (size_t)first->bytes, group->kind);
     P2P_TRY(p2p_group_agree(shared->group, status));
     int creator = shared->machine->gpus[first->gpu].rank;
-    P2P_TRY(p2p_group_agree(
-        shared->group, p2p_exchange_pass(&shared->exchange, creator, &group->importers, group->object)));
+    P2P_TRY(p2p_group_agree(shared->group, p2p_exchange_pass(&shared->exchange, creator,
+                                                             &group->importers, group->object)));
     P2P_TRY(p2p_group_agree(shared->group, add_members(group)));
     P2P_TRY(p2p_group_agree(shared->group, bind_members(group)));
-    return p2p_group_agree(shared->group, group->own_count > 0
-                                              ? p2p_vmm_map(group->object, group->own_devices, group->own_count)
-                                              : P2P_OK);
+    return p2p_group_agree(shared->group,
+                           group->own_count > 0
+                               ? p2p_vmm_map(group->object, group->own_devices, group->own_count)
+                               : P2P_OK);
 }
 
 p2p_status p2p_multicast_open(p2p_shared *shared, int buffer, p2p_remark *remark)
@@ -116,7 +122,8 @@ void p2p_multicast_close(p2p_shared *shared)
         multicast_group group = find_group(shared, i);
         p2p_vmm_unmap(group.object);
         for (int own = 0; own < group.own_count; own++)
-            p2p_multicast_unbind(group.object, &shared->memory[group.own_buffers[own]], group.own_devices[own]);
+            p2p_multicast_unbind(group.object, &shared->memory[group.own_buffers[own]],
+                                 group.own_devices[own]);
         p2p_vmm_release(group.object);
     }
 }

@@ -26,14 +26,37 @@ typedef enum p2p_judged {
     P2P_JUDGED_AS_COPY,         /* against the published rate of a copy engine on its link */
     P2P_JUDGED_AS_KERNEL,       /* the same for a kernel's plain loads or stores */
     P2P_JUDGED_AS_OTHER_KERNEL, /* it should fill the link, but no rates are published */
-    P2P_JUDGED_AS_LATENCY
+    P2P_JUDGED_AS_LATENCY,
+    P2P_JUDGED_AS_COLLECTIVE, /* against the measured links, and only for gross shortfalls */
+    P2P_JUDGED_AS_NETWORK     /* against the port's line rate and similar ports */
 } p2p_judged;
 
 struct p2p_launch; /* ops/launch.h */
 
+/* What an operation that all GPUs run together has besides. Its size is that of nccl-tests: the
+ * larger of one rank's input and output, which is a slice for each rank. */
+typedef struct p2p_collective {
+    int trips; /* bus bandwidth is size / time * trips * (ranks - 1) / ranks */
+    bool input_is_slice, output_is_slice;
+    int64_t reserved_bytes; /* before the input, and zeroed before each sample */
+    int max_ranks;          /* 0 for any number */
+    /* Each rank fills its own input and checks its own output. These return a cudaError_t. */
+    int (*fill)(struct p2p_launch *launch), (*verify)(struct p2p_launch *launch);
+    /* If there are several ways to do it, the runner times those that fit and keeps the fastest. */
+    const struct p2p_algorithm *algorithms;
+    int algorithm_count;
+} p2p_collective;
+
+typedef struct p2p_algorithm {
+    const char *name;
+    bool multicast; /* its input and output are in the buffers of a multicast object */
+    bool (*fits)(int ranks, size_t bytes); /* NULL if any size does */
+} p2p_algorithm;
+
 typedef struct p2p_op {
     p2p_unit unit;
     p2p_side executor;
+    const p2p_collective *collective; /* or NULL */
 
     /* What it needs. */
     bool kernel;       /* SMs move the data, so peer access is needed; else a copy engine does */
@@ -41,13 +64,15 @@ typedef struct p2p_op {
     bool staged;       /* peer access off */
     bool multicast;    /* a multicast object, and no peer mapping */
     bool needs_answer; /* the same kernel at the other end; the two compare every message */
+    bool nccl;         /* an NCCL communicator of its job's GPUs, and no peer access of ours */
+    bool network;      /* two ranks on different hosts: the sender, then the receiver */
     int min_compute_capability;
 
     /* Its buffers. The source holds the pattern; the destination must hold it afterwards. */
     bool in_registers;   /* the executor's end of the data is in registers, and has no buffer */
     bool pageable;       /* host memory is not pinned */
     bool updates;        /* the destination starts as the pattern, not as poison */
-    bool in_place; /* the pattern follows the address, nothing is filled, and it runs once */
+    bool in_place;       /* the pattern follows the address, nothing is filled, and it runs once */
     int64_t fixed_bytes; /* their length, if neither the path nor --size is to choose it */
     int64_t local_bytes; /* the same in the GPU's own memory, if it must exceed L2 there */
     unsigned
@@ -73,7 +98,14 @@ extern const p2p_op p2p_op_copy, p2p_op_copy_pull;
 /* Its result is what the link itself can do, so a limit that names no test applies to it. */
 static inline bool p2p_op_measures_link(const p2p_op *op)
 {
-    return op->judged != P2P_JUDGED_AGAINST_SIMILAR && op->judged != P2P_JUDGED_NOT_ON_SPEED;
+    return op->judged != P2P_JUDGED_AGAINST_SIMILAR && op->judged != P2P_JUDGED_NOT_ON_SPEED &&
+           op->judged != P2P_JUDGED_AS_COLLECTIVE;
+}
+
+/* Its job is one flow for each of several ranks, which wait for each other. */
+static inline bool p2p_op_has_ranks(const p2p_op *op)
+{
+    return op->collective || op->network;
 }
 
 #endif

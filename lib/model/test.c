@@ -3,7 +3,7 @@
 #include <strings.h>
 
 const char *const p2p_unit_names[] = {"GB/s", "Gop/s", "ns", NULL};
-const char *const p2p_scope_names[] = {"peer", "host", "local", NULL};
+const char *const p2p_scope_names[] = {"peer", "host", "local", "network", NULL};
 const char *const p2p_profile_names[] = {"quick", "default", "full", NULL};
 
 static const p2p_pattern pattern_pairs = {.alone = true};
@@ -18,7 +18,8 @@ static const p2p_pattern pattern_ring = {.concurrent = true, .partners = P2P_PAR
 static const p2p_pattern pattern_bisection = {.concurrent = true,
                                               .partners = P2P_PARTNERS_OPPOSITE};
 static const p2p_pattern pattern_all_host = {.concurrent = true, .with_host = true};
-static const p2p_pattern pattern_all_host_bidir = {.concurrent = true, .with_host = true, .two_way = true};
+static const p2p_pattern pattern_all_host_bidir = {
+    .concurrent = true, .with_host = true, .two_way = true};
 static const p2p_pattern pattern_whole_memory = {.whole_memory = true};
 static const p2p_pattern pattern_custom = {.concurrent = true, .user_defined = true};
 #define pattern_multicast p2p_pattern_multicast
@@ -28,13 +29,15 @@ const p2p_pattern p2p_pattern_multicast = {.multicast = true};
 extern const p2p_op p2p_op_copy_push, p2p_op_copy_staged, p2p_op_copy_pageable, p2p_op_copy_latency,
     p2p_op_write, p2p_op_read, p2p_op_load_or_store, p2p_op_tma_write, p2p_op_tma_read,
     p2p_op_duplex, p2p_op_atomic_rate, p2p_op_atomic_latency, p2p_op_read_latency, p2p_op_pingpong,
-    p2p_op_multicast, p2p_op_copy_2d, p2p_op_tma_latency, p2p_op_multicast_reduce, p2p_op_all_memory;
+    p2p_op_multicast, p2p_op_copy_2d, p2p_op_tma_latency, p2p_op_multicast_reduce,
+    p2p_op_all_memory;
 
 enum {
     PEER = P2P_SCOPE_PEER,
     HOST = P2P_SCOPE_HOST,
     LOCAL = P2P_SCOPE_LOCAL,
-    ANY = P2P_SCOPE_ALL
+    NETWORK = P2P_SCOPE_NETWORK,
+    ANY = PEER | HOST | LOCAL
 };
 
 #define TEST(name, op, pattern, scopes, profile, ...)                                              \
@@ -94,13 +97,17 @@ const p2p_test p2p_tests[] = {
          "All GPUs copy from the host at once, then to it", .soak_scopes = HOST),
     TEST("all_host_kernel", load_or_store, all_host, HOST, FULL,
          "All GPUs load from the host at once, then store to it", .soak_scopes = HOST),
-    TEST("all_host_bidir", copy, all_host_bidir, HOST, FULL, "All GPUs copy to and from the host at once"),
-    TEST("all_host_bidir_kernel", load_or_store, all_host_bidir, HOST, FULL, "All GPUs store to and load from the host at once"),
+    TEST("all_host_bidir", copy, all_host_bidir, HOST, FULL,
+         "All GPUs copy to and from the host at once"),
+    TEST("all_host_bidir_kernel", load_or_store, all_host_bidir, HOST, FULL,
+         "All GPUs store to and load from the host at once"),
     TEST("custom", copy, custom, ANY, NONE, "The transfers given with --transfers, all at once"),
     TEST("multicast", multicast, multicast, PEER, DEFAULT,
          "One store reaches all GPUs through NVSwitch"),
-    TEST("multicast_reduce", multicast_reduce, multicast, PEER, FULL, "One load sums all GPUs' copies through NVSwitch"),
-    TEST("all_memory", all_memory, whole_memory, PEER | LOCAL, FULL, "All free memory, written and read back across a link"),
+    TEST("multicast_reduce", multicast_reduce, multicast, PEER, FULL,
+         "One load sums all GPUs' copies through NVSwitch"),
+    TEST("all_memory", all_memory, whole_memory, PEER | LOCAL, FULL,
+         "All free memory, written and read back across a link"),
 };
 const size_t p2p_test_count = P2P_COUNT(p2p_tests);
 _Static_assert(P2P_COUNT(p2p_tests) <= 64, "p2p_settings.tests has one bit for each");

@@ -19,6 +19,15 @@ typedef enum p2p_partners {
     P2P_PARTNERS_OPPOSITE /* its counterpart in the other half of the GPUs */
 } p2p_partners;
 
+/* How the nodes of a job are paired over the network. */
+typedef enum p2p_pairing {
+    P2P_PAIRING_NEXT,     /* 0-1, 2-3, ... */
+    P2P_PAIRING_PREVIOUS, /* 1-2, 3-4, ..., and the last with the first */
+    P2P_PAIRING_QUARTER,  /* a quarter of the job apart */
+    P2P_PAIRING_HALF,     /* the lower half with the upper: the bisection */
+    P2P_PAIRING_COUNT
+} p2p_pairing;
+
 /* Which transfers run at the same time. */
 typedef struct p2p_pattern {
     /* One link at a time. */
@@ -37,6 +46,8 @@ typedef struct p2p_pattern {
     bool multicast;        /* one row for each GPU, between it and `all` */
 
     bool whole_memory; /* one row for each GPU, whose free memory a peer writes and reads back */
+    bool collective;   /* one row for each size, from `all` to `all` */
+    unsigned pairings; /* between hosts: a bit for each p2p_pairing */
 } p2p_pattern;
 
 /* The old names, until their last user has moved. */
@@ -48,7 +59,8 @@ enum {
     P2P_SCOPE_PEER = 1,
     P2P_SCOPE_HOST = 2,
     P2P_SCOPE_LOCAL = 4,
-    P2P_SCOPE_ALL = 7
+    P2P_SCOPE_NETWORK = 8,
+    P2P_SCOPE_ALL = 15
 };
 extern const char *const p2p_scope_names[]; /* by bit number */
 

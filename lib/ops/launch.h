@@ -17,7 +17,7 @@ typedef struct p2p_launch {
     int src_device, dst_device;        /* CUDA ordinals; negative unless both are cudaMalloc'ed */
     p2p_span reverse_src, reverse_dst; /* of the opposite transfer of a duplex or a ping-pong */
     void *multicast;                   /* the address that stands for every member's buffer */
-    unsigned members; /* of that multicast object */
+    unsigned members;                  /* of that multicast object */
 
     unsigned count;  /* operations to make, if the descriptor says one_launch */
     unsigned passes; /* over the spans, in one operation */

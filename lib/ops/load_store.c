@@ -34,4 +34,10 @@ const p2p_op p2p_op_load_or_store = {P2P_UNIT_GBS,
                                      .required = true};
 
 /* lib/run/all_memory.c aims it at one window of the memory after another. */
-const p2p_op p2p_op_all_memory = {P2P_UNIT_GBS, P2P_SIDE_SRC, .kernel = true, .in_registers = true, .in_place = true, .enqueue = load_or_store, .judged = P2P_JUDGED_NOT_ON_SPEED};
+const p2p_op p2p_op_all_memory = {P2P_UNIT_GBS,
+                                  P2P_SIDE_SRC,
+                                  .kernel = true,
+                                  .in_registers = true,
+                                  .in_place = true,
+                                  .enqueue = load_or_store,
+                                  .judged = P2P_JUDGED_NOT_ON_SPEED};

@@ -44,7 +44,8 @@ p2p_status p2p_add_all_memory_rows(p2p_builder *builder)
     int duties[P2P_MAX_GPUS] = {0};
     for (int i = 0; i < builder->member_count && builder->batch.series == P2P_SERIES_NONE; i++) {
         int owner = builder->members[i];
-        int writer = builder->batch.scopes & P2P_SCOPE_PEER ? choose_writer(builder, i, duties) : owner;
+        int writer =
+            builder->batch.scopes & P2P_SCOPE_PEER ? choose_writer(builder, i, duties) : owner;
         duties[writer]++;
         p2p_row *row = p2p_run_add_row(builder->run, builder->batch.test,
                                        p2p_gpu_endpoint(&machine->gpus[writer]),
@@ -53,7 +54,8 @@ p2p_status p2p_add_all_memory_rows(p2p_builder *builder)
             return P2P_ERR_MEMORY;
         const char *why = refusal(builder, writer, owner);
         row->executor = row->src;
-        row->path = writer == owner ? P2P_PATH_LOCAL : p2p_machine_link(machine, writer, owner)->path;
+        row->path =
+            writer == owner ? P2P_PATH_LOCAL : p2p_machine_link(machine, writer, owner)->path;
         row->status = P2P_ROW_SKIPPED;
         row->pending = !why;
         P2P_TEXT(row->reason, "%s", why ? why : P2P_NOT_REACHED);
@@ -61,13 +63,14 @@ p2p_status p2p_add_all_memory_rows(p2p_builder *builder)
     return P2P_OK;
 }
 
-static p2p_status add_job(const p2p_run *run, const p2p_row *row, const int64_t *bytes, p2p_plan *plan)
+static p2p_status add_job(const p2p_run *run, const p2p_row *row, const int64_t *bytes,
+                          p2p_plan *plan)
 {
     const p2p_gpu *gpus = run->machine.gpus;
     int writer = p2p_endpoint_slot(&run->machine, row->src),
         owner = p2p_endpoint_slot(&run->machine, row->dst), index = (int)plan->job_count;
-    if (!P2P_APPEND(plan->buffers, plan->buffer_count) || !P2P_APPEND(plan->flows, plan->flow_count) ||
-        !P2P_APPEND(plan->jobs, plan->job_count))
+    if (!P2P_APPEND(plan->buffers, plan->buffer_count) ||
+        !P2P_APPEND(plan->flows, plan->flow_count) || !P2P_APPEND(plan->jobs, plan->job_count))
         return P2P_ERR_MEMORY;
     plan->buffers[index] =
         (p2p_buffer){gpus[writer].rank == gpus[owner].rank ? P2P_BUFFER_DEVICE : P2P_BUFFER_SHARED,

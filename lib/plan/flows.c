@@ -94,7 +94,9 @@ bool p2p_cannot_execute(const p2p_gpu *gpu, const p2p_op *op, char *why, size_t 
     if (gpu->info.compute_capability < op->min_compute_capability)
         p2p_text(why, size, "needs sm_%d or later", op->min_compute_capability);
     else if (gpu->kernel_arch > 0 && gpu->kernel_arch < op->min_compute_capability)
-        p2p_text(why, size, "this build's kernels are for sm_%d; rebuild with -DCMAKE_CUDA_ARCHITECTURES=%d", gpu->kernel_arch, gpu->info.compute_capability);
+        p2p_text(why, size,
+                 "this build's kernels are for sm_%d; rebuild with -DCMAKE_CUDA_ARCHITECTURES=%d",
+                 gpu->kernel_arch, gpu->info.compute_capability);
     else
         return false;
     return true;
@@ -112,7 +114,7 @@ static bool refuse(const p2p_builder *builder, const p2p_request *request, char 
     if (p2p_cannot_execute(executor, op, why, size))
         return true;
     if (is_peer(request) && link->access != 1 &&
-             (op->kernel || crosses_processes(builder, request)))
+        (op->kernel || crosses_processes(builder, request)))
         p2p_text(why, size, "no peer access%s%s", link->reason[0] ? ": " : "", link->reason);
     else if (staged && crosses_processes(builder, request))
         p2p_text(why, size, "no staged copy between processes");

@@ -1,5 +1,5 @@
-/* The multicast pattern: each GPU in turn stores to, or loads the sum of, the buffers of all members
- * of its group, its own included. */
+/* The multicast pattern: each GPU in turn stores to, or loads the sum of, the buffers of all
+ * members of its group, its own included. */
 #include "plan/builder.h"
 
 #define VECTOR_BYTES 16 /* what the kernels move at a time */
@@ -9,14 +9,16 @@ static bool refuse(const p2p_builder *builder, int slot, p2p_phrase *why)
 {
     const p2p_gpu *gpu = &builder->machine->gpus[slot];
     P2P_TEXT(why->text, "the GPU or its driver does not support multicast");
-    return p2p_cannot_execute(gpu, builder->batch.test->op, why->text, sizeof why->text) || gpu->multicast != 1;
+    return p2p_cannot_execute(gpu, builder->batch.test->op, why->text, sizeof why->text) ||
+           gpu->multicast != 1;
 }
 
 /* Most machines have no multicast, and a profile does not list it as skipped on those. */
 static bool is_expected(const p2p_builder *builder, int slot)
 {
     const p2p_gpu *gpu = &builder->machine->gpus[slot];
-    return builder->settings->tests || (builder->member_count > 1 && gpu->nvlinks_to_switch > 0 &&
+    return builder->settings->tests ||
+           (builder->member_count > 1 && gpu->nvlinks_to_switch > 0 &&
             gpu->info.compute_capability >= builder->batch.test->op->min_compute_capability);
 }
 
@@ -69,7 +71,8 @@ static int64_t group_bytes(const p2p_builder *builder, const int *group)
 static p2p_row *add_row(p2p_builder *builder, int slot, const char *refusal)
 {
     p2p_endpoint gpu = p2p_gpu_endpoint(&builder->machine->gpus[slot]), all = {.kind = P2P_END_ALL};
-    p2p_row *row = p2p_run_add_row(builder->run, builder->batch.test, stores(builder) ? gpu : all, stores(builder) ? all : gpu);
+    p2p_row *row = p2p_run_add_row(builder->run, builder->batch.test, stores(builder) ? gpu : all,
+                                   stores(builder) ? all : gpu);
     if (row) {
         row->executor = gpu;
         row->series = builder->batch.series;
@@ -97,7 +100,7 @@ static p2p_status add_buffers(p2p_builder *builder, const int *group, int size, 
 
 /* The executor's own flow comes first. The others only stand for the other members' buffers. */
 static p2p_status add_executor(p2p_builder *builder, const int *group, int size, int executor,
-                             int first_buffer)
+                               int first_buffer)
 {
     p2p_plan *plan = builder->plan;
     p2p_row *row = add_row(builder, group[executor], NULL);
@@ -106,7 +109,8 @@ static p2p_status add_executor(p2p_builder *builder, const int *group, int size,
         return P2P_ERR_MEMORY;
     row->path = P2P_PATH_NVSWITCH;
     row->bytes = row->working_set = group_bytes(builder, group);
-    *job = (p2p_job){(int)plan->flow_count, size, .stage = P2P_STAGE_MULTICAST, .soak = row->series == P2P_SERIES_SOAK,
+    *job = (p2p_job){(int)plan->flow_count,          size,
+                     .stage = P2P_STAGE_MULTICAST,   .soak = row->series == P2P_SERIES_SOAK,
                      .batch = builder->batch_number, .order = executor};
     for (int i = 0; i < size; i++) {
         int member = (executor + i) % size;
@@ -125,7 +129,7 @@ static p2p_status add_executor(p2p_builder *builder, const int *group, int size,
                            .moved_bytes = row->bytes,
                            .src = {P2P_NONE, 0},
                            .dst = {P2P_NONE, 0}};
-(stores(builder) ? &flow->dst : &flow->src)->buffer = first_buffer + member;
+        (stores(builder) ? &flow->dst : &flow->src)->buffer = first_buffer + member;
     }
     return P2P_OK;
 }
@@ -140,7 +144,9 @@ p2p_status p2p_plan_multicast(p2p_builder *builder)
         p2p_phrase why;
         int size = refuse(builder, slot, &why) ? 0 : gather_group(builder, i, placed, group);
         if (size < 2) {
-            if (is_expected(builder, slot) && !add_row(builder, slot, size ? "NVSwitch joins it to no other GPU in use" : why.text))
+            if (is_expected(builder, slot) &&
+                !add_row(builder, slot,
+                         size ? "NVSwitch joins it to no other GPU in use" : why.text))
                 return P2P_ERR_MEMORY;
             continue;
         }

@@ -56,7 +56,8 @@ static p2p_status add_sm_sweep(p2p_builder *builder, p2p_batch batch)
 
 static bool can_sweep(const p2p_test *test)
 {
-    return p2p_test_unit(test) == P2P_UNIT_GBS && !test->pattern->concurrent && (test->pattern->alone || test->pattern->two_way);
+    return p2p_test_unit(test) == P2P_UNIT_GBS && !test->pattern->concurrent &&
+           (test->pattern->alone || test->pattern->two_way);
 }
 
 static bool is_selected(const p2p_settings *settings, const p2p_test *test)

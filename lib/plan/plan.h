@@ -44,6 +44,7 @@ typedef enum p2p_role {
     P2P_ROLE_MAIN,
     P2P_ROLE_FUSED,   /* moved by the kernel of the job's first flow, and timed with it */
     P2P_ROLE_ECHO,    /* the answering side of a ping-pong */
+    P2P_ROLE_MEMBER,  /* a further rank of a collective or a network transfer */
     P2P_ROLE_LOAD,    /* keeps the link busy */
     P2P_ROLE_RECEIVER /* one more GPU whose buffer the multicast of the job's first flow reaches */
 } p2p_role;
@@ -101,7 +102,8 @@ p2p_status p2p_plan_build(const p2p_settings *settings, int64_t host_bytes, p2p_
                           p2p_plan *plan);
 /* The plan of the rows that await it, which p2p_plan_build() left without jobs: one job of one flow
  * for each, with a buffer of bytes[slot]. `plan` must be empty; free it even on failure. */
-p2p_status p2p_plan_all_memory(const p2p_settings *settings, const p2p_run *run, const int64_t *bytes, p2p_plan *plan);
+p2p_status p2p_plan_all_memory(const p2p_settings *settings, const p2p_run *run,
+                               const int64_t *bytes, p2p_plan *plan);
 void p2p_plan_free(p2p_plan *plan);
 
 static inline bool p2p_awaits_all_memory(const p2p_row *row)

@@ -53,7 +53,8 @@ int64_t p2p_all_memory_ns(const p2p_run *run)
         const p2p_gpu *gpu = &run->machine.gpus[p2p_endpoint_slot(&run->machine, row->dst)];
         double bytes = (double)gpu->info.total_bytes;
         if (row->path == P2P_PATH_LOCAL || p2p_path_is_nvlink(row->path))
-            at_once_ns = P2P_MAX(at_once_ns, bytes / (row->path == P2P_PATH_LOCAL ? local_gbs : nvlink_gbs));
+            at_once_ns =
+                P2P_MAX(at_once_ns, bytes / (row->path == P2P_PATH_LOCAL ? local_gbs : nvlink_gbs));
         else
             in_turn_ns += bytes / pcie_gbs;
     }
@@ -83,7 +84,8 @@ static p2p_status take_memory(p2p_runner *runner, int64_t *free_bytes)
         P2P_TRY(p2p_agree(runner, P2P_OK)); /* shared memory is free once all have let go of it */
         P2P_TRY(read_free_bytes(runner, free_bytes));
         for (size_t slot = 0; slot < runner->run->machine.gpu_count; slot++) {
-            int64_t reserve = P2P_MAX(SMALLEST_RESERVE, (int64_t)(share * (double)free_bytes[slot]));
+            int64_t reserve =
+                P2P_MAX(SMALLEST_RESERVE, (int64_t)(share * (double)free_bytes[slot]));
             bytes[slot] = P2P_MAX((free_bytes[slot] - reserve) / P2P_MIB, 1) * P2P_MIB;
         }
         p2p_status status = p2p_load_plan(
@@ -105,9 +107,11 @@ static void aim(sweep *s, bool reading, int64_t window)
 }
 
 /* Returns false if the counts were lost or garbled on their way over the GPU's host link. */
-static bool add_damage(damage *seen, const p2p_verify_counts *counts, uint64_t bytes, int64_t offset)
+static bool add_damage(damage *seen, const p2p_verify_counts *counts, uint64_t bytes,
+                       int64_t offset)
 {
-    if (counts->checked != bytes || counts->wrong > bytes || (counts->wrong && ~counts->first_wrong >= bytes))
+    if (counts->checked != bytes || counts->wrong > bytes ||
+        (counts->wrong && ~counts->first_wrong >= bytes))
         return false;
     if (counts->wrong == 0)
         return true;
@@ -131,7 +135,8 @@ static void add_window(sweep *s, const p2p_flow_result *result)
 }
 
 /* One pass of each sweep, all at once. Each one's size then is what it had time to cover. */
-static p2p_status run_pass(p2p_runner *runner, sweep *sweeps, int count, bool reading, int64_t end_ns)
+static p2p_status run_pass(p2p_runner *runner, sweep *sweeps, int count, bool reading,
+                           int64_t end_ns)
 {
     for (int i = 0; i < count; i++)
         sweeps[i].covered = 0;
@@ -154,12 +159,13 @@ static p2p_status run_pass(p2p_runner *runner, sweep *sweeps, int count, bool re
         if (last_ns < WINDOW_NS)
             window = P2P_MIN(2 * window, LARGEST_WINDOW);
         double done = (double)sweeps[active[0]].covered / (double)sweeps[active[0]].size;
-        P2P_TRY(p2p_agree(runner, p2p_notify_progress(runner, "testing all memory", (reading + done) / 2)));
+        P2P_TRY(p2p_agree(runner,
+                          p2p_notify_progress(runner, "testing all memory", (reading + done) / 2)));
     }
     for (int i = 0; i < count; i++) {
         runner->out_of_time |= sweeps[i].covered < sweeps[i].size;
         sweeps[i].size = sweeps[i].covered;
-}
+    }
     return P2P_OK;
 }
 
@@ -170,7 +176,8 @@ static p2p_status run_sweeps(p2p_runner *runner, sweep *sweeps, int count, int64
     return run_pass(runner, sweeps, count, true, began_ns + allowed_ns);
 }
 
-static void end_as_corrupt(p2p_runner *runner, const sweep *s, const damage *seen, const char *diagnosis, p2p_remark remark)
+static void end_as_corrupt(p2p_runner *runner, const sweep *s, const damage *seen,
+                           const char *diagnosis, p2p_remark remark)
 {
     p2p_row *row = &runner->run->rows[s->flow->row];
     char reason[sizeof row->reason];
@@ -179,7 +186,8 @@ static void end_as_corrupt(p2p_runner *runner, const sweep *s, const damage *see
     if (seen->words > 1)
         P2P_TEXT_ADD(reason, " ", "to 0x%" PRIx64, seen->last);
     P2P_TEXT_ADD(reason, ", ", "%.1f%% into its free memory, in bits 0x%" PRIx64,
-                 100 * (double)seen->first / (double)runner->plan.buffers[s->buffer].bytes, seen->bits);
+                 100 * (double)seen->first / (double)runner->plan.buffers[s->buffer].bytes,
+                 seen->bits);
     p2p_end_row(row, (p2p_row_end){P2P_ROW_CORRUPT, reason, remark});
 }
 
@@ -187,7 +195,8 @@ static void end_as_corrupt(p2p_runner *runner, const sweep *s, const damage *see
 static p2p_status diagnose(p2p_runner *runner, const sweep *s)
 {
     const p2p_machine *machine = &runner->run->machine;
-    p2p_label writer = p2p_gpu_label(machine, s->flow->executor), owner = p2p_gpu_label(machine, s->owner);
+    p2p_label writer = p2p_gpu_label(machine, s->flow->executor),
+              owner = p2p_gpu_label(machine, s->owner);
     sweep alone = *s;
     if (s->flow->executor != s->owner) {
         s->flow->executor = s->owner;
@@ -203,8 +212,10 @@ static p2p_status diagnose(p2p_runner *runner, const sweep *s)
         return P2P_OK;
     }
     bool stores = s->by_owner.words > 0;
-    P2P_TEXT(diagnosis.text, "the link is at fault, as %s %s %s", writer.text, stores ? "stores to" : "loads from", owner.text);
-    end_as_corrupt(runner, s, stores ? &s->by_owner : &s->by_executor, diagnosis.text, P2P_REMARK_NONE);
+    P2P_TEXT(diagnosis.text, "the link is at fault, as %s %s %s", writer.text,
+             stores ? "stores to" : "loads from", owner.text);
+    end_as_corrupt(runner, s, stores ? &s->by_owner : &s->by_executor, diagnosis.text,
+                   P2P_REMARK_NONE);
     return P2P_OK;
 }
 
@@ -214,7 +225,9 @@ static p2p_status record(p2p_runner *runner, const sweep *s, int64_t free_bytes)
     row->bytes = s->size > 0 ? s->size : P2P_UNKNOWN;
     row->working_set = free_bytes;
     if (s->garbled != P2P_REMARK_NONE)
-        p2p_end_row(row, (p2p_row_end){P2P_ROW_CORRUPT, "a GPU's report on the data was garbled or lost", s->garbled});
+        p2p_end_row(row,
+                    (p2p_row_end){P2P_ROW_CORRUPT, "a GPU's report on the data was garbled or lost",
+                                  s->garbled});
     else if (s->by_executor.words || s->by_owner.words)
         return diagnose(runner, s);
     else if (s->size < runner->plan.buffers[s->buffer].bytes)
@@ -236,7 +249,8 @@ static p2p_status run_rounds(p2p_runner *runner, sweep *sweeps, const int64_t *f
             p2p_flow *flow = &plan->flows[plan->jobs[job].first_flow];
             const p2p_buffer *buffer = &plan->buffers[flow->dst.buffer];
             if (!runner->jobs[job].ended)
-                sweeps[count++] = (sweep){job, flow, flow->dst.buffer, buffer->gpu, .size = buffer->bytes};
+                sweeps[count++] =
+                    (sweep){job, flow, flow->dst.buffer, buffer->gpu, .size = buffer->bytes};
         }
         int64_t share_ns = p2p_time_left_ns(runner) / (int64_t)(plan->round_count - r);
         P2P_TRY(run_sweeps(runner, sweeps, count, P2P_MIN(share_ns, LONGEST_ROUND_NS)));

@@ -1,4 +1,5 @@
-/* The test of all free memory. It replaces the runner's plan, so nothing can be measured after it. */
+/* The test of all free memory. It replaces the runner's plan, so nothing can be measured after it.
+ */
 #ifndef P2P_RUN_ALL_MEMORY_H
 #define P2P_RUN_ALL_MEMORY_H
 

@@ -72,8 +72,9 @@ static void lay_out_flow(p2p_runner *runner, p2p_work *work, bool smoke_test)
     work->dst.pitch = (size_t)flow->op->pitch;
 
     int visits = p2p_state_of(runner, work->job)->visits;
-    work->verifies = dst && !flow->compared_later && (!p2p_buffer_is_host(dst) || bytes <= P2P_MIB ||
-                             (!smoke_test && visits % HOST_CHECK_PERIOD == 0));
+    work->verifies = dst && !flow->compared_later &&
+                     (!p2p_buffer_is_host(dst) || bytes <= P2P_MIB ||
+                      (!smoke_test && visits % HOST_CHECK_PERIOD == 0));
 
     p2p_gpu_context *executor = &runner->gpus[flow->executor];
     p2p_gpu_context *src_owner = owner_of(runner, flow->src),

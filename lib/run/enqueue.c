@@ -23,7 +23,8 @@ static void describe_memory(const p2p_runner *runner, const p2p_work *work, size
 {
     const p2p_buffer *src = buffer_of(runner, work->flow->src, P2P_BUFFER_DEVICE);
     const p2p_buffer *dst = buffer_of(runner, work->flow->dst, P2P_BUFFER_DEVICE);
-    const p2p_buffer *member = buffer_of(runner, work->dst.at ? work->flow->dst : work->flow->src, P2P_BUFFER_MULTICAST);
+    const p2p_buffer *member =
+        buffer_of(runner, work->dst.at ? work->flow->dst : work->flow->src, P2P_BUFFER_MULTICAST);
     launch->src = first_bytes(work->src, bytes);
     launch->dst = first_bytes(work->dst, bytes);
     launch->src_device = src && dst ? runner->gpus[src->gpu].device : P2P_NONE;
@@ -34,8 +35,8 @@ static void describe_memory(const p2p_runner *runner, const p2p_work *work, size
     }
     if (member) {
         launch->multicast = runner->shared.multicast[member->first_member].at;
- launch->members = (unsigned)work->job->flow_count;
-}
+        launch->members = (unsigned)work->job->flow_count;
+    }
 }
 
 cudaError_t p2p_enqueue(const p2p_runner *runner, p2p_work *work, p2p_amount amount)

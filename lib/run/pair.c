@@ -34,7 +34,8 @@ p2p_status p2p_measure_pair(p2p_set *set, const char *test_name, int src, int ds
     const p2p_test *test = p2p_test_find(test_name);
     if (!test)
         return p2p_fail(P2P_ERR_USAGE, "there is no test '%s'", test_name);
-    if (test->pattern->concurrent || !(test->pattern->alone || test->pattern->loaded || test->pattern->two_way))
+    if (test->pattern->concurrent ||
+        !(test->pattern->alone || test->pattern->loaded || test->pattern->two_way))
         return p2p_fail(P2P_ERR_USAGE, "'%s' does not give one figure for a pair", test_name);
     int ends[] = {src, dst};
     for (size_t i = 0; i < P2P_COUNT(ends); i++)

@@ -40,7 +40,8 @@ static p2p_status open_runner(p2p_runner *runner)
     runner->key = shared[0];
     runner->deadline_ns = (int64_t)shared[1];
 
-    return p2p_load_plan(runner, p2p_plan_build(runner->settings, (int64_t)shared[2], runner->run, &runner->plan));
+    return p2p_load_plan(
+        runner, p2p_plan_build(runner->settings, (int64_t)shared[2], runner->run, &runner->plan));
 }
 
 p2p_status p2p_runner_open(p2p_set *set, p2p_group *group, const p2p_settings *settings,

@@ -1,0 +1,28 @@
+/* Which nodes exchange data over the network. A few pairings cover a cluster of any size, so rounds
+ * do not grow with it, and rows only in proportion. Nodes are numbered in the order of their ranks,
+ * which schedulers keep close to that of the switches. */
+#ifndef P2P_PLAN_PAIRING_H
+#define P2P_PLAN_PAIRING_H
+
+#include "model/test.h"
+
+/* The node that one is paired with, or P2P_UNKNOWN if it sits out. The relation is mutual. */
+int p2p_partner_of(int node, int nodes, p2p_pairing pairing);
+
+/* A transfer between the same port of two nodes, and whether it was slow, wrong or stuck. */
+typedef struct p2p_port_result {
+    int from, to;
+    bool suspect;
+} p2p_port_result;
+
+typedef struct p2p_retest {
+    int near, far; /* the partners of a suspect node, each P2P_UNKNOWN if there is none */
+} p2p_retest;
+
+/* For one port number of every node: fills in `retests` by node. A suspect gets the nearest node
+ * that passed, and one half a cluster away; where possible they are new to it. No node is the near
+ * partner of two suspects, or the far one, so two rounds for each direction retest them all. */
+p2p_status p2p_pair_suspects(const p2p_port_result *results, size_t count, int nodes,
+                             p2p_retest *retests);
+
+#endif
