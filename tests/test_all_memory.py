@@ -45,7 +45,7 @@ def test_it_covers_the_buffers_of_the_other_tests_too(simulate):
 def test_bad_memory_is_told_from_the_link_and_located(simulate, machine, share):
     run = simulate(machine, ALONE, faults=f"bad-memory:2:{share}")
     (row,) = run.rows(status="corrupt")
-    assert (run.code, row["dst"], row["remark"]) == (4, "gpu2", "bad_memory")
+    assert (run.code, row["dst"], row["remark"]) == (4, "gpu2", "bad-memory")
     assert row["reason"].startswith("the memory of gpu2 is at fault")
     offset = int(row["reason"].split("offset ")[1].split()[0], 16)
     assert offset / int(row["bytes"]) == pytest.approx(share, abs=0.02)

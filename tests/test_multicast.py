@@ -44,7 +44,7 @@ def test_it_is_skipped_with_the_reason(simulate, machine, options, reason):
 def test_a_broken_fabric_manager_spoils_no_other_test(simulate):
     run = simulate("hgx-h100", "--tests=multicast,write", faults="no-multicast")
     assert {(row["status"], row["remark"]) for row in run.rows(test="multicast")} == {
-        ("invalid", "fabric_manager")
+        ("invalid", "fabric-manager")
     }
     assert {row["status"] for row in run.rows(test="write")} == {"ok"}
 

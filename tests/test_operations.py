@@ -55,7 +55,7 @@ def test_the_tma_tests_match_their_counterparts(simulate):
 
 def test_what_was_not_compiled_is_skipped_with_the_remedy(simulate):
     tests = "--tests=write,tma_write,tma_read,tma_latency,multicast"
-    run = simulate("hgx-h100", tests, "--devices=0,1", env={"P2PSIM_ARCH": "80"})
+    run = simulate("hgx-h100", tests, "--devices=0,1", env={"P2PSIM_BUILT_FOR": "80"})
     assert run.code == 0
     for row in run.table("results"):
         assert row["status"] == ("ok" if row["test"] == "write" else "skipped")

@@ -64,12 +64,15 @@ def test_sixteen_pcie_gpus_stay_within_eight_peers(simulate):
         assert sorted(map(ends, rows)) == sorted(pairs(range(16)))
 
 
-def test_transfers_that_cannot_overlap_are_invalid(simulate):
-    run = simulate("hgx-h100", "--transfers", "gpu0->gpu1 1GiB, gpu2->gpu3 4KiB")
-    assert run.code == 3
-    assert {(row["status"], row["value"], row["remark"]) for row in run.rows()} == {
-        ("invalid", "", "no-overlap")
-    }
+def test_a_long_transfer_beside_a_short_one_is_timed_on_a_piece(simulate):
+    run = passed(simulate("hgx-h100", "--transfers", "gpu0->gpu1 1GiB, gpu2->gpu3 4KiB"))
+    assert {row["status"] for row in run.rows()} == {"ok"}
+    assert [row["src"] for row in run.rows(remark="piece")] == ["gpu0"]
+
+
+@pytest.mark.parametrize(("machine", "rows"), [("hgx-h100", 0), ("pcie-dual-socket", 8)])
+def test_the_quick_profile_copies_both_ways_below_pcie_switches(simulate, machine, rows):
+    assert len(passed(simulate(machine, "--profile=quick")).rows(test="copy_bidir")) == rows
 
 
 @pytest.mark.parametrize("machine", ["hgx-h100", "dgx2-v100"])

@@ -22,8 +22,7 @@ static const p2p_pattern pattern_all_host_bidir = {
     .concurrent = true, .with_host = true, .two_way = true};
 static const p2p_pattern pattern_whole_memory = {.whole_memory = true};
 static const p2p_pattern pattern_custom = {.concurrent = true, .user_defined = true};
-#define pattern_multicast p2p_pattern_multicast
-const p2p_pattern p2p_pattern_multicast = {.multicast = true};
+static const p2p_pattern pattern_multicast = {.multicast = true};
 
 /* Defined in lib/ops. */
 extern const p2p_op p2p_op_copy_push, p2p_op_copy_staged, p2p_op_copy_pageable, p2p_op_copy_latency,
@@ -50,7 +49,8 @@ const p2p_test p2p_tests[] = {
     TEST("copy_pull", copy_pull, pairs, PEER | HOST, QUICK, "A copy in the destination's stream"),
     TEST("copy_staged", copy_staged, pairs, PEER, DEFAULT,
          "A copy with peer access off, so through the host"),
-    TEST("copy_bidir", copy, bidir, PEER | HOST, DEFAULT, "Copies both ways at once"),
+    TEST("copy_bidir", copy, bidir, PEER | HOST, DEFAULT, "Copies both ways at once",
+         .shows_acs = true),
     TEST("write", write, pairs, ANY, QUICK, "A kernel on the source stores", .soak_scopes = HOST),
     TEST("read", read, pairs, ANY, QUICK, "A kernel on the destination loads", .soak_scopes = ANY),
     TEST("write_bidir", write, bidir, PEER, DEFAULT, "Both GPUs store to each other at once"),

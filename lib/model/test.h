@@ -50,11 +50,6 @@ typedef struct p2p_pattern {
     unsigned pairings; /* between hosts: a bit for each p2p_pairing */
 } p2p_pattern;
 
-/* The old names, until their last user has moved. */
-extern const p2p_pattern p2p_pattern_multicast;
-#define P2P_PATTERN_MULTICAST (&p2p_pattern_multicast)
-#define P2P_OP_COUNT ((const p2p_op *)UINTPTR_MAX)
-
 enum {
     P2P_SCOPE_PEER = 1,
     P2P_SCOPE_HOST = 2,
@@ -80,6 +75,7 @@ typedef struct p2p_test {
     p2p_profile profile; /* the shortest that includes it */
     const char *help;
     unsigned soak_scopes; /* where a soak runs it, unless the user names the tests */
+    bool shows_acs;       /* so even the quick profile runs it between GPUs below PCIe switches */
 } p2p_test;
 
 extern const p2p_test p2p_tests[];

@@ -22,7 +22,8 @@ typedef struct p2p_batch {
     p2p_series series;
     int64_t size; /* 0 lets each path choose */
     int sms;
-    bool one_of_each; /* only the first link of each class, such as NVLink x2 */
+    bool one_of_each;    /* only the first link of each class, such as NVLink x2 */
+    bool below_switches; /* only pairs whose PCIe traffic need not reach the CPU */
 } p2p_batch;
 
 #define P2P_SMALLEST_DEFAULT_SIZE P2P_MIB

@@ -52,6 +52,12 @@ static bool is_wanted(walk *w, const p2p_request *request)
     if (only && !(p2p_endpoint_equal(only->src, p2p_end_endpoint(builder, request->src)) &&
                   p2p_endpoint_equal(only->dst, p2p_end_endpoint(builder, request->dst))))
         return false;
+    if (batch->below_switches) {
+        p2p_distance distance =
+            p2p_machine_link(builder->machine, request->src.gpu, request->dst.gpu)->distance;
+        return p2p_request_path(builder, request) == P2P_PATH_PCIE &&
+               (distance == P2P_DISTANCE_PIX || distance == P2P_DISTANCE_PXB);
+    }
     if (!batch->one_of_each)
         return true;
     /* A sweep that nobody asked for by name stops at each path's default size. */

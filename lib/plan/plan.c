@@ -95,6 +95,12 @@ static p2p_status add_test(p2p_builder *builder, const p2p_test *test)
 {
     const p2p_settings *settings = builder->settings;
     p2p_batch batch = batch_of(settings, test);
+    if (!is_selected(settings, test)) {
+        batch.scopes &=
+            test->shows_acs && !settings->tests && !settings->sweep_to ? P2P_SCOPE_PEER : 0;
+        batch.below_switches = true;
+        return add_batch(builder, batch);
+    }
     if (test->pattern->sweeps_sms)
         return add_sm_sweep(builder, batch);
     if (settings->sweep_to && can_sweep(test))
@@ -150,8 +156,7 @@ static p2p_status add_jobs(const p2p_settings *settings, const p2p_size_caps *ca
     find_members(&builder);
     p2p_status status = P2P_OK;
     for (size_t i = 0; i < p2p_test_count && status == P2P_OK; i++)
-        if (is_selected(settings, &p2p_tests[i]))
-            status = add_test(&builder, &p2p_tests[i]);
+        status = add_test(&builder, &p2p_tests[i]);
     for (size_t i = 0; i < p2p_test_count && status == P2P_OK && settings->soak_seconds > 0; i++)
         status = add_soak(&builder, &p2p_tests[i]);
     free(builder.taken);

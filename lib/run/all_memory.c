@@ -188,7 +188,7 @@ static void end_as_corrupt(p2p_runner *runner, const sweep *s, const damage *see
     P2P_TEXT_ADD(reason, ", ", "%.1f%% into its free memory, in bits 0x%" PRIx64,
                  100 * (double)seen->first / (double)runner->plan.buffers[s->buffer].bytes,
                  seen->bits);
-    p2p_end_row(row, (p2p_row_end){P2P_ROW_CORRUPT, reason, remark});
+    p2p_end_row(row, (p2p_row_end){P2P_ROW_CORRUPT, reason, .remark = remark});
 }
 
 /* Says whether the memory or the link made the words of a sweep wrong. */
@@ -227,7 +227,7 @@ static p2p_status record(p2p_runner *runner, const sweep *s, int64_t free_bytes)
     if (s->garbled != P2P_REMARK_NONE)
         p2p_end_row(row,
                     (p2p_row_end){P2P_ROW_CORRUPT, "a GPU's report on the data was garbled or lost",
-                                  s->garbled});
+                                  .remark = s->garbled});
     else if (s->by_executor.words || s->by_owner.words)
         return diagnose(runner, s);
     else if (s->size < runner->plan.buffers[s->buffer].bytes)

@@ -153,14 +153,15 @@ p2p_status p2p_resources_share(p2p_runner *runner)
 {
     P2P_TRY(p2p_shared_open(&runner->shared));
     for (int i = 0; i < (int)runner->plan.buffer_count; i++) {
-        p2p_status status = p2p_multicast_open(&runner->shared, i);
+        p2p_remark remark = P2P_REMARK_NONE;
+        p2p_status status = p2p_multicast_open(&runner->shared, i, &remark);
         if (status == P2P_ERR_INTERRUPTED)
             return status;
-        if (status != P2P_OK)
-            end_jobs_of(
-                runner, i,
-                (p2p_row_end){status == P2P_ERR_UNSUPPORTED ? P2P_ROW_SKIPPED : P2P_ROW_INVALID,
-                              .reason = p2p_last_error()});
+        if (status == P2P_ERR_UNSUPPORTED)
+            end_jobs_of(runner, i, (p2p_row_end){P2P_ROW_SKIPPED, .reason = p2p_last_error()});
+        else if (status != P2P_OK)
+            end_jobs_of(runner, i,
+                        (p2p_row_end){P2P_ROW_INVALID, p2p_last_error(), .remark = remark});
     }
     return p2p_agree(runner, P2P_OK);
 }

@@ -87,7 +87,8 @@ static void every_pair_has_its_rows(const planned *p)
 {
     for (const p2p_test *test = p2p_tests; test < p2p_tests + p2p_test_count; test++)
         if (p2p_profile_includes(p->settings.profile, test) && (test->scopes & P2P_SCOPE_PEER) &&
-            test->pattern->partners == P2P_PARTNERS_ALL && !test->pattern->sweeps_sms)
+            test->pattern->partners == P2P_PARTNERS_ALL && !test->pattern->sweeps_sms &&
+            !test->pattern->multicast && !test->pattern->whole_memory)
             check_pairs_of(p, test);
 }
 
@@ -109,7 +110,7 @@ static void each_pending_row_is_measured_by_one_flow(const planned *p)
                 flows[flow->total_row] = 1;
         }
     for (size_t i = 0; i < p->run.row_count; i++) {
-        assert_int_equal(flows[i], p->run.rows[i].pending);
+        assert_int_equal(flows[i] + p2p_awaits_all_memory(&p->run.rows[i]), p->run.rows[i].pending);
         assert_true(p->run.rows[i].reason[0]);
     }
     free(flows);
