@@ -60,3 +60,10 @@ def test_what_was_not_compiled_is_skipped_with_the_remedy(simulate):
     for row in run.table("results"):
         assert row["status"] == ("ok" if row["test"] == "write" else "skipped")
         assert row["test"] == "write" or "-DCMAKE_CUDA_ARCHITECTURES=90" in row["reason"]
+
+
+def test_a_profile_leaves_out_a_copy_2d_whose_gaps_do_not_fit(simulate):
+    run = simulate("no-p2p", "--profile=full", "--size=7GiB", "--samples=1", "--scope=local")
+    assert run.code == 0
+    assert {row["status"] for row in run.rows(test="copy_2d")} == {"skipped"}
+    assert "buffers_shrunk" not in run.facts

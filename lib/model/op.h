@@ -31,7 +31,7 @@ typedef enum p2p_judged {
     P2P_JUDGED_AS_NETWORK     /* against the port's line rate and similar ports */
 } p2p_judged;
 
-struct p2p_launch; /* ops/launch.h */
+struct p2p_op_args; /* ops/args.h */
 
 /* What an operation that all GPUs run together has besides. Its size is that of nccl-tests: the
  * larger of one rank's input and output, which is a slice for each rank. */
@@ -41,7 +41,7 @@ typedef struct p2p_collective {
     int64_t reserved_bytes; /* before the input, and zeroed before each sample */
     int max_ranks;          /* 0 for any number */
     /* Each rank fills its own input and checks its own output. These return a cudaError_t. */
-    int (*fill)(struct p2p_launch *launch), (*verify)(struct p2p_launch *launch);
+    int (*fill)(const struct p2p_op_args *args), (*verify)(const struct p2p_op_args *args);
     /* If there are several ways to do it, the runner times those that fit and keeps the fastest. */
     const struct p2p_algorithm *algorithms;
     int algorithm_count;
@@ -60,7 +60,7 @@ typedef struct p2p_op {
 
     /* What it needs. */
     bool kernel;       /* SMs move the data, so peer access is needed; else a copy engine does */
-    bool atomics;      /* native atomics towards the other end */
+    bool atomics;      /* native atomics; each operation adds 1 to the destination's words */
     bool staged;       /* peer access off */
     bool multicast;    /* a multicast object, and no peer mapping */
     bool needs_answer; /* the same kernel at the other end; the two compare every message */
@@ -80,10 +80,10 @@ typedef struct p2p_op {
     int width, pitch; /* it moves the first `width` of every `pitch` bytes, and no others */
 
     /* How it is queued and counted. */
-    int (*enqueue)(struct p2p_launch *launch); /* returns a cudaError_t */
-    bool one_launch;                           /* one kernel makes any number of operations */
-    bool traced;                               /* that kernel times each of them */
-    bool halved;                               /* the result is half of the traced time */
+    int (*enqueue)(const struct p2p_op_args *args); /* returns a cudaError_t */
+    bool one_launch;                                /* one kernel makes any number of operations */
+    bool traced;                                    /* that kernel times each of them */
+    bool halved;                                    /* the result is half of the traced time */
     int operand_bytes; /* of one operation, if that is not the whole buffer */
 
     /* How it is judged. */
@@ -100,6 +100,13 @@ static inline bool p2p_op_measures_link(const p2p_op *op)
 {
     return op->judged != P2P_JUDGED_AGAINST_SIMILAR && op->judged != P2P_JUDGED_NOT_ON_SPEED &&
            op->judged != P2P_JUDGED_AS_COLLECTIVE;
+}
+
+/* How many of a buffer's first `bytes` it moves. */
+static inline int64_t p2p_op_moves(const p2p_op *op, int64_t bytes)
+{
+    return op->pitch ? bytes / op->pitch * op->width + P2P_MIN(bytes % op->pitch, op->width)
+                     : bytes;
 }
 
 /* Its job is one flow for each of several ranks, which wait for each other. */

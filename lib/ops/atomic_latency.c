@@ -1,12 +1,9 @@
 /* System-scope atomic adds to one word, each after the last has returned. */
-#include "ops/launch.h"
+#include "ops/args.h"
 
-static int add(p2p_launch *launch)
+static int add(const p2p_op_args *args)
 {
-    launch->added += launch->count;
-    return p2p_launch_atomic_chain(launch->stream, launch->dst, launch->count,
-                                   p2p_launch_compares(launch, launch->count * sizeof(uint64_t)),
-                                   launch->trace);
+    return p2p_launch_atomic_chain(args->stream, args->dst, args->count, args->counts, args->trace);
 }
 
 const p2p_op p2p_op_atomic_latency = {P2P_UNIT_NS,

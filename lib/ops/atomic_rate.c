@@ -1,10 +1,9 @@
 /* System-scope atomic adds to every word of a buffer. */
-#include "ops/launch.h"
+#include "ops/args.h"
 
-static int add(p2p_launch *launch)
+static int add(const p2p_op_args *args)
 {
-    launch->added += launch->count;
-    return p2p_launch_atomic_add(launch->stream, launch->dst, launch->count);
+    return p2p_launch_atomic_add(args->stream, args->dst, args->count);
 }
 
 const p2p_op p2p_op_atomic_rate = {

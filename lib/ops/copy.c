@@ -1,13 +1,13 @@
 /* A contiguous copy by a copy engine. */
-#include "ops/launch.h"
+#include "ops/args.h"
 
-static int copy(p2p_launch *launch)
+static int copy(const p2p_op_args *args)
 {
-    if (launch->src_device < 0)
-        return cudaMemcpyAsync(launch->dst.at, launch->src.at, launch->dst.bytes, cudaMemcpyDefault,
-                               launch->stream);
-    return cudaMemcpyPeerAsync(launch->dst.at, launch->dst_device, launch->src.at,
-                               launch->src_device, launch->dst.bytes, launch->stream);
+    if (args->src_device < 0)
+        return cudaMemcpyAsync(args->dst.at, args->src.at, args->dst.bytes, cudaMemcpyDefault,
+                               args->stream);
+    return cudaMemcpyPeerAsync(args->dst.at, args->dst_device, args->src.at, args->src_device,
+                               args->dst.bytes, args->stream);
 }
 
 const p2p_op p2p_op_copy = {P2P_UNIT_GBS, P2P_SIDE_GPU, .enqueue = copy,

@@ -1,20 +1,19 @@
 /* One kernel that stores to the other end and loads from it, equally much. */
-#include "ops/launch.h"
+#include "ops/args.h"
 
 /* What a link holds at 2 us: PCIe 5 to the host, and twice that for PCIe 6 or a peer. More is
  * slower there: 256 KiB cost an H100 2.5%. NVLink gets twice its 1.8 MB at 900 GB/s. */
-static size_t bytes_in_flight(const p2p_launch *launch)
+static size_t bytes_in_flight(const p2p_op_args *args)
 {
-    if (launch->path != P2P_PATH_PCIE)
+    if (args->path != P2P_PATH_PCIE)
         return 4 * P2P_MIB;
-    return (launch->with_peer || launch->gpu->pcie_max_gen > 5 ? 256 : 128) * P2P_KIB;
+    return (args->with_peer || args->gpu->pcie_max_gen > 5 ? 256 : 128) * P2P_KIB;
 }
 
-static int load_and_store(p2p_launch *launch)
+static int load_and_store(const p2p_op_args *args)
 {
-    return p2p_launch_duplex(launch->stream, launch->dst, launch->reverse_src, launch->passes,
-                             bytes_in_flight(launch),
-                             p2p_launch_compares(launch, launch->passes * launch->dst.bytes));
+    return p2p_launch_duplex(args->stream, args->dst, args->reverse_src, args->passes,
+                             bytes_in_flight(args), args->counts);
 }
 
 /* A busy host's memory cannot keep up with loads and stores at once. To time the link instead, the

@@ -1,12 +1,11 @@
 /* A kernel's plain stores or loads, whichever the executor's end calls for. */
-#include "ops/launch.h"
+#include "ops/args.h"
 
-static int load_or_store(p2p_launch *launch)
+static int load_or_store(const p2p_op_args *args)
 {
-    if (!launch->src.at)
-        return p2p_launch_write(launch->stream, launch->dst, launch->sms);
-    return p2p_launch_read(launch->stream, launch->src, 0, launch->sms,
-                           p2p_launch_compares(launch, launch->src.bytes));
+    if (!args->src.at)
+        return p2p_launch_write(args->stream, args->dst, args->sms);
+    return p2p_launch_read(args->stream, args->src, 0, args->sms, args->counts);
 }
 
 const p2p_op p2p_op_write = {P2P_UNIT_GBS,

@@ -1,11 +1,11 @@
 /* Stores that NVSwitch delivers to every member of a multicast object. */
-#include "ops/launch.h"
+#include "ops/args.h"
 
-static int store(p2p_launch *launch)
+static int store(const p2p_op_args *args)
 {
-    p2p_span everyone = launch->dst;
-    everyone.at = launch->multicast;
-    return p2p_launch_multicast(launch->stream, everyone);
+    p2p_span everyone = args->dst;
+    everyone.at = args->multicast;
+    return p2p_launch_multicast(args->stream, everyone);
 }
 
 const p2p_op p2p_op_multicast = {P2P_UNIT_GBS,      P2P_SIDE_SRC,

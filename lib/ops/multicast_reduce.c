@@ -1,12 +1,11 @@
 /* Loads for which NVSwitch sums the copies of every member of a multicast object. */
-#include "ops/launch.h"
+#include "ops/args.h"
 
-static int load_sum(p2p_launch *launch)
+static int load_sum(const p2p_op_args *args)
 {
-    p2p_span everyone = launch->src;
-    everyone.at = launch->multicast;
-    return p2p_launch_multicast_reduce(launch->stream, everyone, launch->members,
-                                       p2p_launch_compares(launch, everyone.bytes));
+    p2p_span everyone = args->src;
+    everyone.at = args->multicast;
+    return p2p_launch_multicast_reduce(args->stream, everyone, args->members, args->counts);
 }
 
 const p2p_op p2p_op_multicast_reduce = {P2P_UNIT_GBS,        P2P_SIDE_DST,

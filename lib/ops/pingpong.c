@@ -1,13 +1,12 @@
 /* Two kernels pass a flag. Each polls the word that is the other's destination. */
-#include "ops/launch.h"
+#include "ops/args.h"
 
 #define TIMEOUT_NS 100000000
 
-static int pass_flag(p2p_launch *launch)
+static int pass_flag(const p2p_op_args *args)
 {
-    return p2p_launch_pingpong(
-        launch->stream, launch->reverse_dst, launch->dst, launch->count, TIMEOUT_NS,
-        p2p_launch_compares(launch, launch->count * sizeof(uint64_t)), launch->trace);
+    return p2p_launch_pingpong(args->stream, args->reverse_dst, args->dst, args->count, TIMEOUT_NS,
+                               args->counts, args->trace);
 }
 
 const p2p_op p2p_op_pingpong = {P2P_UNIT_NS,

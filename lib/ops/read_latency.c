@@ -1,11 +1,9 @@
 /* Loads of one word, each after the last has returned. */
-#include "ops/launch.h"
+#include "ops/args.h"
 
-static int chase(p2p_launch *launch)
+static int chase(const p2p_op_args *args)
 {
-    return p2p_launch_chase(launch->stream, launch->src, launch->count,
-                            p2p_launch_compares(launch, launch->count * sizeof(uint64_t)),
-                            launch->trace);
+    return p2p_launch_chase(args->stream, args->src, args->count, args->counts, args->trace);
 }
 
 /* Across a link, nvbandwidth's 2 MiB, which times the link and the owner's cache. Locally, so much

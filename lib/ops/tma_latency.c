@@ -1,11 +1,9 @@
 /* Bulk asynchronous loads of 16 bytes, each after the last has arrived. */
-#include "ops/launch.h"
+#include "ops/args.h"
 
-static int chase(p2p_launch *launch)
+static int chase(const p2p_op_args *args)
 {
-    return p2p_launch_tma_chase(launch->stream, launch->src, launch->count,
-                                p2p_launch_compares(launch, launch->count * sizeof(uint64_t)),
-                                launch->trace);
+    return p2p_launch_tma_chase(args->stream, args->src, args->count, args->counts, args->trace);
 }
 
 /* The working sets are those of read_latency. */

@@ -1,10 +1,9 @@
 /* Bulk asynchronous loads into shared memory. */
-#include "ops/launch.h"
+#include "ops/args.h"
 
-static int load(p2p_launch *launch)
+static int load(const p2p_op_args *args)
 {
-    return p2p_launch_tma_read(launch->stream, launch->src, launch->sms,
-                               p2p_launch_compares(launch, launch->src.bytes));
+    return p2p_launch_tma_read(args->stream, args->src, args->sms, args->counts);
 }
 
 const p2p_op p2p_op_tma_read = {P2P_UNIT_GBS,

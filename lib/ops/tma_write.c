@@ -1,9 +1,9 @@
 /* Bulk asynchronous stores from shared memory. */
-#include "ops/launch.h"
+#include "ops/args.h"
 
-static int store(p2p_launch *launch)
+static int store(const p2p_op_args *args)
 {
-    return p2p_launch_tma_write(launch->stream, launch->dst, launch->sms);
+    return p2p_launch_tma_write(args->stream, args->dst, args->sms);
 }
 
 const p2p_op p2p_op_tma_write = {P2P_UNIT_GBS,

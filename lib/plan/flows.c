@@ -102,35 +102,6 @@ bool p2p_cannot_execute(const p2p_gpu *gpu, const p2p_op *op, char *why, size_t 
     return true;
 }
 
-/* Says why the hardware does not offer a request, if it does not. */
-static bool refuse(const p2p_builder *builder, const p2p_request *request, char *why, size_t size)
-{
-    const p2p_op *op = request->op;
-    const p2p_gpu *executor = &builder->machine->gpus[executing_end(request).gpu];
-    const p2p_link *link = link_of(builder, request);
-    bool staged = p2p_request_path(builder, request) == P2P_PATH_STAGED;
-    bool host = is_host(other_end(request));
-
-    if (p2p_cannot_execute(executor, op, why, size))
-        return true;
-    if (is_peer(request) && link->access != 1 &&
-        (op->kernel || crosses_processes(builder, request)))
-        p2p_text(why, size, "no peer access%s%s", link->reason[0] ? ": " : "", link->reason);
-    else if (staged && crosses_processes(builder, request))
-        p2p_text(why, size, "no staged copy between processes");
-    else if (needs_both_ranks_at_once(builder, request))
-        p2p_text(why, size, "the two ranks take turns on one GPU, with no link between them");
-    else if (staged && request->role == P2P_ROLE_LOAD)
-        p2p_text(why, size, "the load needs peer access both ways");
-    else if (op->atomics && host && executor->host_atomics != 1)
-        p2p_text(why, size, "no native atomics on host memory");
-    else if (op->atomics && is_peer(request) && link->atomics != 1)
-        p2p_text(why, size, "no native atomics between these GPUs");
-    else
-        return false;
-    return true;
-}
-
 /* A millisecond or two on the path's hardware, which makes the 3 to 5 us that an operation takes
  * to start less than 0.5% of it. The size never follows the measured rate, so that a slow link
  * stays comparable with a healthy one. */
@@ -229,11 +200,39 @@ static bool fits_in_cache(const p2p_builder *builder, const p2p_request *request
 
 static int64_t moved_bytes(const p2p_builder *builder, const p2p_request *request)
 {
+    return p2p_op_moves(request->op, region_bytes(builder, request)) * passes_for(builder, request);
+}
+
+/* Says why the hardware does not offer a request, if it does not. */
+static bool refuse(const p2p_builder *builder, const p2p_request *request, char *why, size_t size)
+{
     const p2p_op *op = request->op;
-    int64_t bytes = region_bytes(builder, request);
-    if (op->pitch)
-        bytes = bytes / op->pitch * op->width + bytes % op->pitch;
-    return bytes * passes_for(builder, request);
+    const p2p_gpu *executor = &builder->machine->gpus[executing_end(request).gpu];
+    const p2p_link *link = link_of(builder, request);
+    bool staged = p2p_request_path(builder, request) == P2P_PATH_STAGED;
+    bool host = is_host(other_end(request));
+
+    if (p2p_cannot_execute(executor, op, why, size))
+        return true;
+    if (is_peer(request) && link->access != 1 &&
+        (op->kernel || crosses_processes(builder, request)))
+        p2p_text(why, size, "no peer access%s%s", link->reason[0] ? ": " : "", link->reason);
+    else if (staged && crosses_processes(builder, request))
+        p2p_text(why, size, "no staged copy between processes");
+    else if (needs_both_ranks_at_once(builder, request))
+        p2p_text(why, size, "the two ranks take turns on one GPU, with no link between them");
+    else if (staged && request->role == P2P_ROLE_LOAD)
+        p2p_text(why, size, "the load needs peer access both ways");
+    else if (op->pitch && !builder->settings->tests &&
+             region_bytes(builder, request) > p2p_size_cap(builder, request))
+        p2p_text(why, size, "with the gaps between its rows, this size does not fit in memory");
+    else if (op->atomics && host && executor->host_atomics != 1)
+        p2p_text(why, size, "no native atomics on host memory");
+    else if (op->atomics && is_peer(request) && link->atomics != 1)
+        p2p_text(why, size, "no native atomics between these GPUs");
+    else
+        return false;
+    return true;
 }
 
 static p2p_status add_row(p2p_builder *builder, const p2p_request *request, p2p_row **added)

@@ -206,7 +206,7 @@ static p2p_status shrink_to_fit(const p2p_plan *plan, const p2p_machine *machine
 static p2p_status record_cap(p2p_run *run, const char *memory, int64_t cap)
 {
     const char *others = p2p_run_fact(run, P2P_FACT_SHRUNK);
-    if (cap == UNCAPPED)
+    if (cap > 2 * LARGEST_DEFAULT_SIZE) /* a local copy's two regions */
         return P2P_OK;
     return p2p_run_set_fact(run, P2P_FACT_SHRUNK, "%s%sto at most %s on %s", others ? others : "",
                             others ? ", " : "",

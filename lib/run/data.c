@@ -68,8 +68,8 @@ static void lay_out_flow(p2p_runner *runner, p2p_work *work, bool smoke_test)
     }
     work->src = span_of(runner, flow->src, bytes, key);
     work->dst = span_of(runner, flow->dst, bytes, key);
-    work->dst.width = (size_t)flow->op->width;
-    work->dst.pitch = (size_t)flow->op->pitch;
+    work->src.width = work->dst.width = (size_t)flow->op->width;
+    work->src.pitch = work->dst.pitch = (size_t)flow->op->pitch;
 
     int visits = p2p_state_of(runner, work->job)->visits;
     work->verifies = dst && !flow->compared_later &&
@@ -122,8 +122,11 @@ void p2p_lay_out(p2p_runner *runner, const int *jobs, int count, bool smoke_test
     }
 }
 
+/* The gaps between rows are filled too: a source's with the pattern, so that a copy of them shows.
+ */
 static cudaError_t fill(const p2p_gpu_context *owner, p2p_span span)
 {
+    span.pitch = 0;
     cudaError_t error = cudaSetDevice(owner->device);
     return error ? error : p2p_launch_write(owner->streams[0].stream, span, 0);
 }
@@ -133,7 +136,7 @@ static cudaError_t prepare_flow(const p2p_runner *runner, const p2p_work *work)
     const p2p_gpu_context *src_owner = owner_of(runner, work->flow->src),
                           *dst_owner = owner_of(runner, work->flow->dst);
     p2p_span initial = dst_owner ? work->dst : host_view(runner, work);
-    initial.width = initial.pitch = 0; /* the gaps between rows get the poison too */
+    initial.pitch = 0;
     if (!work->flow->op->updates)
         initial.key = ~initial.key;
     if (!dst_owner && initial.at)
@@ -194,7 +197,7 @@ p2p_status p2p_prepare_data(p2p_runner *runner)
             return p2p_cuda(error, "filling the buffers of %s",
                             p2p_flow_label(runner, work->flow).text);
     }
-    return for_involved(runner, clear_output, "clearing the tallies");
+    return for_involved(runner, clear_output, "clearing the counters");
 }
 
 /* A ping-pong's kernels compare every message themselves. */
@@ -229,7 +232,7 @@ p2p_status p2p_verify_data(p2p_runner *runner)
         if (error)
             return p2p_cuda(error, "verifying %s", p2p_flow_label(runner, work->flow).text);
     }
-    return for_involved(runner, fetch_output, "fetching the tallies");
+    return for_involved(runner, fetch_output, "fetching the counters");
 }
 
 /* The events give the kernel's time and the trace its cycles, and so the length of a cycle. */
