@@ -189,11 +189,38 @@ def test_the_report_leads_with_the_saved_verdict_and_needs_nothing_else(tmp_path
     )
     assert page.text.index("fail as the file says") < page.text.index("Reseat")
     sections = page.attributes("section", "id")
-    assert sections[:2] == ["findings", "machine"] and sections[-1] == "method"
+    assert sections[:2] == ["findings", "parts-named"] and sections[-1] == "method"
     assert all(link.startswith("#") for link in page.attributes("a", "href"))
     images = page.attributes("img", "src")
     assert len(images) == 3
     assert all(b"<svg" in base64.b64decode(src.partition("base64,")[2]) for src in images)
+
+
+def test_the_report_has_all_that_a_ticket_needs(simulate, draw):
+    options = ("--devices", "2,3,4", "--tests", "copy_push")
+    run = simulate("hgx-h100", *options, faults="links-down:3:2,xid:3:48")
+    out = draw(run.folder)
+    page, gpu, host = Page(out / "report.html"), run.table("devices")[3], run.table("hosts")[0]
+    card = page.text[page.text.rindex("Parts named") : page.text.rindex("Machine")]
+    down = [link["link"] for link in run.table("nvlinks") if link["state_before"] == "down"]
+    links = f"links {', '.join(down)} down"
+    for column in ("serial", "part_number", "vbios", "pci", "uuid"):
+        assert gpu[column] and gpu[column] in card
+    for text in (f"Module {gpu['module_id']}", host["bios"], host["board"], links, "Xids 48 ("):
+        assert text in card
+    assert run.table("devices")[2]["serial"] not in card
+    assert page.attributes("tr", "class").count("named fail") == 3 + len(down)
+    assert links in Svg(out / "topology.svg").texts
+    assert f"serial {gpu['serial']}" in Svg(out / "topology.svg").text
+    assert Svg(out / "nvlinks.svg").count(f"stroke: {colours.NAMED['fail']}") == len(down)
+
+
+def test_a_run_of_0_1_0_is_drawn_whole(tmp_path, draw):
+    out = draw(shutil.copytree(ROOT / "tests/data/format-1", tmp_path / "run"))
+    assert {"machine", "tests", "method"} <= set(
+        Page(out / "report.html").attributes("section", "id")
+    )
+    assert not (out / "nvlinks.svg").exists()
 
 
 def test_users_text_stays_text(tmp_path, draw):

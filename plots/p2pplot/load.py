@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from .run import PERCENTILES, Endpoint, Row, Run
+from .run import PERCENTILES, Endpoint, Row, Run, group_by
 from .tables import InputError, Record, ask, read_csv, records
 from .words import PATH_NAMES
 
@@ -26,6 +26,8 @@ _REQUIRED_COLUMNS = {
     "curves": ("test", "src", "dst", "series"),
     "latency": ("row", "test"),
     "soak": ("row", "test"),
+    "nvlinks": ("gpu", "link"),
+    "xids": ("gpu", "xid"),
     "health": ("seconds", "gpu"),
 }
 _VERDICTS = ("pass", "incomplete", "fail", "corrupt")
@@ -162,6 +164,10 @@ def _build(folder: Path, facts: Record, tables: Tables) -> Run:
     for record in tables["curves"]:
         src, dst, executor = (endpoint(run, record, end) for end in ("src", "dst", "executor"))
         run.knees[record["test"], src, dst, executor, record["series"]] = record.number("knee")
+    run.nvlinks, run.xids = (
+        group_by(tables[name], lambda record: endpoint(run, record, "gpu"))
+        for name in ("nvlinks", "xids")
+    )
     _add_rows(run, tables)
     _add_health(run, tables["health"])
     return run

@@ -31,13 +31,26 @@ def facts(pairs: Mapping[str, str]) -> str:
     return f"<dl>{''.join(items)}</dl>\n"
 
 
+def subheading(text: str) -> str:
+    return f"<h3>{_text(text)}</h3>\n"
+
+
 def table(rows: Sequence[Mapping[str, str]]) -> str:
-    """Columns that are empty throughout are left out."""
+    return marked_table([(row, "") for row in rows])
+
+
+def marked_table(rows: Sequence[tuple[Mapping[str, str], str]]) -> str:
+    """Each row comes with the severity that marks it, or "". Empty columns are left out."""
     if not rows:
         return ""
-    columns = [name for name in rows[0] if any(row[name] for row in rows)]
+    columns = [name for name in rows[0][0] if any(row[name] for row, _ in rows)]
     head = "".join(f"<th>{_text(name)}</th>" for name in columns)
-    body = "".join(f"<tr>{''.join(_cell(row[name]) for name in columns)}</tr>\n" for row in rows)
+    body = "".join(
+        (f'<tr class="named {mark}">' if mark else "<tr>")
+        + "".join(_cell(row[name]) for name in columns)
+        + "</tr>\n"
+        for row, mark in rows
+    )
     return f'<div class="scroll"><table><tr>{head}</tr>\n{body}</table></div>\n'
 
 
@@ -63,15 +76,19 @@ def findings(records: Sequence[Record]) -> str:
 
 
 def _finding(record: Record) -> str:
-    severity = _text(record["severity"])
     host, subject = record.text("host"), record.text("subject")
     where = host if host and subject == "node" else f"{host} {subject}".strip()
     title = ": ".join(filter(None, (where, record.text("kind"))))
     names = {"evidence": "Evidence", "cause": "Likely cause", "advice": "Advice"}
-    details = facts({v: record.text(k) for k, v in {**names, "identity": "Hardware"}.items()})
+    details = {name: record.text(k) for k, name in {**names, "identity": "Hardware"}.items()}
+    return card(record["severity"], title, details)
+
+
+def card(severity: str, title: str, *columns: Mapping[str, str]) -> str:
+    severity = _text(severity)
     return (
         f'<article class="finding {severity}"><h3><span class="badge">{severity}</span> '
-        f"{_text(title)}</h3>{details}</article>\n"
+        f'{_text(title)}</h3><div class="columns">{"".join(map(facts, columns))}</div></article>\n'
     )
 
 

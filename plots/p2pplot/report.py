@@ -9,13 +9,12 @@ from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from . import compare, heatmap, overview, page, series, topology, words
+from . import compare, heatmap, machine, overview, page, series, topology, words
 from .chart import Job, Picture
 from .load import Comparison
-from .run import Endpoint, Row, Run, group_by
+from .run import Row, Run, group_by
 
 _MOST_WORKERS = 8
-_OPEN_GPUS = 16  # a longer table starts folded
 _MOST_ROWS = 200  # of the table of transfers with no figure
 _METHOD = (
     "Source to destination is the way the data moves; for atomics and pingpong the source is the "
@@ -30,40 +29,6 @@ _IMPORTED = (
     "These figures were imported from another tool's output. That tool timed them by its own "
     "method, and p2pbench has verified none of the data."
 )
-
-
-def _device_row(run: Run, gpu: Endpoint) -> dict[str, str]:
-    active, total = run.whole(gpu, "nvlinks_active"), run.whole(gpu, "nvlinks_total")
-    memory = run.devices[gpu].number("total_bytes")
-    return {
-        "GPU": gpu.label,
-        "Model": run.about(gpu, "name"),
-        "State": ": ".join(filter(None, (run.devices[gpu]["state"], run.about(gpu, "reason")))),
-        "PCI address": run.about(gpu, "pci"),
-        "NUMA": run.whole(gpu, "numa_node"),
-        "Host link": run.host_link(gpu),
-        "NVLinks up": f"{active} of {total}" if active and total not in ("", "0") else "",
-        "Memory": words.size(memory) if memory else "",
-        "UUID": run.about(gpu, "uuid"),
-    }
-
-
-def _machine(run: Run) -> str:
-    def of_hosts(column: str) -> str:
-        return ", ".join(dict.fromkeys(filter(None, (host.text(column) for host in run.hosts))))
-
-    summary = page.facts(
-        {
-            "Host": of_hosts("host"),
-            "CPU": of_hosts("cpu"),
-            "Driver": of_hosts("driver"),
-            "CUDA driver": run.facts.get("cuda_driver", ""),
-            "CUDA runtime": run.facts.get("cuda_runtime", ""),
-        }
-    )
-    table = page.table([_device_row(run, gpu) for gpu in run.in_order(run.devices)])
-    many = len(run.devices) > _OPEN_GPUS
-    return summary + (page.folded(words.count(len(run.devices), "GPU"), table) if many else table)
 
 
 def _without_figures(run: Run) -> str:
@@ -177,9 +142,10 @@ def build(runs: Sequence[Run], answers: Sequence[Comparison]) -> tuple[list[Pict
     run, named = runs[-1], compare.lettered(runs)
     comparisons = dict(zip(list(named)[1:], answers))
     last = answers[-1] if answers else None
+    machine_pictures = (topology.draw, topology.gpus_of(run)), (machine.draw_nvlinks, run.nvlinks)
     drawn = _draw_all(
         {
-            "Machine": [partial(topology.draw, run)] if topology.gpus_of(run) else [],
+            "Machine": [partial(draw, run) for draw, wanted in machine_pictures if wanted],
             "Comparison": [*compare.summaries(named, comparisons), *compare.curves(named)]
             if last
             else [],
@@ -192,7 +158,7 @@ def build(runs: Sequence[Run], answers: Sequence[Comparison]) -> tuple[list[Pict
         }
     )
     shown = {name: page.pictures(pictures) for name, pictures in drawn.items()}
-    shown["Machine"] = _machine(run) + shown["Machine"]
+    shown["Machine"] = shown["Machine"] + machine.tables(run)
     pairs = page.folded("Pair by pair", shown.pop("Pair by pair"))
     if last:
         shown["Comparison"] = _comparison(named, comparisons) + shown["Comparison"] + pairs
@@ -207,6 +173,7 @@ def build(runs: Sequence[Run], answers: Sequence[Comparison]) -> tuple[list[Pict
         shown["Overview"] = page.paragraph("Nothing was measured.")
     sections = {
         "Findings": page.findings(run.findings + regressions),
+        "Parts named": machine.parts(run),
         **shown,
         "Transfers with no figure": _without_figures(run),
         "Method": _method(run),

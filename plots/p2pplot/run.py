@@ -129,6 +129,8 @@ class Run:
     paths: dict[tuple[Endpoint, Endpoint], str] = field(default_factory=dict)
     knees: dict[CurveKey, float | None] = field(default_factory=dict)
     health: dict[str, dict[Endpoint, Trace]] = field(default_factory=dict)  # by quantity
+    nvlinks: dict[Endpoint, list[Record]] = field(default_factory=dict)
+    xids: dict[Endpoint, list[Record]] = field(default_factory=dict)
     descriptions: dict[str, str] = field(default_factory=dict)  # by test
 
     @property
@@ -207,6 +209,17 @@ class Run:
             for finding in self.findings
             if finding["severity"] == severity and (gpus := self.named_by(finding))
         }
+
+    @cached_property
+    def named_gpus(self) -> dict[Endpoint, str]:
+        """The same for every GPU, also one at the end of a named link. The gravest come first."""
+        failed = {
+            gpu for gpus, severity in self.named.items() if severity == "fail" for gpu in gpus
+        }
+        others = {gpu for gpus in self.named for gpu in gpus} - failed
+        return dict.fromkeys(self.in_order(failed), "fail") | dict.fromkeys(
+            self.in_order(others), "warn"
+        )
 
     def about(self, gpu: Endpoint, column: str) -> str:
         return self.devices[gpu].text(column) if gpu in self.devices else ""

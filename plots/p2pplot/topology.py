@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.patches import Circle, FancyArrowPatch
 
-from . import colours, words
+from . import colours, machine, words
 from .chart import PAGE_WIDTH, Chart, Picture, shorten
 from .run import Endpoint, Row, Run, Trace, group_by
 
@@ -197,6 +197,10 @@ class Ring:
             axes.add_artist(Circle(self.place(gpu), 17, fc=fill, ec=colours.INK, lw=1.2, zorder=4))
             (x, y), ink = self.place(gpu), colours.ink_on(fill)
             axes.text(x, y + 4 * lost, gpu.name, color=ink, weight="bold", **_CENTRED)
+            if gpu in self.run.named_gpus and (trouble := machine.link_trouble(self.run, gpu)):
+                label = shorten(trouble, 110, 7.5)
+                paper = {"facecolor": colours.WHITE, "edgecolor": colours.ALARM, "pad": 1.5}
+                axes.text(x, y - 25, label, size=7.5, color=colours.ALARM, bbox=paper, **_CENTRED)
             if lost:
                 axes.text(x, y - 6, "lost", color=ink, size=8, **_CENTRED)
 
@@ -221,6 +225,12 @@ def _explain(chart: Chart, ring: Ring) -> None:
     for finding in named[:_MOST_NAMED]:
         meaning = f"{finding['subject']}: {finding['kind']}. {finding.text('evidence')}"
         chart.legend([(colours.NAMED[finding["severity"]], textwrap.shorten(meaning, 260))])
+    for gpu in list(ring.run.named_gpus)[:_MOST_NAMED]:
+        labels = {"serial": "serial", "module_id": "module", "pci": "PCI"}
+        known = [f"{name} {text}" for c, name in labels.items() if (text := ring.run.about(gpu, c))]
+        if trouble := machine.link_trouble(ring.run, gpu):
+            known.append(trouble)
+        chart.note(f"{gpu.label}: {', '.join(known)}" if known else "", colours.INK)
     if len(named) > _MOST_NAMED:
         chart.note(f"The report has {len(named) - _MOST_NAMED} more findings that name a part.")
 
