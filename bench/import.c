@@ -76,8 +76,7 @@ static p2p_status save(const p2p_run *run, const char *dir)
 
 static p2p_status judge_and_report(const bench_options *options, p2p_run *run)
 {
-    if (options->expect_gpus > 0)
-        P2P_TRY(p2p_run_set_fact(run, P2P_FACT_EXPECT_GPUS, "%d", options->expect_gpus));
+    P2P_TRY(bench_record_expectations(options, run));
     if (options->limits)
         P2P_TRY(p2p_limits_load(options->limits, run));
     P2P_TRY(p2p_judge(run));

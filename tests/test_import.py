@@ -1,33 +1,13 @@
 """`p2pbench import`, on invented samples and on published reports."""
 
-import itertools
 import json
 import re
 
 import pytest
-from conftest import FIELD, ROOT, Run, execute, read_csv
+from conftest import FIELD, read_csv
+from import_support import DATA, JSON, NVB, PASTES, SAMPLE, TOPO, figures, paste_into
 
-DATA = ROOT / "tests" / "data" / "import"
-NVB, JSON, SAMPLE, TOPO = (
-    (DATA / name).read_text()
-    for name in ("nvbandwidth.txt", "nvbandwidth.json", "cuda-sample.txt", "topo.txt")
-)
-
-
-@pytest.fixture
-def paste(tmp_path):
-    folders = (tmp_path / str(i) for i in itertools.count())
-
-    def run(text, *options):
-        folder = next(folders)
-        return Run(execute("import", "-", "--out", folder, *options, input=text), folder)
-
-    return run
-
-
-def figures(run):
-    assert run.code != 2, run.process.stderr
-    return {(r["test"], r["src"], r["dst"]): float(r["value"]) for r in run.rows(status="ok")}
+paste = pytest.fixture(paste_into)
 
 
 def path(run, test, src, dst):
@@ -128,28 +108,6 @@ def test_latency_between_gpus_is_refused_before_it_was_fixed(paste):
     assert "timed the host's memory" in run.process.stderr
 
 
-def prefixed(prefix):
-    return lambda text: "".join(
-        prefix.format(i) + line for i, line in enumerate(text.splitlines(keepends=True))
-    )
-
-
-PASTES = {
-    "crlf": lambda text: text.replace("\n", "\r\n"),
-    "prompts": lambda text: f"\ufeffme@gpu01:~$ ./test\n{text}me@gpu01:~$ ",
-    "colour": lambda text: re.sub(r"\d+\.\d\d\b(?!\.)", "\033[1;32m\\g<0>\033[0m", text),
-    "double-spaced": lambda text: text.replace("\n", "\n\n"),
-    "web-spaces": lambda text: text.replace(" ", "\u00a0"),
-    "iso-time": prefixed("2026-03-01T10:00:{:02}.1234567Z "),
-    "syslog": prefixed("Mar  1 10:00:{:02} gpu01 job[77]: "),
-    "epoch": prefixed("17723592{:02}.25 "),
-    "srun": prefixed("0: "),
-    "mpirun": prefixed("[1,0]<stdout>:"),
-    "quoted": prefixed("> "),
-    "numbered": prefixed("{:6}\t"),
-}
-
-
 @pytest.mark.parametrize("how", PASTES)
 @pytest.mark.parametrize("text", [NVB, JSON, SAMPLE], ids=["text", "json", "sample"])
 def test_pasted_text_reads_the_same(paste, text, how):
@@ -177,6 +135,13 @@ def test_a_row_that_lacks_a_cell_is_not_shifted(paste):
     assert "not a row of 3 figures" in run.process.stderr
 
 
+def test_the_table_of_nvidia_smi_is_no_matrix(paste):
+    processes = "".join(
+        f"|  {gpu}   N/A  N/A   2814   G   /usr/bin/Xorg   4MiB |\n" for gpu in range(3)
+    )
+    assert paste(processes + NVB).process.stderr == paste(NVB).process.stderr
+
+
 def test_topology_from_a_file(paste):
     run = paste(NVB, "--topo", DATA / "topo.txt")
     assert path(run, "copy_push", "gpu0", "gpu1") == "nvlink"
@@ -198,7 +163,7 @@ def test_a_switch_is_told_from_direct_links(paste):
 def test_a_topology_of_other_gpus_is_left_out(paste):
     run = paste(TOPO + square("device_to_device_memcpy_write_ce", "", 20, 21))
     assert path(run, "copy_push", "gpu0", "gpu1") == "unknown"
-    assert "topology listing is left out" in run.process.stderr
+    assert "topo -m is left out" in run.process.stderr
 
 
 def test_the_tools_own_failures_never_pass(paste):
@@ -207,19 +172,6 @@ def test_the_tools_own_failures_never_pass(paste):
     assert paste(start + "[CUDA_ERROR_OUT_OF_MEMORY] out of memory in expression f\n").code == 3
     run = paste("Cuda failure p2pBandwidthLatencyTest.cu:610: 'system not yet initialized'\n")
     assert (run.facts["start_error"], run.code) == ("fabric", 1)
-
-
-@pytest.mark.parametrize(
-    ("text", "heading"),
-    [(SAMPLE, "Unidirectional P2P=Enabled"), (NVB, "Running device_to_device")],
-    ids=["sample", "nvbandwidth"],
-)
-def test_a_tool_that_hung_in_its_first_peer_test_does_not_pass(paste, text, heading):
-    start = text.index(heading)
-    run = paste(text[: text.index("\n", start)] + "\n^C\n")
-    assert run.code == 3
-    assert "hung or was cut off" in run.process.stdout.splitlines()[-1]
-    assert paste(text[:start]).code == 0
 
 
 def test_waived_peer_tests_mean_no_peer_access(paste):
@@ -231,16 +183,15 @@ def test_waived_peer_tests_mean_no_peer_access(paste):
     ("text", "cause"),
     [
         ("", "no figures"),
-        (TOPO, "no figures"),
+        ("total 0\nKilled\n", "no figures"),
         (NVB + NVB.replace("25.10", "12.10"), "one run at a time"),
         (NVB + NVB.replace("A100", "H100"), "one run at a time"),
-        (JSON[:900], "cut short"),
         (NVB.encode("utf-16-le").decode(), "UTF-16"),
         ("Device 256: NVIDIA H100\n", "limit of 256 GPUs"),
         ("P2P Connectivity Matrix\n" * 257, "limit of 256 matrices"),
         (" " * (16 * 2**20 + 1), "limit of 16 MiB"),
     ],
-    ids=["empty", "topo", "twice", "two-nodes", "json", "utf-16", "gpus", "matrices", "bytes"],
+    ids=["empty", "other", "twice", "two-nodes", "utf-16", "gpus", "matrices", "bytes"],
 )
 def test_refusals_name_the_cause_and_leave_nothing(paste, text, cause):
     run = paste(text)

@@ -18,8 +18,11 @@ static const p2p_quirks quirks = {
     .starts_cold = true, /* 141 GB/s in the first cell, and 813 in the rest of the diagonal */
 };
 
+#define CPU_LATENCY "CPU latency"
+
 typedef struct sample_state {
     bool uses_kernels;
+    bool started; /* its first lines are in the text */
 } sample_state;
 
 typedef enum sample_kind {
@@ -65,7 +68,7 @@ static bool parse_device(const char *line, int64_t *number, p2p_listed_gpu *gpu)
     if (p2p_take_phrase(&at, ", pciBusID:") && p2p_take_integer(&at, 16, &bus) &&
         p2p_take_phrase(&at, ", pciDeviceID:") && p2p_take_integer(&at, 16, &device) &&
         p2p_take_phrase(&at, ", pciDomainID:") && p2p_take_integer(&at, 16, &domain))
-        p2p_listed_gpu_set_pci(gpu, domain, bus, device);
+        P2P_TEXT(gpu->pci, "%04x:%02x:%02x.0", (unsigned)domain, (unsigned)bus, (unsigned)device);
     return true;
 }
 
@@ -107,8 +110,9 @@ static p2p_status read_line(p2p_reader *reader, p2p_lines *lines, bool *taken)
             parsed->open->whole_numbers = headings[i].kind == CONNECTIVITY;
             return P2P_OK;
         }
-    if ((at = p2p_text_after(line, "CPU 0")) && (*at == '\0' || p2p_take_phrase(&at, "1"))) {
-        P2P_TRY(p2p_matrix_open(reader, "CPU latency", UNMATCHED, lines->number));
+    if (reader->seen && (at = p2p_text_after(line, "CPU 0")) &&
+        (*at == '\0' || p2p_take_phrase(&at, "1"))) {
+        P2P_TRY(p2p_matrix_open(reader, CPU_LATENCY, UNMATCHED, lines->number));
         return p2p_matrix_read_line(parsed, lines);
     }
     int64_t number;
@@ -117,8 +121,11 @@ static p2p_status read_line(p2p_reader *reader, p2p_lines *lines, bool *taken)
         return p2p_parsed_add_gpu(parsed, number, &gpu);
     if ((at = strcasestr(line, "Cuda failure ")) && strcasestr(at, "p2pBandwidthLatencyTest")) {
         reader->seen = true;
-        return p2p_parsed_failure(parsed, at);
+        p2p_parsed_failure(parsed, at);
+        return P2P_OK;
     }
+    if (strcasestr(line, "GPU Bandwidth Latency Test]"))
+        reader->seen = ((sample_state *)reader->state)->started = true;
     if ((at = p2p_text_after(line, "p2pBandwidthLatencyTest")))
         read_command(reader, at);
     *taken = read_access(parsed, line);
@@ -192,12 +199,40 @@ static p2p_status interpret(p2p_reader *reader, p2p_matrix *matrix)
                            matrix->line);
 }
 
+/* Its whole output has these headings, in this order. Very old versions lack the CPU's latency. */
+static const char *const whole_output[] = {
+    "P2P Connectivity",           "Unidirectional P2P=Disabled", "Unidirectional P2P=Enabled",
+    "Bidirectional P2P=Disabled", "Bidirectional P2P=Enabled",   "P2P=Disabled Latency",
+    "P2P=Enabled Latency"};
+
+/* A text that has every matrix up to some point was cut there. One that skips some is an excerpt
+ * that somebody chose, and is judged on what it holds. */
 static p2p_status finish(p2p_reader *reader)
 {
     p2p_parsed *parsed = reader->parsed;
-    const p2p_matrix *last = &parsed->matrices[P2P_MAX(parsed->matrix_count - 1, 0)];
-    bool at_peer_test = last->rows == 0 && strstr(last->name, "P2P=Enabled Bandwidth");
-    return at_peer_test ? p2p_parsed_ends_at_peer_test(parsed) : P2P_OK;
+    size_t next = 0;
+    int matrices = 0, cpu_matrices = 0;
+    bool skips = false;
+    for (const p2p_matrix *matrix = parsed->matrices;
+         matrix < parsed->matrices + parsed->matrix_count; matrix++) {
+        if (matrix->reader != reader)
+            continue;
+        matrices++;
+        cpu_matrices += strcmp(matrix->name, CPU_LATENCY) == 0;
+        for (size_t i = next; i < P2P_COUNT(whole_output); i++)
+            if (strstr(matrix->name, whole_output[i])) {
+                skips |= i > next;
+                next = i + 1;
+            }
+        if (!matrix->meaning.test && matrix->rows > 0 && matrix->rows < matrix->columns)
+            P2P_TRY(p2p_parsed_gap(parsed, "line %d: %s lacks rows", matrix->line, matrix->name));
+    }
+    bool begun = matrices > 0 || ((sample_state *)reader->state)->started;
+    if (!begun || skips || (next == P2P_COUNT(whole_output) && cpu_matrices != 1))
+        return P2P_OK;
+    return p2p_parsed_gap(parsed,
+                          "the output of p2pBandwidthLatencyTest ends before its matrix \"%s\"",
+                          next < P2P_COUNT(whole_output) ? whole_output[next] : CPU_LATENCY);
 }
 
 const p2p_tool p2p_tool_cuda_sample = {.name = "p2pBandwidthLatencyTest",

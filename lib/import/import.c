@@ -24,8 +24,10 @@ static p2p_status read_text(p2p_parsed *parsed, const p2p_import_text *text, p2p
     if (status != P2P_OK)
         return p2p_fail(status, "%s: %s", text->name, p2p_last_error());
     while (status == P2P_OK && p2p_lines_next(&lines))
-        if (*lines.line)
+        if (*lines.line) {
+            parsed->last_line = only ? parsed->last_line : lines.number;
             status = read_line(parsed, &lines, only);
+        }
     p2p_lines_close(&lines);
     if (status != P2P_OK)
         return p2p_fail(status, "%s, line %d: %s", text->name, lines.number, p2p_last_error());
@@ -64,14 +66,17 @@ static p2p_status check_shape(p2p_parsed *parsed, p2p_matrix *matrix)
     if (present == 0 || matrix->rows > rows) {
         matrix->meaning.test = NULL;
         matrix->used = true;
-        return p2p_parsed_note(parsed, "line %d: %s is left out: %s", matrix->line, matrix->name,
-                               present ? "it should have one row" : "no whole row of it was found");
+        return p2p_parsed_gap(parsed, "line %d: %s is left out: %s", matrix->line, matrix->name,
+                              present ? "it should have one row" : "no whole row of it was found");
     }
+    parsed->gpus_selected = true;
     parsed->gpu_count = P2P_MAX(parsed->gpu_count, matrix->columns);
+    for (int column = 0; column < matrix->columns; column++)
+        parsed->gpus[column].listed = true;
     if (present == rows * matrix->columns)
         return P2P_OK;
-    return p2p_parsed_note(parsed, "line %d: %s is incomplete: %d of its %d cells were read",
-                           matrix->line, matrix->name, present, rows * matrix->columns);
+    return p2p_parsed_gap(parsed, "line %d: %s is incomplete: %d of its %d cells were read",
+                          matrix->line, matrix->name, present, rows * matrix->columns);
 }
 
 static p2p_status interpret(p2p_parsed *parsed, p2p_matrix *matrix)
@@ -79,6 +84,8 @@ static p2p_status interpret(p2p_parsed *parsed, p2p_matrix *matrix)
     P2P_TRY(matrix->reader->tool->interpret(matrix->reader, matrix));
     if (matrix->meaning.test)
         P2P_TRY(check_shape(parsed, matrix));
+    else if (matrix->rows == 0)
+        return p2p_parsed_gap(parsed, "line %d: no figures follow this heading", matrix->line);
     return matrix->meaning.test ? check_repeats(parsed, matrix) : P2P_OK;
 }
 
@@ -98,47 +105,64 @@ static p2p_status note_unused(p2p_parsed *parsed, bool with_test, const char *wh
     return *names ? p2p_parsed_note(parsed, "left out, as %s: %s", why, names) : P2P_OK;
 }
 
-/* The run is named after the tools that measured something. */
-static p2p_status set_facts(const p2p_parsed *parsed)
+/* The run is named after the tools whose results it holds, or failing that after any in the text.
+ */
+static p2p_status name_tools(const p2p_parsed *parsed)
 {
     p2p_run *run = parsed->run;
     char names[200] = "";
     int64_t bytes = 0;
-    for (size_t i = 0; i < p2p_tool_count; i++) {
-        if (!parsed->readers[i].seen || !p2p_tools[i]->interpret)
-            continue;
-        bytes = *names ? bytes : parsed->readers[i].bytes;
-        P2P_TEXT_ADD(names, ", ", "%s", p2p_tools[i]->name);
+    for (const p2p_reader *reader = parsed->readers; reader < parsed->readers + p2p_tool_count;
+         reader++)
+        if (run->row_count > 0 ? reader->gave_rows : reader->seen) {
+            bytes = *names ? bytes : reader->bytes;
+            P2P_TEXT_ADD(names, ", ", "%s", reader->tool->name);
+        }
+    if (*names == '\0') {
+        const char *note = p2p_run_fact(run, P2P_FACT_IMPORT_NOTE "1");
+        return p2p_fail(
+            P2P_ERR_INPUT,
+            "no figures to import: this is no output of nvbandwidth, p2pBandwidthLatencyTest, "
+            "nccl-tests, bandwidthTest, simpleP2P, or nvidia-smi topo or nvlink -s%s%s",
+            note ? "; " : "", note ? note : "");
     }
     P2P_TRY(p2p_run_set_fact(run, P2P_FACT_IMPORT_TOOL, "%s", names));
-    if (bytes > 0)
-        P2P_TRY(p2p_run_set_fact(run, P2P_FACT_SIZE, "%lld", (long long)bytes));
-    P2P_TRY(p2p_run_set_fact(run, "host", "%s", run->machine.hosts[0].name));
-    return p2p_run_set_fact(run, P2P_FACT_COMPLETE, "%s",
-                            p2p_run_fact(run, P2P_FACT_STOPPED) ? "no" : "yes");
+    return bytes > 0 ? p2p_run_set_fact(run, P2P_FACT_SIZE, "%lld", (long long)bytes) : P2P_OK;
 }
 
-static p2p_status make_run(p2p_parsed *parsed)
+static p2p_status set_facts(const p2p_parsed *parsed)
+{
+    p2p_run *run = parsed->run;
+    bool whole = parsed->failure[0] == '\0' && parsed->gap[0] == '\0';
+    P2P_TRY(name_tools(parsed));
+    P2P_TRY(p2p_run_set_fact(run, "host", "%s", run->machine.hosts[0].name));
+    P2P_TRY(p2p_run_set_fact(run, P2P_FACT_COMPLETE, "%s", whole ? "yes" : "no"));
+    if (parsed->failure[0])
+        return p2p_run_set_fact(run, P2P_FACT_STOPPED, "the imported tool failed: %s",
+                                parsed->failure);
+    return whole ? P2P_OK
+                 : p2p_run_set_fact(run, P2P_FACT_STOPPED,
+                                    "the tool hung or the text was cut off: %s", parsed->gap);
+}
+
+static p2p_status make_run(p2p_parsed *parsed, const char *host)
 {
     for (int i = 0; i < parsed->matrix_count; i++)
         P2P_TRY(interpret(parsed, &parsed->matrices[i]));
+    for (size_t i = 0; i < p2p_tool_count; i++)
+        if (p2p_tools[i]->finish)
+            P2P_TRY(p2p_tools[i]->finish(&parsed->readers[i]));
+    if (parsed->host[0] == '\0')
+        P2P_TEXT(parsed->host, "%s", host);
     P2P_TRY(p2p_parsed_build_machine(parsed));
     for (size_t i = 0; i < p2p_tool_count; i++)
-        if (p2p_tools[i]->describe)
+        if (p2p_tools[i]->describe && parsed->readers[i].seen)
             P2P_TRY(p2p_tools[i]->describe(&parsed->readers[i], &parsed->run->machine));
     P2P_TRY(p2p_parsed_add_rows(parsed));
     P2P_TRY(note_unused(parsed, false, "p2pbench has no such test"));
     P2P_TRY(note_unused(parsed, true, "other matrices cover the same links"));
-    for (size_t i = 0; i < p2p_tool_count; i++)
-        if (p2p_tools[i]->finish)
-            P2P_TRY(p2p_tools[i]->finish(&parsed->readers[i]));
     P2P_TRY(p2p_parsed_finish_notes(parsed));
-    if (parsed->run->row_count > 0 || p2p_run_fact(parsed->run, P2P_FACT_STOPPED))
-        return set_facts(parsed);
-    const char *note = p2p_run_fact(parsed->run, P2P_FACT_IMPORT_NOTE "1");
-    return p2p_fail(P2P_ERR_INPUT,
-                    "no figures of nvbandwidth or p2pBandwidthLatencyTest to import%s%s",
-                    note ? "; " : "", note ? note : "");
+    return set_facts(parsed);
 }
 
 /* A listing in a file of its own replaces any in the text. */
@@ -179,9 +203,7 @@ static p2p_status import(p2p_parsed *parsed, const p2p_import_text *text,
     P2P_TRY(read_text(parsed, text, NULL));
     if (topo)
         P2P_TRY(read_topo(parsed, topo));
-    if (parsed->host[0] == '\0')
-        P2P_TEXT(parsed->host, "%s", host);
-    p2p_status status = make_run(parsed);
+    p2p_status status = make_run(parsed, host);
     return status == P2P_OK ? P2P_OK : p2p_fail(status, "%s: %s", text->name, p2p_last_error());
 }
 
@@ -198,6 +220,7 @@ p2p_status p2p_import(const p2p_import_text *text, const p2p_import_text *topo, 
         free(parsed->matrices[i].cells);
     for (size_t i = 0; parsed->readers && i < p2p_tool_count; i++)
         free(parsed->readers[i].state);
+    free(parsed->results);
     free(parsed->readers);
     free(parsed);
     if (status != P2P_OK)

@@ -1,5 +1,5 @@
-/* Another tool's output as a run: nvbandwidth's text or JSON, or p2pBandwidthLatencyTest's text,
- * with or without the listing of `nvidia-smi topo -m`. docs/migrating.md says what becomes what. */
+/* Other tools' output as a run. tools.c lists them, and docs/migrating.md says what becomes what.
+ */
 #ifndef P2P_IMPORT_IMPORT_H
 #define P2P_IMPORT_IMPORT_H
 
@@ -17,8 +17,8 @@ typedef struct p2p_import_text {
 } p2p_import_text;
 
 /* Makes a run that has yet to be judged. `topo` may be NULL; `host` names the machine if the text
- * does not. P2P_ERR_INPUT if the text holds neither figures nor a failure of the tool, or is
- * ambiguous. On failure there is nothing to free. */
+ * does not. P2P_ERR_INPUT if the text holds no output of a known tool, or is ambiguous. On failure
+ * there is nothing to free. */
 p2p_status p2p_import(const p2p_import_text *text, const p2p_import_text *topo, const char *host,
                       p2p_run *run);
 

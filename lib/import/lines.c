@@ -112,6 +112,24 @@ bool p2p_take_integer(const char **text, int base, int64_t *value)
     return true;
 }
 
+bool p2p_take_gpu(const char **text, int64_t *number)
+{
+    return p2p_take_integer(text, 10, number) && *number < P2P_IMPORT_MAX_GPUS;
+}
+
+bool p2p_take_pci(const char **text, char pci[static 20])
+{
+    const char *at = *text;
+    int64_t domain, bus, device;
+    if (!p2p_take_integer(&at, 16, &domain) || !p2p_take_phrase(&at, ":") ||
+        !p2p_take_integer(&at, 16, &bus) || !p2p_take_phrase(&at, ":") ||
+        !p2p_take_integer(&at, 16, &device))
+        return false;
+    p2p_text(pci, 20, "%04x:%02x:%02x.0", (unsigned)domain, (unsigned)bus, (unsigned)device);
+    *text = at;
+    return true;
+}
+
 int p2p_count_words(const char *line, const char *end)
 {
     int count = 0;

@@ -24,6 +24,10 @@ const char *p2p_text_after(const char *line, const char *phrase);
 bool p2p_take_phrase(const char **text, const char *phrase);
 /* The same for an integer of at most 9 digits, or 8 in base 16. */
 bool p2p_take_integer(const char **text, int base, int64_t *value);
+/* The same for a GPU's number, which must be within the limit. */
+bool p2p_take_gpu(const char **text, int64_t *number);
+/* The same for domain:bus:device, which it writes as "0000:3b:00.0". */
+bool p2p_take_pci(const char **text, char pci[static 20]);
 /* The words that begin before `end`. */
 int p2p_count_words(const char *line, const char *end);
 const char *p2p_skip_words(const char *line, int count);

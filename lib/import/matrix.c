@@ -113,15 +113,17 @@ static int read_row(const char *line, int columns, double *cells, int *decimals)
     return read_row_to(line, end_of_numbers(line, TOOLS_DECIMALS), columns, cells, decimals);
 }
 
-/* Whether it ends in a label and then cells as the tools print them, however many. */
-static bool looks_like_row(const char *line)
+/* How many cells with decimals it ends in, if a label stands before them; else 0. */
+static int row_length(const char *line)
 {
-    int cells = 0, decimals;
+    int cells = 0, numbers = 0, decimals;
     double value;
     word at = word_before(line, end_of_numbers(line, 1));
-    for (; read_cell(at, &value, &decimals) && decimals > 0; at = word_before(line, at.text))
+    for (; read_cell(at, &value, &decimals) && decimals > 0; at = word_before(line, at.text)) {
         cells++;
-    return cells > 0 && read_label(at) != P2P_UNKNOWN;
+        numbers += !isnan(value); /* nvidia-smi's list of processes has "0 N/A N/A" */
+    }
+    return numbers > 0 && read_label(at) != P2P_UNKNOWN ? cells : 0;
 }
 
 static int count_printed(const int *decimals, int count)
@@ -142,8 +144,8 @@ p2p_status p2p_matrix_close(p2p_parsed *parsed)
         return P2P_OK;
     /* A paste that stops inside 376.12 must not become a link of 37 GB/s. */
     matrix->cells[matrix->rows * matrix->columns - 1] = P2P_ABSENT;
-    return p2p_parsed_note(parsed, "line %d: the last figure of %s seems cut off and is left out",
-                           matrix->line, matrix->name);
+    return p2p_parsed_gap(parsed, "line %d: the last figure of %s seems cut off and is left out",
+                          matrix->line, matrix->name);
 }
 
 p2p_status p2p_matrix_open(p2p_reader *reader, const char *name, int kind, int line)
@@ -191,15 +193,20 @@ double p2p_matrix_cell(const p2p_matrix *matrix, int row, int column)
 
 static p2p_status note_if_row(p2p_parsed *parsed, const p2p_lines *lines)
 {
-    if (!looks_like_row(lines->line))
+    if (row_length(lines->line) == 0)
         return P2P_OK;
     if (parsed->open && parsed->open->columns > 0)
         return p2p_parsed_note(parsed, "line %d: left out, as it is not a row of %d figures",
                                lines->number, parsed->open->columns);
-    if (looks_like_row(lines->previous))
+    /* One such line may be anything; the second in a row shows a matrix that has lost its head. */
+    int length = row_length(lines->line), above = row_length(lines->previous);
+    if (above == 0)
+        return p2p_parsed_note(parsed, "line %d: figures without a known heading are left out",
+                               lines->number);
+    if (length == 1 || above != length || parsed->gap[0])
         return P2P_OK;
-    return p2p_parsed_note(parsed, "line %d: figures without a known heading are left out",
-                           lines->number);
+    return p2p_parsed_gap(parsed, "line %d belongs to a matrix whose heading is missing",
+                          lines->number);
 }
 
 p2p_status p2p_matrix_read_line(p2p_parsed *parsed, const p2p_lines *lines)

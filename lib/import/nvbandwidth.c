@@ -28,6 +28,10 @@ static const testcase testcases[] = {
     {"all_to_host_memcpy_ce", "all_host", P2P_COLUMN_TO_HOST},
     {"host_to_all_memcpy_sm", "all_host_kernel", P2P_HOST_TO_COLUMN},
     {"all_to_host_memcpy_sm", "all_host_kernel", P2P_COLUMN_TO_HOST},
+    {"host_to_all_bidirectional_memcpy_ce", "all_host_bidir", P2P_HOST_TO_COLUMN},
+    {"all_to_host_bidirectional_memcpy_ce", "all_host_bidir", P2P_COLUMN_TO_HOST},
+    {"host_to_all_bidirectional_memcpy_sm", "all_host_bidir_kernel", P2P_HOST_TO_COLUMN},
+    {"all_to_host_bidirectional_memcpy_sm", "all_host_bidir_kernel", P2P_COLUMN_TO_HOST},
     {"host_device_latency_sm", "read_latency", P2P_HOST_TO_COLUMN},
 
     {"device_to_device_memcpy_read_ce", "copy_pull", P2P_COLUMN_TO_ROW},
@@ -40,12 +44,18 @@ static const testcase testcases[] = {
     {"device_to_device_bidirectional_memcpy_write_ce", "copy_bidir", P2P_ROW_TO_COLUMN},
     {"device_to_device_bidirectional_memcpy_read_sm", "read_bidir", P2P_COLUMN_TO_ROW},
     {"device_to_device_bidirectional_memcpy_write_sm", "write_bidir", P2P_ROW_TO_COLUMN},
+    {"device_to_device_bidirectional_memcpy_read_tma", "tma_read_bidir", P2P_COLUMN_TO_ROW},
+    {"device_to_device_bidirectional_memcpy_write_tma", "tma_write_bidir", P2P_ROW_TO_COLUMN},
     {"device_to_device_latency_sm", "read_latency", P2P_COLUMN_TO_ROW},
+    {"device_to_device_latency_tma", "tma_latency", P2P_COLUMN_TO_ROW},
 
     {"all_to_one_write_ce", "fan_in", P2P_ALL_TO_COLUMN},
     {"all_to_one_write_sm", "fan_in_kernel", P2P_ALL_TO_COLUMN},
     {"one_to_all_write_ce", "fan_out", P2P_COLUMN_TO_ALL},
     {"one_to_all_write_sm", "fan_out_kernel", P2P_COLUMN_TO_ALL},
+    /* It names these two by who does the work, and we by where the data goes. */
+    {"one_to_all_read_sm", "fan_in_read", P2P_ALL_TO_COLUMN},
+    {"all_to_one_read_sm", "fan_out_read", P2P_COLUMN_TO_ALL},
 
     {"device_local_copy", "copy_push", P2P_WITHIN_COLUMN},
     {"device_local_read_sm", "read", P2P_WITHIN_COLUMN},
@@ -165,12 +175,15 @@ static p2p_status interpret(p2p_reader *reader, p2p_matrix *matrix)
     const char *why = why_unusable(reader, matrix, known);
     if (why) {
         matrix->used = true;
+        if (!known)
+            return p2p_parsed_gap(reader->parsed, "line %d: a matrix is left out: %s", matrix->line,
+                                  why);
         return p2p_parsed_note(reader->parsed, "line %d: %s is left out: %s", matrix->line,
-                               known ? matrix->name : "a matrix", why);
+                               matrix->name, why);
     }
-    if (!known)
+    const p2p_test *test = known ? p2p_test_find(known->test) : NULL;
+    if (!test)
         return P2P_OK;
-    const p2p_test *test = p2p_test_find(known->test);
     bool latency = p2p_test_is_latency(test);
     matrix->meaning = (p2p_meaning){.test = known->test,
                                     .layout = known->layout,
@@ -193,6 +206,7 @@ void p2p_nvbandwidth_waive(p2p_reader *reader, const char *name)
     if (*name == '\0' ? version > 0 && version < 10 && one_node
                       : p2p_take_phrase(&name, "device_to_device_") && !strcasestr(name, "_tma"))
         state->peers_waived = true;
+    state->testcase_printed = true;
 }
 
 p2p_nvbandwidth_kind p2p_nvbandwidth_kind_named(const char *text)
@@ -219,31 +233,34 @@ p2p_status p2p_nvbandwidth_set_version(p2p_reader *reader, const char *text)
     return p2p_run_set_fact(reader->parsed->run, "nvbandwidth_version", "%.32s", text);
 }
 
-void p2p_nvbandwidth_name_gpu(const char *text, p2p_listed_gpu *gpu)
+static p2p_status add_corruption(p2p_reader *reader)
 {
-    const char *open = strstr(text, " (");
-    P2P_TEXT(gpu->name, "%.*s", (int)(open ? (size_t)(open - text) : strlen(text)), text);
-    const char *at = open ? open + 2 : "";
-    int64_t domain, bus, device;
-    if (p2p_take_integer(&at, 16, &domain) && p2p_take_phrase(&at, ":") &&
-        p2p_take_integer(&at, 16, &bus) && p2p_take_phrase(&at, ":") &&
-        p2p_take_integer(&at, 16, &device) && *at == ')')
-        p2p_listed_gpu_set_pci(gpu, domain, bus, device);
+    p2p_nvbandwidth *state = reader->state;
+    const testcase *known = find_testcase(state->testcase);
+    const p2p_test *test = known ? p2p_test_find(known->test) : NULL;
+    P2P_TEXT(state->corrupt, "nvbandwidth found it in %s, and does not name the GPUs",
+             state->testcase[0] ? state->testcase : "a test");
+    return p2p_reader_add_result(reader, (p2p_result){.test = test ? test : p2p_test_find("custom"),
+                                                      .src = P2P_IMPORT_ALL,
+                                                      .dst = P2P_IMPORT_ALL,
+                                                      .corrupt = true,
+                                                      .reason = state->corrupt});
 }
 
 p2p_status p2p_nvbandwidth_read_message(p2p_reader *reader, const char *text, bool *taken)
 {
     p2p_parsed *parsed = reader->parsed;
     p2p_nvbandwidth *state = reader->state;
-    static const char *const failures[] = {"[CUDA_ERROR_", "[cudaError", "NVML_ERROR: [",
-                                           "ASSERT in expression"};
+    static const char *const failures[] = {"[CUDA_ERROR_",
+                                           "[cudaError",
+                                           "NVML_ERROR: [",
+                                           "ASSERT in expression",
+                                           "CUDA runtime sanity check failed",
+                                           "cross-GPU handshake stalled"};
     *taken = true;
     if (strcasestr(text, "Invalid value when checking the pattern") ||
         strcasestr(text, "in expression h_errorFlag == 0")) {
-        reader->seen = true;
-        if (state->corrupt[0] == '\0')
-            P2P_TEXT(state->corrupt, "%s", state->testcase[0] ? state->testcase : "a test");
-        return P2P_OK;
+        return state->corrupt[0] ? P2P_OK : add_corruption(reader);
     }
     if (strcasestr(text, "smaller than the default buffer size")) {
         P2P_TRY(p2p_run_set_fact(parsed->run, P2P_FACT_TOOL_BUFFER_SMALL, "yes"));
@@ -254,30 +271,45 @@ p2p_status p2p_nvbandwidth_read_message(p2p_reader *reader, const char *text, bo
         const char *failure = strstr(text, failures[i]);
         if (failure) {
             reader->seen = true;
-            return p2p_parsed_failure(parsed, failure);
+            p2p_parsed_failure(parsed, failure);
+            return P2P_OK;
         }
     }
     *taken = false;
     return P2P_OK;
 }
 
+/* A script's own "Running some_step" is no test case that should have printed something. */
+static p2p_status check_testcase_printed(p2p_reader *reader)
+{
+    const p2p_nvbandwidth *state = reader->state;
+    if (state->testcase_printed ||
+        !(find_testcase(state->testcase) || strstr(state->testcase, "memcpy")))
+        return P2P_OK;
+    reader->seen = true;
+    return p2p_parsed_gap(reader->parsed, "%s began, and has no figures", state->testcase);
+}
+
 /* Running host_to_device_memcpy_ce. */
-static bool read_running(p2p_reader *reader, const char *line)
+static p2p_status read_running(p2p_reader *reader, const char *line, bool *taken)
 {
     p2p_nvbandwidth *state = reader->state;
     const char *name = p2p_text_after(line, "Running ");
     size_t length = name ? strspn(name, NAME_CHARACTERS) : 0;
-    if (length == 0 || !memchr(name, '_', length) || (name[length] && name[length] != '.'))
-        return false;
+    *taken = length > 0 && memchr(name, '_', length) && (!name[length] || name[length] == '.');
+    if (!*taken)
+        return P2P_OK;
+    P2P_TRY(check_testcase_printed(reader));
     P2P_TEXT(state->testcase, "%.*s", (int)length, name);
     state->testcase_printed = false;
-    return true;
+    state->ran_peer_test |= strstr(state->testcase, "device_to_device") != NULL;
+    return p2p_matrix_close(reader->parsed);
 }
 
 static bool is_title(const char *line)
 {
-    return strcasestr(line, "GPU(column)") || strcasestr(line, "Gpus total bandwidth") ||
-           strcasestr(line, "Bisect benchmarking");
+    return strcasestr(line, "GPU(column)") || strcasestr(line, "GPU(row->col)") ||
+           strcasestr(line, "Gpus total bandwidth") || strcasestr(line, "Bisect benchmarking");
 }
 
 /* For a paste that starts at a title. Most titles serve several test cases; these do not. */
@@ -359,7 +391,7 @@ static bool parse_process(const char *line, int64_t *rank, p2p_listed_gpu *gpu)
         !p2p_take_phrase(&at, ":") || index >= P2P_IMPORT_MAX_GPUS)
         return false;
     gpu->index = (int)index;
-    p2p_nvbandwidth_name_gpu(at, gpu);
+    p2p_parse_gpu_name(at, gpu);
     return true;
 }
 
@@ -371,17 +403,6 @@ static void read_host(p2p_reader *reader, const p2p_lines *lines)
     const char *name = p2p_skip_words(lines->previous, prefix_words);
     if (state->version >= 7 && name[strspn(name, NAME_CHARACTERS ".-")] == '\0')
         P2P_TEXT(reader->parsed->host, "%s", name);
-}
-
-/* Device 0: NVIDIA H800 (00000000:10:00). deviceQuery prints the like, with the name in quotes. */
-static bool parse_device(const char *line, int64_t *number, p2p_listed_gpu *gpu)
-{
-    const char *at = p2p_text_after(line, "Device ");
-    if (!at || !p2p_take_integer(&at, 10, number) || !p2p_take_phrase(&at, ":") || *at == '"')
-        return false;
-    *gpu = (p2p_listed_gpu){.index = (int)*number};
-    p2p_nvbandwidth_name_gpu(at, gpu);
-    return true;
 }
 
 /* The output does not give the buffer's size; a pasted command line may. */
@@ -407,12 +428,31 @@ static p2p_status read_cuda_version(p2p_parsed *parsed, const char *fact, const 
     return p2p_run_set_cuda_version(parsed->run, fact, number);
 }
 
+/* A text with the version but not the rest of the preamble is an excerpt that somebody chose. It
+ * counts as cut only if it stops before the tests between GPUs. */
+static p2p_status check_end(p2p_reader *reader)
+{
+    const p2p_nvbandwidth *state = reader->state;
+    const p2p_parsed *parsed = reader->parsed;
+    bool before_peers = parsed->gpu_count > 1 && !state->ran_peer_test && !state->peers_waived;
+    bool no_note = state->version >= 6 && (state->has_preamble || before_peers);
+    bool no_sum = state->version > 0 && (state->unsummed || !state->testcase[0]);
+    if (state->ended ||
+        !(no_note || (no_sum && (state->has_preamble || parsed->matrix_count == 0))))
+        return P2P_OK;
+    return p2p_parsed_gap(reader->parsed, "the output of nvbandwidth ends before its %s",
+                          no_note ? "closing note" : "SUM line");
+}
+
 static p2p_status read_versions(p2p_reader *reader, const char *line)
 {
     p2p_parsed *parsed = reader->parsed;
     const char *at;
-    if ((at = p2p_text_after(line, "nvbandwidth Version:")))
+    if ((at = p2p_text_after(line, "nvbandwidth Version:"))) {
+        P2P_TRY(check_end(reader)); /* of an earlier run in the same text */
+        ((p2p_nvbandwidth *)reader->state)->ended = false;
         return p2p_nvbandwidth_set_version(reader, at);
+    }
     if ((at = p2p_text_after(line, "CUDA Runtime Version:")))
         return read_cuda_version(parsed, P2P_FACT_CUDA_RUNTIME, at);
     if (strcasestr(line, "CUDA Driver Version"))
@@ -425,22 +465,29 @@ static p2p_status read_versions(p2p_reader *reader, const char *line)
 static p2p_status read_line(p2p_reader *reader, p2p_lines *lines, bool *taken)
 {
     p2p_parsed *parsed = reader->parsed;
+    p2p_nvbandwidth *state = reader->state;
     const char *line = lines->line, *at;
+    P2P_TRY(read_running(reader, line, taken));
+    if (*taken)
+        return P2P_OK;
     *taken = true;
-    if (read_running(reader, line))
-        return p2p_matrix_close(parsed);
+    if (strcasestr(line, "reported results may not reflect")) {
+        state->ended = true;
+        return P2P_OK;
+    }
     if (is_title(line))
         return read_title(reader, lines);
     if (((at = p2p_text_after(line, "SUM ")) || (at = p2p_text_after(line, "&&&& PERF "))) &&
         strchr(at, '_'))
         return read_sum(reader, at, lines->number);
+    state->has_preamble |= strcasestr(line, "Built from Git version") != NULL;
     if (strcasestr(line, " Version"))
         return read_versions(reader, line);
     int64_t number;
     p2p_listed_gpu gpu = {0};
     if (parse_process(line, &number, &gpu))
         return p2p_parsed_add_gpu(parsed, number, &gpu);
-    if (parse_device(line, &number, &gpu)) {
+    if (p2p_parse_device_line(line, &number, &gpu)) {
         if (number == 0)
             read_host(reader, lines);
         return p2p_parsed_add_gpu(parsed, number, &gpu);
@@ -465,26 +512,12 @@ static p2p_status describe(p2p_reader *reader, p2p_machine *machine)
                                    "pair has peer access");
 }
 
-static p2p_status add_corruption(p2p_run *run, const char *name)
-{
-    const testcase *known = find_testcase(name);
-    const p2p_endpoint all = {.kind = P2P_END_ALL};
-    p2p_row *row = p2p_run_add_row(run, p2p_test_find(known ? known->test : "custom"), all, all);
-    if (!row)
-        return P2P_ERR_MEMORY;
-    row->status = P2P_ROW_CORRUPT;
-    P2P_TEXT(row->reason, "nvbandwidth found wrong data in %s, and does not name the GPUs", name);
-    return P2P_OK;
-}
-
 static p2p_status finish(p2p_reader *reader)
 {
     p2p_parsed *parsed = reader->parsed;
-    p2p_nvbandwidth *state = reader->state;
-    if (state->corrupt[0])
-        P2P_TRY(add_corruption(parsed->run, state->corrupt));
-    if (strstr(state->testcase, "device_to_device") && !state->testcase_printed)
-        P2P_TRY(p2p_parsed_ends_at_peer_test(parsed));
+    const p2p_nvbandwidth *state = reader->state;
+    P2P_TRY(check_testcase_printed(reader));
+    P2P_TRY(check_end(reader));
     if (state->sums_alone == 0)
         return P2P_OK;
     return p2p_parsed_note(parsed, "left out: %d SUM or PERF lines without a matrix",
@@ -495,5 +528,5 @@ const p2p_tool p2p_tool_nvbandwidth = {.name = "nvbandwidth",
                                        .state_size = sizeof(p2p_nvbandwidth),
                                        .read_line = read_line,
                                        .interpret = interpret,
-                                       .describe = describe,
-                                       .finish = finish};
+                                       .finish = finish,
+                                       .describe = describe};

@@ -20,7 +20,10 @@ typedef struct p2p_nvbandwidth {
     p2p_matrix *unsummed;  /* the matrix that the next SUM belongs to */
     int sums_alone;        /* totals that came without their matrix */
     bool peers_waived;     /* it skipped a test that any pair with peer access would allow */
-    char corrupt[96];      /* the test case whose data arrived wrong */
+    bool has_preamble;     /* the text has the lines that a real run prints after its version */
+    bool ended;            /* it has the note that closes a run since v0.6, or is whole JSON */
+    bool ran_peer_test;
+    char corrupt[160]; /* the reason, if data arrived wrong */
 } p2p_nvbandwidth;
 
 extern const p2p_tool p2p_tool_nvbandwidth;
@@ -29,8 +32,6 @@ extern const p2p_tool p2p_tool_nvbandwidth;
 p2p_nvbandwidth_kind p2p_nvbandwidth_kind_named(const char *text);
 /* From "v0.8". */
 p2p_status p2p_nvbandwidth_set_version(p2p_reader *reader, const char *text);
-/* From "NVIDIA H200 (00000000:3b:00)"; versions before v0.5 print no address. */
-void p2p_nvbandwidth_name_gpu(const char *text, p2p_listed_gpu *gpu);
 /* Records that a test case was waived; the text of v0.5 to v0.9 gives "" for its name. */
 void p2p_nvbandwidth_waive(p2p_reader *reader, const char *name);
 /* Takes any line or JSON string that may be one of its errors or warnings. */

@@ -1,4 +1,5 @@
 /* nvbandwidth's JSON output, since v0.5. */
+#include "import/messages.h"
 #include "import/nvbandwidth.h"
 
 #include <math.h>
@@ -52,7 +53,7 @@ static p2p_status read_device(p2p_parsed *parsed, const char *text)
     if (!text || !p2p_take_integer(&text, 10, &number) || !p2p_take_phrase(&text, ":"))
         return p2p_parsed_note(parsed, "an entry of the JSON's device list is not understood");
     p2p_listed_gpu gpu = {.index = (int)number};
-    p2p_nvbandwidth_name_gpu(text, &gpu);
+    p2p_parse_gpu_name(text, &gpu);
     const char *host = p2p_text_after(text, "): (");
     if (host && number == 0)
         P2P_TEXT(parsed->host, "%.*s", (int)strcspn(host, ")"), host);
@@ -98,8 +99,8 @@ static p2p_status read_matrices(p2p_reader *reader, const json_t *testcase, int 
     /* The three matrices of a two-way test come as one array, under the last one's description. */
     size_t matrices = named != P2P_NVB_WHOLE && count == 3 * columns ? 3 : 1;
     if (matrices == 1 && count > columns)
-        return p2p_parsed_note(parsed, "%.96s is left out: it has %zu rows of %zu figures", name,
-                               count, columns);
+        return p2p_parsed_gap(parsed, "%.96s is left out: it has %zu rows of %zu figures", name,
+                              count, columns);
     for (size_t i = 0; i < matrices; i++) {
         static const int three[] = {P2P_NVB_FIRST, P2P_NVB_SECOND, P2P_NVB_TOTAL};
         int kind = matrices == 1 ? (int)named : three[i];
@@ -113,8 +114,11 @@ static p2p_status read_error(p2p_reader *reader, const json_t *object)
 {
     const char *error = text_of(object, "error");
     bool taken;
+    P2P_TRY(p2p_read_message(reader->parsed, error));
     P2P_TRY(p2p_nvbandwidth_read_message(reader, error, &taken));
-    return taken || *error == '\0' ? P2P_OK : p2p_parsed_failure(reader->parsed, error);
+    if (!taken && *error)
+        p2p_parsed_failure(reader->parsed, error);
+    return P2P_OK;
 }
 
 static p2p_status read_testcase(p2p_reader *reader, const json_t *testcase, int line)
@@ -122,6 +126,7 @@ static p2p_status read_testcase(p2p_reader *reader, const json_t *testcase, int 
     p2p_nvbandwidth *state = reader->state;
     const char *status = text_of(testcase, "status");
     P2P_TEXT(state->testcase, "%s", text_of(testcase, "name"));
+    state->testcase_printed = true;
     P2P_TRY(read_error(reader, testcase));
     if (json_object_get(testcase, "bandwidth_matrix"))
         return read_matrices(reader, testcase, line);
@@ -129,14 +134,13 @@ static p2p_status read_testcase(p2p_reader *reader, const json_t *testcase, int 
         p2p_nvbandwidth_waive(reader, state->testcase);
         return P2P_OK;
     }
-    return p2p_parsed_note(reader->parsed, "%s has no figures; its status is \"%.32s\"",
-                           state->testcase, status);
+    return p2p_parsed_gap(reader->parsed, "%s has no figures; its status is \"%.32s\"",
+                          state->testcase, status);
 }
 
 static p2p_status read_document(p2p_reader *reader, const json_t *root, int line)
 {
     p2p_parsed *parsed = reader->parsed;
-    reader->seen = true;
     if (*text_of(root, "version"))
         P2P_TRY(p2p_nvbandwidth_set_version(reader, text_of(root, "version")));
     P2P_TEXT(parsed->driver, "%s", text_of(root, "Driver Version"));
@@ -163,8 +167,9 @@ static p2p_status read_json(p2p_reader *reader, p2p_lines *lines)
     int line = lines->number;
     json_error_t error;
     json_t *root = json_load_callback(feed_line, &source, JSON_DISABLE_EOF_CHECK, &error);
+    reader->seen = ((p2p_nvbandwidth *)reader->state)->ended = true;
     if (!root)
-        return p2p_fail(P2P_ERR_INPUT, "the JSON is damaged or cut short: %s", error.text);
+        return p2p_parsed_gap(reader->parsed, "the JSON is damaged or cut short: %s", error.text);
     p2p_status status = read_document(reader, root, line);
     json_decref(root);
     return status;

@@ -44,26 +44,44 @@ p2p_status p2p_parsed_finish_notes(p2p_parsed *parsed)
                             parsed->note_count - MAX_NOTES);
 }
 
-p2p_status p2p_parsed_failure(p2p_parsed *parsed, const char *message)
+void p2p_parsed_failure(p2p_parsed *parsed, const char *message)
 {
-    if (strcasestr(message, "system not yet initialized"))
-        P2P_TRY(p2p_run_set_fact(parsed->run, P2P_FACT_START_ERROR, "fabric"));
-    if (p2p_run_fact(parsed->run, P2P_FACT_STOPPED))
-        return P2P_OK;
-    return p2p_run_set_fact(parsed->run, P2P_FACT_STOPPED, "the imported tool failed: %.160s",
-                            message);
+    if (parsed->failure[0] == '\0')
+        P2P_TEXT(parsed->failure, "%.160s", message);
 }
 
-p2p_status p2p_parsed_ends_at_peer_test(p2p_parsed *parsed)
+p2p_status p2p_parsed_gap(p2p_parsed *parsed, const char *format, ...)
 {
-    const p2p_run *run = parsed->run;
-    for (size_t i = 0; i < run->row_count; i++)
-        if (p2p_row_scope(&run->rows[i]) == P2P_SCOPE_PEER && !run->rows[i].test->op->staged)
-            return P2P_OK;
-    if (run->row_count == 0)
-        return P2P_OK;
-    return p2p_parsed_failure(parsed, "the text ends where its first peer figures should be, so "
-                                      "it hung or was cut off");
+    char gap[sizeof parsed->gap];
+    va_list args;
+    va_start(args, format);
+    (void)vsnprintf(gap, sizeof gap, format, args);
+    va_end(args);
+    if (parsed->gap[0] == '\0')
+        P2P_TEXT(parsed->gap, "%s", gap);
+    return p2p_parsed_note(parsed, "%s", gap);
+}
+
+static void count_gpu(p2p_parsed *parsed, int number)
+{
+    if (number >= P2P_IMPORT_MAX_GPUS)
+        return;
+    parsed->gpus[number].listed = true;
+    parsed->gpu_count = P2P_MAX(parsed->gpu_count, number + 1);
+}
+
+p2p_status p2p_reader_add_result(p2p_reader *reader, p2p_result result)
+{
+    p2p_parsed *parsed = reader->parsed;
+    p2p_result *kept = P2P_APPEND(parsed->results, parsed->result_count);
+    if (!kept)
+        return P2P_ERR_MEMORY;
+    *kept = result;
+    kept->reader = reader;
+    reader->seen = true;
+    count_gpu(parsed, result.src);
+    count_gpu(parsed, result.dst);
+    return P2P_OK;
 }
 
 p2p_status p2p_parsed_check_gpu_count(int64_t count)
@@ -92,13 +110,36 @@ p2p_status p2p_parsed_add_gpu(p2p_parsed *parsed, int64_t number, const p2p_list
                         "GPU %" PRId64 " is listed again as another GPU; import one run at a time",
                         number);
     known->index = gpu->index;
-    parsed->gpu_count = P2P_MAX(parsed->gpu_count, (int)number + 1);
+    count_gpu(parsed, (int)number);
     return P2P_OK;
 }
 
-void p2p_listed_gpu_set_pci(p2p_listed_gpu *gpu, int64_t domain, int64_t bus, int64_t device)
+void p2p_parsed_list_gpus(p2p_parsed *parsed, int count)
 {
-    P2P_TEXT(gpu->pci, "%04" PRIx64 ":%02" PRIx64 ":%02" PRIx64 ".0", domain, bus, device);
+    parsed->listing_size = P2P_MAX(parsed->listing_size, count);
+}
+
+void p2p_parse_gpu_name(const char *text, p2p_listed_gpu *gpu)
+{
+    const char *open = strstr(text, " (");
+    size_t length = P2P_MIN(strcspn(text, "\",^"), open ? (size_t)(open - text) : SIZE_MAX);
+    P2P_TEXT(gpu->name, "%.*s", (int)length, text);
+    const char *at = open ? open + 2 : "";
+    if (p2p_take_pci(&at, gpu->pci) && *at != ')')
+        gpu->pci[0] = '\0';
+}
+
+bool p2p_parse_device_line(const char *line, int64_t *number, p2p_listed_gpu *gpu)
+{
+    const char *at = p2p_text_after(line, "Device ");
+    int64_t said;
+    /* deviceQuery prints the like, with the name in quotes. */
+    if (!at || !p2p_take_integer(&at, 10, &said) || !p2p_take_phrase(&at, ":") || *at == '"')
+        return false;
+    *number = said;
+    *gpu = (p2p_listed_gpu){.index = (int)said};
+    p2p_parse_gpu_name(at, gpu);
+    return true;
 }
 
 void p2p_link_set_no_access(p2p_link *link)

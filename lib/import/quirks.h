@@ -6,7 +6,8 @@
 #include "model/record.h"
 
 typedef struct p2p_quirks {
-    /* Factors on the verdict's thresholds; 1 changes nothing. */
+    /* Factors on the verdict's thresholds; 1 changes nothing, and a descriptor may leave them out.
+     */
     double first_pair_slack;  /* on all thresholds of NVLink from the first GPU to the second */
     double local_slack;       /* on the share of similar GPUs that a local copy must reach */
     double nvlink_slack;      /* on the share of similar links that an NVLink must reach */

@@ -1,4 +1,5 @@
 /* The listing of `nvidia-smi topo -m`. */
+#include "import/listing.h"
 #include "import/matrix.h"
 
 #include <ctype.h>
@@ -49,17 +50,6 @@ static bool take_link(const char **text, unsigned char *nvlinks, unsigned char *
     return true;
 }
 
-/* GPU0 GPU1 NIC0 CPU Affinity: the number of GPUs, or 0 for any other line. */
-static int64_t header_size(const char *at)
-{
-    int64_t size = 0, number;
-    for (const char *next = at;
-         p2p_take_phrase(&next, "GPU") && p2p_take_integer(&next, 10, &number) && number == size;
-         at = next)
-        size++;
-    return size > 1 || strcasestr(at, "CPU Affinity") ? size : 0;
-}
-
 /* After the links to network cards come the CPUs, as 0-15,32-47, and the NUMA node. */
 static void read_affinity(const char *at, listed_row *gpu)
 {
@@ -101,17 +91,16 @@ static p2p_status keep_row(listing *topo, int64_t number, const listed_row *gpu)
 
 static p2p_status read_line(p2p_reader *reader, p2p_lines *lines, bool *taken)
 {
-    enum {
-        MAX_TRIES = 3 /* a host name in front of the line may hold "gpu" too */
-    };
     listing *topo = reader->state;
-    const char *at = strcasestr(lines->line, "GPU");
+    const char *line = lines->line;
     *taken = true;
-    for (int tries = 0; at && tries < MAX_TRIES; tries++, at = strcasestr(at + 1, "GPU")) {
+    for (const char *at = p2p_listing_next_start(line, line); at;
+         at = p2p_listing_next_start(line, at + 1)) {
         listed_row gpu;
-        int64_t number, size = header_size(at);
+        int64_t number, size = p2p_listing_header_size(at);
         if (parse_row(at, topo->header_size, &number, &gpu)) {
             reader->seen = true;
+            p2p_parsed_list_gpus(reader->parsed, topo->header_size);
             return keep_row(topo, number, &gpu);
         }
         if (size > 0) {
@@ -122,21 +111,6 @@ static p2p_status read_line(p2p_reader *reader, p2p_lines *lines, bool *taken)
     }
     *taken = false;
     return P2P_OK;
-}
-
-/* nvidia-smi counts GPUs in PCI order, and CUDA need not. */
-static int listed_number(const p2p_machine *machine, int slot)
-{
-    const char *pci = machine->gpus[slot].info.pci;
-    int number = 0;
-    for (int other = 0; other < (int)machine->gpu_count; other++) {
-        const char *other_pci = machine->gpus[other].info.pci;
-        if (*other_pci == '\0')
-            return slot;
-        int order = strcmp(other_pci, pci);
-        number += order < 0 || (order == 0 && other < slot);
-    }
-    return number;
 }
 
 /* Through a switch every peer is shown with all of a GPU's links, which adds up to too many. */
@@ -178,25 +152,17 @@ static void apply_row(p2p_machine *machine, int slot, const listed_row *listed, 
 static p2p_status describe(p2p_reader *reader, p2p_machine *machine)
 {
     const listing *topo = reader->state;
-    p2p_parsed *parsed = reader->parsed;
-    if (topo->size == 0 || machine->gpu_count == 0)
-        return P2P_OK;
-    if ((size_t)topo->size != machine->gpu_count || machine->host_count > 1)
-        return p2p_parsed_note(parsed,
-                               "the topology listing is left out: it has %d GPUs of one host and "
-                               "the figures are of %zu, so which is which cannot be told",
-                               topo->size, machine->gpu_count);
-    int numbers[P2P_IMPORT_MAX_GPUS] = {0};
-    for (int slot = 0; slot < topo->size; slot++)
-        numbers[slot] = listed_number(machine, slot);
+    int numbers[P2P_IMPORT_MAX_GPUS];
+    if (!p2p_listing_match(machine, topo->size, numbers))
+        return p2p_listing_note_mismatch(reader, topo->size);
     bool switched = is_switched(topo);
     for (int slot = 0; slot < topo->size; slot++) {
         const listed_row *listed = &topo->gpus[numbers[slot]];
         if (listed->read)
             apply_row(machine, slot, listed, numbers, switched);
         else
-            P2P_TRY(p2p_parsed_note(parsed, "the topology listing has no whole row for GPU%d",
-                                    numbers[slot]));
+            P2P_TRY(p2p_parsed_gap(
+                reader->parsed, "the topology listing has no whole row for GPU%d", numbers[slot]));
     }
     return P2P_OK;
 }
