@@ -139,7 +139,7 @@ static p2p_status record_failed_start(session *s, p2p_status failure)
 {
     if (is_writer(s))
         bench_say("%s", p2p_last_error());
-    P2P_TRY(p2p_run_set_fact(&s->run, P2P_FACT_STOPPED, "%s", p2p_last_error()));
+    P2P_TRY(p2p_record_stop(&s->run, p2p_last_error()));
     P2P_TRY(p2p_run_set_fact(&s->run, P2P_FACT_COMPLETE, "no"));
     if (failure != P2P_ERR_NOT_READY && failure != P2P_ERR_NO_GPU)
         return P2P_OK;

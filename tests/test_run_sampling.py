@@ -189,6 +189,57 @@ def test_a_generous_budget_buys_precision(simulate):
     assert worst("--budget", "1m") <= 0.001 < worst()
 
 
+# Suspects
+
+
+def test_a_suspect_is_measured_again_beside_a_healthy_control(simulate):
+    options = ("--tests", "write,read", "--scope", "peer")
+    run = simulate("dgx1-v100", *options, faults="slow-link:0-3:0.6")
+    links = {(link["accessor"], link["peer"]): link["nvlinks"] for link in run.table("links")}
+    for test in ("write", "read"):
+        (suspect,) = run.rows(test=test, rechecked="yes", control="no")
+        (control,) = run.rows(test=test, rechecked="yes", control="yes")
+        assert ends(suspect) == ("gpu0", "gpu3")
+        assert not set(ends(control)) & set(ends(suspect))
+        assert links[ends(control)] == links[ends(suspect)]
+        fresh = [s for s in run.table("samples") if s["superseded"] == "no"]
+        times = [
+            [float(s["seconds"]) for s in fresh if s["row"] == r["row"]] for r in (suspect, control)
+        ]
+        assert times[0] == pytest.approx(times[1], abs=0.05)
+
+
+def test_a_soak_does_not_replace_the_figures_from_before_it(simulate):
+    options = ("--tests", "write", "--scope", "peer", "--devices", "0,1,2", "--soak", "10s")
+    run = simulate("hgx-h100", *options, faults="slow-link:0-1:0.6,slow-all:0.5@6s", env=QUIET)
+    before = run.rows(series="", rechecked="yes", control="yes")
+    assert before
+    assert all(float(row["value"]) > 350 for row in before)
+
+
+def test_each_figure_has_its_executors_clock(simulate):
+    def clocks(faults):
+        run = simulate("hgx-h100", "--profile", "quick", "--samples", 1, faults=faults)
+        return [int(row["sm_mhz"]) for row in run.rows(status="ok")]
+
+    assert clocks("clocks:0.8") == pytest.approx([0.8 * mhz for mhz in clocks("")], rel=0.01)
+
+
+def test_links_are_woken_for_tests_that_have_no_lead(simulate):
+    options = (
+        "--tests",
+        "read_latency,pingpong,atomic_rate",
+        "--scope",
+        "peer",
+        "--devices",
+        "0,1",
+    )
+    awake, rested = (
+        passed(simulate("hgx-h100", *options, "--samples", n, env=QUIET)) for n in (200, 3)
+    )
+    assert figures(rested) == pytest.approx(figures(awake), rel=0.01)
+
+
 # Sweeps
 
 

@@ -164,12 +164,29 @@ def test_a_driver_call_that_never_returns_is_named(simulate):
     assert run.rows(pending="yes")
 
 
-def test_a_refused_peer_costs_only_its_own_rows(simulate):
-    run = simulate("hgx-h100", "--profile", "quick", faults="refuse-peer:2-5")
-    assert run.code == 3
-    assert set(links(run, "invalid")) == {("gpu2", "gpu5"), ("gpu5", "gpu2")}
-    assert "enabling access from gpu2 to gpu5" in run.facts["summary"]
-    assert {row["status"] for row in run.rows()} == {"ok", "invalid"}
+@pytest.mark.parametrize("options", ["--profile quick", "--tests all_to_all", "--tests read"])
+@pytest.mark.parametrize(("src", "dst"), [(2, 5), (5, 2)])
+def test_a_refused_mapping_fails_its_direction(simulate, options, src, dst):
+    run = simulate("hgx-h100", *options.split(), faults=f"refuse-peer:{src}-{dst}")
+    assert (run.code, run.findings[0]["subject"]) == (1, f"gpu{src}->gpu{dst}")
+    assert set(links(run, "failed")) == {(f"gpu{src}", f"gpu{dst}")}
+    assert {(r["remark"], r["cuda_error"]) for r in run.rows(status="failed")} == {
+        ("refused", "205")
+    }
+    assert f"enabling access from gpu{src} to gpu{dst}" in run.findings[0]["evidence"]
+    assert not run.rows(pending="yes")
+
+
+def test_a_refused_mapping_fails_when_only_the_reverse_is_measured(simulate):
+    run = simulate("hgx-h100", "--transfers", "gpu5->gpu2", faults="refuse-peer:2-5")
+    assert (run.code, links(run, "failed")) == (1, [("gpu5", "gpu2")])
+
+
+@pytest.mark.parametrize("error", ["214", "220"])
+def test_the_number_of_a_cuda_error_is_recorded(simulate, error):
+    run = simulate("hgx-h100", "--profile", "quick", faults=f"fatal:2-5:{error}")
+    assert (run.code, run.facts["cuda_error"]) == (1, error)
+    assert [row["cuda_error"] for row in run.rows(status="failed")] == [error]
 
 
 @pytest.mark.parametrize(("more", "code"), [("", 3), (",slow-link:2-5:0.5", 1)])

@@ -158,6 +158,12 @@ static p2p_status apply_refusal(map_probe *probe, int accessor, int peer)
     int error = refused->error;
     if (!error || !needs_mapping(probe, accessor, peer))
         return P2P_OK;
+    /* Broken hardware keeps its link, so that the run meets the refusal again and fails its rows.
+     */
+    if (!refused->import_failed &&
+        (error == cudaErrorMapBufferObjectFailed || error == cudaErrorECCUncorrectable ||
+         error == cudaErrorNvlinkUncorrectable))
+        return P2P_OK;
     p2p_path path = p2p_machine_link(probe->machine, accessor, peer)->path;
     const p2p_gpu *gpus = probe->machine->gpus;
     bool may_lack_access = path == P2P_PATH_PCIE || path == P2P_PATH_UNKNOWN;

@@ -40,19 +40,20 @@ typedef struct p2p_runner {
     p2p_shared shared;
     uint64_t key;
 
-    p2p_gpu_context *gpus;      /* by slot */
-    struct p2p_memory *memory;  /* by buffer; see resources.h */
-    double *op_ns;              /* by flow: how long one operation took last time */
-    p2p_job_state *jobs;        /* by job */
-    struct p2p_row_state *rows; /* by row; see rows.h */
-    unsigned char *access;      /* by accessor and peer; see peers.c */
-    p2p_work *work;             /* the current sample */
+    p2p_gpu_context *gpus;        /* by slot */
+    struct p2p_memory *memory;    /* by buffer; see resources.h */
+    double *op_ns;                /* by flow: how long one operation took last time */
+    p2p_job_state *jobs;          /* by job */
+    struct p2p_row_state *rows;   /* by row; see rows.h */
+    unsigned char *access;        /* by accessor and peer; see peers.c */
+    struct p2p_refusal *refusals; /* the same; see refusals.h */
+    p2p_work *work;               /* the current sample */
     p2p_flow_result *results;
     size_t work_count;
 
     uint32_t ticket;
     int expiries; /* gates that expired in a row */
-    bool has_resources, ungated, wedged, rechecking, out_of_time;
+    bool has_resources, ungated, wedged, rechecking, out_of_time, any_refusal;
     int64_t started_ns;
     int64_t now_ns;    /* since started_ns, as of the last p2p_agree() */
     int64_t agreed_ns; /* when that call ended, by this process's clock */

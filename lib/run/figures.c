@@ -177,6 +177,8 @@ static p2p_status record_figures(p2p_runner *runner, const p2p_work *work)
         if (flow->op->traced)
             add_trace(runner, flow->row, w->result);
         runner->rows[flow->row].remark = remark_on(runner, w);
+        if (w->result->sm_mhz > 0)
+            runner->run->rows[flow->row].sm_mhz = (int)w->result->sm_mhz;
         P2P_TRY(add_value(runner, flow->row, value_of(w)));
         if (flow->total_row != P2P_NONE)
             runner->rows[flow->total_row].total += value_of(w);

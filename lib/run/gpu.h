@@ -32,6 +32,8 @@ typedef struct p2p_gpu_context {
     p2p_pinned *pinned;
     p2p_gate *gate;  /* the device address of pinned->gate */
     int64_t read_ns; /* when its link was last read under load */
+    int64_t clock_read_ns;
+    int sm_mhz; /* as read then; 0 if unknown */
 
     /* Of the current sample. */
     bool involved, executes, traces;

@@ -1,6 +1,7 @@
 /* p2p_measure_pair(): the whole runner, on a plan of one link. */
 #include "run/runner.h"
 
+#include "probe/cuda.h"
 #include "probe/os.h"
 
 static p2p_status read_figure(const p2p_run *run, p2p_figure *figure)
@@ -31,6 +32,7 @@ p2p_status p2p_measure_pair(p2p_set *set, const char *test_name, int src, int ds
 {
     if (!set || !test_name || !figure)
         return p2p_fail(P2P_ERR_USAGE, "the set, the test's name and the figure must not be NULL");
+    P2P_TRY(p2p_cuda_usable());
     const p2p_test *test = p2p_test_find(test_name);
     if (!test)
         return p2p_fail(P2P_ERR_USAGE, "there is no test '%s'", test_name);
@@ -56,6 +58,8 @@ p2p_status p2p_measure_pair(p2p_set *set, const char *test_name, int src, int ds
         status = p2p_runner_measure(runner);
     if (status == P2P_OK)
         status = read_figure(&run, figure);
+    if (status == P2P_ERR_TIMEOUT)
+        p2p_cuda_mark_hung();
     p2p_runner_close(runner);
     p2p_run_free(&run);
     return status;

@@ -2,7 +2,7 @@
 
 #include "probe/device.h"
 #include "probe/os.h"
-#include "run/rows.h"
+#include "run/refusals.h"
 
 /* Bits of runner->access. */
 enum {
@@ -49,30 +49,6 @@ static void mark(p2p_runner *runner, const p2p_flow *flow)
                 flow->path == P2P_PATH_STAGED ? FORBIDDEN : WANTED;
 }
 
-static bool needs_pair(const p2p_plan *plan, const p2p_job *job, int a, int b)
-{
-    const p2p_flow *flows = plan->flows + job->first_flow;
-    for (const p2p_flow *flow = flows; flow < flows + job->flow_count; flow++)
-        if ((flow->executor == a && flow->peer == b) || (flow->executor == b && flow->peer == a))
-            return true;
-    return false;
-}
-
-/* A pair whose access cannot be switched costs only its own rows. Several processes would have to
- * agree on that, and stop instead. */
-static p2p_status switch_or_give_up(p2p_runner *runner, const p2p_job *stage_of, int accessor,
-                                    int peer, bool on)
-{
-    p2p_status status = switch_to(runner, accessor, peer, on);
-    if (status == P2P_OK || runner->group)
-        return status;
-    const p2p_plan *plan = &runner->plan;
-    for (const p2p_job *job = plan->jobs; job < plan->jobs + plan->job_count; job++)
-        if (p2p_same_stage(job, stage_of) && needs_pair(plan, job, accessor, peer))
-            p2p_end_job(runner, job, (p2p_row_end){P2P_ROW_INVALID, .reason = p2p_last_error()});
-    return P2P_OK;
-}
-
 /* Mapping large buffers takes long, and unmapping them at the end takes as long again. */
 static bool is_out_of_time(const p2p_runner *runner, const p2p_job *stage_of)
 {
@@ -89,21 +65,42 @@ static p2p_status switch_marked(p2p_runner *runner, const p2p_job *stage_of, boo
         if (enabling && on && is_out_of_time(runner, stage_of))
             break;
         if (enabling ? on : !on && (access & (ON | FORBIDDEN))) {
-            P2P_TRY(switch_or_give_up(runner, stage_of, pair / count, pair % count, on));
+            /* One refusal may be chance, and must not condemn a node. */
+            if (switch_to(runner, pair / count, pair % count, on) != P2P_OK &&
+                switch_to(runner, pair / count, pair % count, on) != P2P_OK)
+                p2p_note_refusal(runner, pair / count, pair % count, on);
             P2P_TRY(p2p_notify_progress(runner, NULL, 0));
         }
     }
     return P2P_OK;
 }
 
+/* Lists our GPUs that want a buffer of another process. With `trying` each must prove it can. */
+static int find_importers(p2p_runner *runner, size_t buffer, bool trying, int *devices)
+{
+    int owner = runner->plan.buffers[buffer].gpu, count = 0;
+    for (int slot = 0; slot < (int)runner->run->machine.gpu_count; slot++) {
+        int device = runner->gpus[slot].device;
+        if (!(*access_of(runner, slot, owner) & IMPORTED))
+            continue;
+        if (trying && p2p_shared_map(&runner->shared, buffer, &device, 1) != P2P_OK)
+            p2p_note_refusal(runner, slot, owner, true);
+        else
+            devices[count++] = device;
+        if (trying)
+            p2p_vmm_unmap(&runner->shared.memory[buffer]);
+    }
+    return count;
+}
+
 static p2p_status map_imported(p2p_runner *runner)
 {
     for (size_t i = 0; i < runner->plan.buffer_count; i++) {
-        int devices[P2P_MAX_GPUS], count = 0;
-        for (int slot = 0; slot < (int)runner->run->machine.gpu_count; slot++)
-            if (*access_of(runner, slot, runner->plan.buffers[i].gpu) & IMPORTED)
-                devices[count++] = runner->gpus[slot].device;
-        P2P_TRY(p2p_shared_map(&runner->shared, i, devices, count));
+        int devices[P2P_MAX_GPUS], count = find_importers(runner, i, false, devices);
+        if (p2p_shared_map(&runner->shared, i, devices, count) != P2P_OK) {
+            count = find_importers(runner, i, true, devices);
+            P2P_TRY(p2p_shared_map(&runner->shared, i, devices, count));
+        }
         P2P_TRY(p2p_notify_progress(runner, NULL, 0));
     }
     return P2P_OK;
@@ -125,7 +122,7 @@ p2p_status p2p_peers_enter(p2p_runner *runner, const p2p_job *stage_of)
     status = switch_marked(runner, stage_of, true);
     P2P_TRY(p2p_agree(runner, status == P2P_OK ? map_imported(runner) : status));
     runner->unmapping_ns = P2P_MAX(runner->unmapping_ns, runner->now_ns - began_ns);
-    return P2P_OK;
+    return p2p_apply_refusals(runner, stage_of);
 }
 
 void p2p_peers_restore(p2p_runner *runner)

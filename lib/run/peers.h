@@ -6,7 +6,7 @@
 #include "run/core.h"
 
 /* Collective: gives the jobs of one stage the peer access that they need, and takes away what they
- * must not have. Jobs for which the driver refuses that end as invalid. It may stop
+ * must not have. Jobs for which the driver refuses that are ended. It may stop
  * short if p2p_time_left_ns() has run out, except for a soak. */
 p2p_status p2p_peers_enter(p2p_runner *runner, const p2p_job *stage_of);
 void p2p_peers_restore(p2p_runner *runner);

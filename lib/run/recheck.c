@@ -122,7 +122,7 @@ static void supersede_samples(p2p_runner *runner, int index, choice chosen)
     for (size_t i = 0; i < earlier; i++)
         row->samples[i].superseded = true;
     row->rechecked = true;
-    (void)chosen;
+    row->control = chosen == CONTROL;
 }
 
 static void supersede_all(p2p_runner *runner, const choice *choices)

@@ -27,6 +27,7 @@ void p2p_end_row(p2p_row *row, p2p_row_end why)
     row->status = why.status;
     row->pending = false;
     row->remark = why.remark;
+    row->cuda_error = p2p_cuda_error_in(why.reason);
     P2P_TEXT(row->reason, "%s", why.reason);
 }
 

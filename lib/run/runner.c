@@ -125,6 +125,14 @@ static p2p_status describe_budget(p2p_runner *runner)
                             (double)startup_ns(runner) / P2P_SECOND, achieved);
 }
 
+p2p_status p2p_record_stop(p2p_run *run, const char *reason)
+{
+    int error = p2p_cuda_error_in(reason);
+    if (error != P2P_UNKNOWN)
+        P2P_TRY(p2p_run_set_fact(run, P2P_FACT_CUDA_ERROR, "%d", error));
+    return p2p_run_set_fact(run, P2P_FACT_STOPPED, "%s", reason);
+}
+
 /* `stopped` is why measuring ended early, or NULL. */
 static p2p_status finish_rows(p2p_runner *runner, const char *stopped)
 {
@@ -141,7 +149,7 @@ static p2p_status finish_rows(p2p_runner *runner, const char *stopped)
     if (runner->settings->budget_seconds > 0)
         P2P_TRY(describe_budget(runner));
     if (stopped)
-        P2P_TRY(p2p_run_set_fact(run, P2P_FACT_STOPPED, "%s", stopped));
+        P2P_TRY(p2p_record_stop(run, stopped));
     P2P_TRY(p2p_run_set_fact(run, P2P_FACT_MEASURE_SECONDS, "%.3f",
                              (double)(p2p_os_now_ns() - runner->started_ns) / P2P_SECOND));
     return p2p_run_set_fact(run, P2P_FACT_COMPLETE, stopped ? "no" : "yes");

@@ -19,6 +19,7 @@
 
 /* Far longer than queueing a round takes, and far shorter than a display watchdog allows. */
 #define GATE_TIMEOUT_NS (200 * P2P_MS)
+#define CLOCK_READING_PERIOD_NS (250 * P2P_MS)
 #define LINK_READING_PERIOD_NS (500 * P2P_MS)
 /* In GB/s, under the slowest link on record that still worked: 0.2, through an IOMMU. */
 #define SLOWEST_RATE 0.15
@@ -167,6 +168,26 @@ static void read_links_under_load(p2p_runner *runner)
     }
 }
 
+/* An idle GPU lowers its clock, so that is read while it works too. A reading can take as long as
+ * a sample, so after each GPU's first, a sample renews only one. */
+static void read_clocks_under_load(p2p_runner *runner)
+{
+    bool renewed = false;
+    for (const p2p_work *work = runner->work; work < runner->work + runner->work_count; work++) {
+        p2p_gpu_context *gpu = &runner->gpus[work->flow->executor];
+        if (gpu->device == P2P_NONE)
+            continue;
+        if (gpu->clock_read_ns == 0 ||
+            (!renewed && runner->now_ns > gpu->clock_read_ns + CLOCK_READING_PERIOD_NS)) {
+            int mhz = p2p_set_read_sm_clock(runner->set, gpu->device);
+            gpu->sm_mhz = P2P_MAX(mhz, 0);
+            gpu->clock_read_ns = runner->now_ns;
+            renewed = true;
+        }
+        work->result->sm_mhz = (uint64_t)gpu->sm_mhz;
+    }
+}
+
 /* Twenty times what the last sample suggests, or else what the slowest link would take. */
 static int64_t timeout_ns(const p2p_runner *runner)
 {
@@ -246,6 +267,7 @@ p2p_status p2p_take_sample(p2p_runner *runner, const int *jobs, int count)
     if (status != P2P_OK)
         return p2p_share_gpu_failure(
             runner, p2p_note_sticky_error(runner, status, runner->work, runner->work_count));
+    read_clocks_under_load(runner);
     read_links_under_load(runner);
     status = await_sample(runner);
     P2P_TRY(p2p_share_results(

@@ -337,9 +337,9 @@ static void a_pair_that_cannot_be_measured_says_why(void **state)
         {"write", 0, 1, P2P_ERR_UNSUPPORTED, "no peer access"},
         {"copy_staged", 1, 1, P2P_ERR_UNSUPPORTED, "no meaning"},
         {"write", 1, 2, P2P_ERR_CORRUPT, "wrong"},
-        {"write", 3, 4, P2P_ERR_TIMEOUT, "write gpu3->gpu4 did not end"},
+        {NULL, 1, 2, P2P_ERR_USAGE, "NULL"},
     };
-    boot("islands", "corrupt:1-2,hang:3-4");
+    boot("islands", "corrupt:1-2");
     p2p_set *set = open_set(P2P_FILTER_ANY, NULL, "5");
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         p2p_figure figure;
@@ -348,6 +348,24 @@ static void a_pair_that_cannot_be_measured_says_why(void **state)
         assert_non_null(strstr(p2p_last_error(), cases[i].message));
         assert_null(current_context());
     }
+    p2p_set_close(set);
+}
+
+/* The simulator ends a process whose call would block on the transfer that hangs. */
+static void no_call_blocks_after_a_timeout(void **state)
+{
+    (void)state;
+    boot("islands", "hang:3-4");
+    p2p_set *set = open_set(P2P_FILTER_ANY, NULL, NULL), *another;
+    p2p_figure figure;
+    assert_int_equal(p2p_measure_pair(set, "write", 3, 4, &figure), P2P_ERR_TIMEOUT);
+    assert_non_null(strstr(p2p_last_error(), "write gpu3->gpu4 did not end"));
+    assert_null(current_context());
+    assert_int_equal(p2p_measure_pair(set, "read", 4, 3, &figure), P2P_ERR_TIMEOUT);
+    assert_int_equal(p2p_device_wait(3), P2P_ERR_TIMEOUT);
+    assert_int_equal(p2p_peer_disable_both(3, 4), P2P_ERR_TIMEOUT);
+    assert_int_equal(p2p_peer_enable(3, 5), P2P_ERR_TIMEOUT);
+    assert_int_equal(p2p_set_open(NULL, &another), P2P_ERR_TIMEOUT);
     p2p_set_close(set);
     sim_restart(); /* the hung transfer's buffers are left */
 }
@@ -391,6 +409,7 @@ int main(void)
         cmocka_unit_test(measuring_leaves_the_context_and_peer_access_as_they_were),
         cmocka_unit_test(a_pair_that_cannot_be_measured_says_why),
         cmocka_unit_test(launches_that_block_cost_the_gates_and_not_the_figures),
+        cmocka_unit_test(no_call_blocks_after_a_timeout), /* last: it holds for the process */
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
