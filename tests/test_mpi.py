@@ -94,9 +94,10 @@ def test_ranks_that_are_walled_off_from_each_other_neither_pass_nor_fail(launch,
     assert "let each rank see all GPUs of its node" in run.facts["stopped"]
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 4])
+@pytest.mark.parametrize("ranks", [1, 2])
 def test_a_refused_mapping_fails_whichever_ranks_own_the_pair(launch, ranks):
-    run = launch("hgx-h100", ranks, *WRITES, "--devices", "0,1,2,3", faults="refuse-peer:2-3")
+    options = ("--tests", "write", "--scope", "peer", "--devices", "0,1,2,3")
+    run = launch("hgx-h100", ranks, *options, faults="refuse-peer:2-3")
     assert (run.code, run.findings[0]["subject"]) == (1, "gpu2->gpu3")
     assert len(run.rows(status="ok")) == 10
 

@@ -195,7 +195,7 @@ def test_a_generous_budget_buys_precision(simulate):
 def test_a_suspect_is_measured_again_beside_a_healthy_control(simulate):
     options = ("--tests", "write,read", "--scope", "peer")
     run = simulate("dgx1-v100", *options, faults="slow-link:0-3:0.6")
-    links = {(link["accessor"], link["peer"]): link["nvlinks"] for link in run.table("links")}
+    links = {(link["src"], link["dst"]): link["nvlinks"] for link in run.table("links")}
     for test in ("write", "read"):
         (suspect,) = run.rows(test=test, rechecked="yes", control="no")
         (control,) = run.rows(test=test, rechecked="yes", control="yes")
