@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Plants multi-GPU bugs in a copy of lib/, one at a time, and checks that the tests catch each.
+"""Plants multi-GPU bugs in a copy of the tree, one at a time, and checks that the tests catch each.
 
     tests/plant_bugs.py [--only PATTERN] [CMAKE OPTION...]
 
@@ -18,15 +18,18 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-C_TESTS = ["test_plan", "test_library"]
+C_TESTS = ["test_plan", "test_library", "test_real_binding", "test_os"]
 PYTHON_TESTS = [
-    f"tests/test_{name}.py"
-    for name in ("run", "run_usage", "run_sampling", "run_patterns", "simulator", "survival")
+    "tests/test_compiled_kernels.py::test_scope_caching_fences_and_calls_on_each_architecture",
+    *(
+        f"tests/test_{name}.py"
+        for name in ("run", "run_usage", "run_sampling", "run_patterns", "simulator", "survival")
+    ),
 ]
 
-# For each file of lib/: the bug, a piece of code, and what its first occurrence becomes.
+# For each file: the bug, a piece of code, and what its first occurrence becomes.
 BUGS = {
-    "run/sample.c": [
+    "lib/run/sample.c": [
         (
             "event timed against another device's",
             "overlap ? gpu->origin :",
@@ -53,7 +56,7 @@ BUGS = {
             "? other->flow->stream_slot == 0 && other->flow->executor == work->flow->executor",
         ),
     ],
-    "run/wait.c": [
+    "lib/run/wait.c": [
         (
             "event recorded on the wrong device",
             "cudaEventRecord(gpu->fence,",
@@ -66,7 +69,7 @@ BUGS = {
         ),
         ("a hang is waited for", "|| now_ns > deadline_ns", "|| now_ns > 20 * deadline_ns"),
     ],
-    "run/preflight.c": [
+    "lib/run/preflight.c": [
         (
             "no wait for the fill",
             "status = p2p_await_owners(runner, p2p_prepare_data(runner))",
@@ -74,12 +77,12 @@ BUGS = {
         ),
         ("NVLinks left asleep", "&& needs_waking(work)", "&& false && needs_waking(work)"),
     ],
-    "run/peers.c": [
+    "lib/run/peers.c": [
         ("one-way enable", "i < 2; i++", "i < 1; i++"),
         ("no disable", "!on && (access & (ON | FORBIDDEN))", "false"),
         ("access not put back", "(void)switch_to(runner,", "if (false) switch_to(runner,"),
     ],
-    "ops/copy.c": [
+    "lib/ops/copy.c": [
         (
             "copy in the swapped direction",
             "cudaMemcpyAsync(launch->dst.at, launch->src.at,",
@@ -96,12 +99,12 @@ BUGS = {
             "copy_pull = {P2P_UNIT_GBS, P2P_SIDE_SRC",
         ),
     ],
-    "run/enqueue.c": [
+    "lib/run/enqueue.c": [
         ("launch with the wrong device current", "cudaSetDevice(executor->device)", "cudaSuccess"),
         ("half of the bytes moved", "span.bytes = bytes;", "span.bytes = (bytes + 1) / 2;"),
         ("all flows in one stream", "streams[flow->stream_slot].stream", "streams[0].stream"),
     ],
-    "run/data.c": [
+    "lib/run/data.c": [
         ("no poison", "initial.key = ~initial.key;", ";"),
         ("destination never compared", "return work->verifies &&", "return false &&"),
         (
@@ -111,26 +114,26 @@ BUGS = {
         ),
         ("ping-pong counts a whole trip", "cycle_ns / 2", "cycle_ns"),
     ],
-    "run/figures.c": [
+    "lib/run/figures.c": [
         ("bytes counted twice", "return bytes / op_ns_of", "return 2 * bytes / op_ns_of"),
         ("overlap never checked", "!p2p_job_overlapped(work)", "false"),
         ("total carried into the next sample", "runner->rows[index].total = 0;", ""),
     ],
-    "run/resources.c": [
+    "lib/run/resources.c": [
         ("no preload", "p2p_kernels_preload()", "cudaSuccess"),
         ("blocking streams", "cudaStreamNonBlocking", "cudaStreamDefault"),
         ("host memory on the wrong node", "bytes, buffer->numa_node,", "bytes, 0,"),
     ],
-    "run/runner.c": [("context not restored", "p2p_context_restore(&saved);", "")],
-    "run/sizing.c": [
+    "lib/run/load_plan.c": [("context not restored", "p2p_context_restore(&saved);", "")],
+    "lib/run/sizing.c": [
         ("queue overfilled behind the gate", "MAX_TIMED_ALONE = 100", "MAX_TIMED_ALONE = 2000")
     ],
-    "plan/rounds.c": [
+    "lib/plan/rounds.c": [
         ("jobs of a round share a GPU", "taken->gpus[slots[end]] = true;", ""),
         ("jobs of a round share an uplink", "taken->sockets[gpu->host] |= sockets;", ""),
     ],
-    "plan/plan.c": [("peer limit ignored", "limited_peers > P2P_MAX_PEERS", "false")],
-    "plan/flows.c": [
+    "lib/plan/plan.c": [("peer limit ignored", "limited_peers > P2P_MAX_PEERS", "false")],
+    "lib/plan/flows.c": [
         ("regions of a job overlap", "builder->taken[i] = end;", ";"),
         ("atomics without the capability", "link->atomics != 1", "false"),
         (
@@ -138,6 +141,21 @@ BUGS = {
             "executing_end(request).gpu, other_end(request).gpu",
             "other_end(request).gpu, executing_end(request).gpu",
         ),
+    ],
+    "kernels/latency.cu": [
+        ("a cached load in the latency kernel", "ld.volatile.global.u64", "ld.global.ca.u64"),
+        ("dependent atomics with GPU scope", "atom.sys", "atom.gpu"),
+    ],
+    "kernels/bandwidth.cu": [("atomic adds with GPU scope", "red.sys", "red.gpu")],
+    "lib/probe/os_memory.c": [
+        (
+            "host pages never bound to their node",
+            "if (node) (void)hwloc_set_area_membind(",
+            "if (false) (void)hwloc_set_area_membind(",
+        ),
+    ],
+    "lib/probe/os.c": [
+        ("threads never bound", "return hwloc_set_cpubind(", "return false && hwloc_set_cpubind("),
     ],
 }
 
@@ -152,7 +170,7 @@ def plant(source: str, old: str, new: str) -> str:
 
 def first_failure(tree: Path) -> str | None:
     """Builds the tree and returns the first test that fails."""
-    build = ["cmake", "--build", "build", "--target", "p2pbench-sim", *C_TESTS]
+    build = ["cmake", "--build", "build", "--target", "p2pbench-sim", "p2p_kernels", *C_TESTS]
     subprocess.run(build, cwd=tree, check=True, capture_output=True)
     commands = [[f"build/tests/{name}"] for name in C_TESTS]
     commands.append([sys.executable, "-m", "pytest", "-qx", "--tb=no", *PYTHON_TESTS])
@@ -180,7 +198,7 @@ def main() -> int:
         if failure := first_failure(tree):
             sys.exit(f"{failure} fails with no bug planted")
         for name, bugs in BUGS.items():
-            path = tree / "lib" / name
+            path = tree / name
             source = path.read_text()
             for bug, old, new in (bug for bug in bugs if re.search(arguments.only, bug[0])):
                 path.write_text(plant(source, old, new))

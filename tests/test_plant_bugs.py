@@ -7,6 +7,6 @@ from plant_bugs import BUGS, plant
 
 @pytest.mark.parametrize("name", BUGS)
 def test_every_patch_still_applies(name):
-    source = (ROOT / "lib" / name).read_text()
+    source = (ROOT / name).read_text()
     for bug, old, new in BUGS[name]:
         assert plant(source, old, new) != source, bug

@@ -1,5 +1,6 @@
 #include "run/load_plan.h"
 
+#include "run/refusals.h"
 #include "run/resources.h"
 #include "run/rows.h"
 
@@ -30,14 +31,16 @@ static p2p_status allocate_state(p2p_runner *runner)
     /* One more than needed, since any of these counts may be 0, and for a p2p_sync_trailer. */
     runner->gpus = calloc(machine->gpu_count + 1, sizeof *runner->gpus);
     runner->access = calloc(machine->gpu_count * machine->gpu_count + 1, 1);
+    runner->refusals =
+        calloc(machine->gpu_count * machine->gpu_count + 1, sizeof *runner->refusals);
     runner->memory = calloc(plan->buffer_count + 1, sizeof *runner->memory);
     runner->op_ns = calloc(plan->flow_count + 1, sizeof *runner->op_ns);
     runner->jobs = calloc(plan->job_count + 1, sizeof *runner->jobs);
     runner->rows = calloc(runner->run->row_count + 1, sizeof *runner->rows);
     runner->work = calloc(widest + 1, sizeof *runner->work);
     runner->results = calloc(widest + 1, sizeof *runner->results);
-    if (!runner->gpus || !runner->access || !runner->memory || !runner->op_ns || !runner->jobs ||
-        !runner->rows || !runner->work || !runner->results)
+    if (!runner->gpus || !runner->access || !runner->refusals || !runner->memory ||
+        !runner->op_ns || !runner->jobs || !runner->rows || !runner->work || !runner->results)
         return p2p_out_of_memory();
     P2P_TRY(p2p_shared_init(&runner->shared, runner->group, machine, plan));
     for (size_t slot = 0; slot < machine->gpu_count; slot++)
@@ -72,6 +75,7 @@ void p2p_unload_plan(p2p_runner *runner)
     p2p_plan_free(&runner->plan);
     RELEASE(runner->gpus);
     RELEASE(runner->access);
+    RELEASE(runner->refusals);
     RELEASE(runner->memory);
     RELEASE(runner->op_ns);
     RELEASE(runner->jobs);
