@@ -85,19 +85,26 @@ BUGS = {
     "lib/ops/copy.c": [
         (
             "copy in the swapped direction",
-            "cudaMemcpyAsync(launch->dst.at, launch->src.at,",
-            "cudaMemcpyAsync(launch->src.at, launch->dst.at,",
+            "cudaMemcpyAsync(args->dst.at, args->src.at,",
+            "cudaMemcpyAsync(args->src.at, args->dst.at,",
         ),
         (
             "copy misnames a device",
-            "launch->dst.at, launch->dst_device",
-            "launch->dst.at, launch->src_device",
+            "args->dst.at, args->dst_device",
+            "args->dst.at, args->src_device",
         ),
         (
             "pull run by the source",
             "copy_pull = {P2P_UNIT_GBS, P2P_SIDE_DST",
             "copy_pull = {P2P_UNIT_GBS, P2P_SIDE_SRC",
         ),
+    ],
+    "lib/ops/copy_2d.c": [
+        (
+            "the gaps between rows copied too",
+            "copy_rows(args, 0, WIDTH, rows)",
+            "copy_rows(args, 0, PITCH, rows)",
+        )
     ],
     "lib/run/enqueue.c": [
         ("launch with the wrong device current", "cudaSetDevice(executor->device)", "cudaSuccess"),
