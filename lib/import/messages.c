@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define XID_FACT "import_error_xid"
+#define SUSPECT_XID_FACT "import_error_suspect_xid"
 
 const p2p_known_error p2p_known_errors[] = {
     {"import_error_nvlink",
@@ -37,6 +38,10 @@ const p2p_known_error p2p_known_errors[] = {
     {XID_FACT, true, .cause = "The driver logged a hardware fault of the GPU at that PCI address",
      .advice = "Drain the node and reset that GPU; if the Xid returns, send the kernel's log to "
                "the vendor"},
+    {SUSPECT_XID_FACT, true, .doubtful = true,
+     .cause =
+         "The driver logged an error of the GPU at that PCI address, which may be its hardware",
+     .advice = "Reset that GPU, and see whether the Xid returns"},
     /* github.com/tinygrad/open-gpu-kernel-modules/issues/16 */
     {"import_error_mapping",
      true,
@@ -202,20 +207,21 @@ static p2p_gpu *gpu_at(p2p_machine *machine, const char *pci)
 static p2p_status describe(p2p_reader *reader, p2p_machine *machine)
 {
     const messages *state = reader->state;
-    p2p_run *run = reader->parsed->run;
+    char hardware[300] = "", suspect[sizeof hardware] = "";
     for (const logged_xid *xid = state->xids; xid < state->xids + state->xid_count; xid++) {
         p2p_gpu *gpu = gpu_at(machine, xid->pci);
-        p2p_phrase said;
-        P2P_TEXT(said.text, "Xid %d (%s) on the GPU at %s", xid->code, p2p_xid_meaning(xid->code),
-                 xid->pci);
+        p2p_xid_class class = p2p_xid_class_of(xid->code);
         if (gpu)
             p2p_gpu_add_xid(gpu, xid->code, xid->count);
-        else if (p2p_xid_class_of(xid->code) == P2P_XID_HARDWARE && !p2p_run_fact(run, XID_FACT))
-            P2P_TRY(p2p_run_set_fact(run, XID_FACT, "%s", said.text));
-        else
-            P2P_TRY(p2p_parsed_note(reader->parsed, "%s, which the text does not list", said.text));
+        else if (class != P2P_XID_APPLICATION)
+            p2p_text_add(class == P2P_XID_HARDWARE ? hardware : suspect, sizeof hardware, "; ",
+                         "Xid %d (%s) on the GPU at %s", xid->code, p2p_xid_meaning(xid->code),
+                         xid->pci);
     }
-    return P2P_OK;
+    if (*hardware)
+        P2P_TRY(p2p_run_set_fact(reader->parsed->run, XID_FACT, "%s", hardware));
+    return *suspect ? p2p_run_set_fact(reader->parsed->run, SUSPECT_XID_FACT, "%s", suspect)
+                    : P2P_OK;
 }
 
 const p2p_tool p2p_tool_messages = {.name = "error messages",

@@ -11,6 +11,7 @@ typedef struct p2p_known_error {
     const char *phrases[6]; /* any one shows it, in this letter case */
     const char *context;    /* if not NULL, the line must hold this too */
     const char *cause, *advice;
+    bool doubtful; /* it may not be the hardware after all, so it only warns */
 } p2p_known_error;
 
 extern const p2p_known_error p2p_known_errors[];

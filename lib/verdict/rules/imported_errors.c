@@ -9,8 +9,8 @@ static void report_errors(const p2p_analysis *analysis, p2p_findings *findings, 
         const char *line = p2p_run_fact(analysis->run, error->fact);
         if (!line || error->hardware != hardware)
             continue;
-        p2p_finding *finding =
-            p2p_add_finding(findings, hardware ? P2P_FAIL : P2P_WARN, P2P_NODE, "%s", line);
+        p2p_finding *finding = p2p_add_finding(
+            findings, hardware && !error->doubtful ? P2P_FAIL : P2P_WARN, P2P_NODE, "%s", line);
         P2P_TEXT(finding->cause, "%s", error->cause);
         P2P_TEXT(finding->advice, "%s", error->advice);
     }
