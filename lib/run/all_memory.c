@@ -23,8 +23,8 @@
 #define LONGEST_ROUND_NS (300 * P2P_SECOND)
 /* Left to the driver for page tables, and to the runner. Each retry leaves four times as much. */
 #define SMALLEST_RESERVE (64 * P2P_MIB)
-#define FIRST_RESERVE_SHARE 0.005
-#define LAST_RESERVE_SHARE 0.1
+#define FIRST_RESERVE_PER_MILLE 5
+#define LAST_RESERVE_PER_MILLE 80
 
 /* The wrong words that one GPU saw; offsets count from the start of the allocation. */
 typedef struct damage {
@@ -78,19 +78,18 @@ static p2p_status read_free_bytes(p2p_runner *runner, int64_t *free_bytes)
 /* Frees the other tests' buffers, and takes nearly all that is then free. */
 static p2p_status take_memory(p2p_runner *runner, int64_t *free_bytes)
 {
-    for (double share = FIRST_RESERVE_SHARE;; share *= 4) {
+    for (int share = FIRST_RESERVE_PER_MILLE;; share *= 4) {
         int64_t bytes[P2P_MAX_GPUS];
         p2p_unload_plan(runner);
         P2P_TRY(p2p_agree(runner, P2P_OK)); /* shared memory is free once all have let go of it */
         P2P_TRY(read_free_bytes(runner, free_bytes));
         for (size_t slot = 0; slot < runner->run->machine.gpu_count; slot++) {
-            int64_t reserve =
-                P2P_MAX(SMALLEST_RESERVE, (int64_t)(share * (double)free_bytes[slot]));
+            int64_t reserve = P2P_MAX(SMALLEST_RESERVE, free_bytes[slot] * share / 1000);
             bytes[slot] = P2P_MAX((free_bytes[slot] - reserve) / P2P_MIB, 1) * P2P_MIB;
         }
         p2p_status status = p2p_load_plan(
             runner, p2p_plan_all_memory(runner->settings, runner->run, bytes, &runner->plan));
-        if (status != P2P_ERR_MEMORY || 4 * share > LAST_RESERVE_SHARE)
+        if (status != P2P_ERR_MEMORY || share == LAST_RESERVE_PER_MILLE)
             return status;
     }
 }
