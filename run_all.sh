@@ -57,13 +57,15 @@ parse_arguments() {
     fi
 }
 
-# A real run can do without nvml.h, and so never waits for a network to fetch it.
+# Only the simulator's NVML needs nvml.h, so a real run never waits for a network to fetch it.
 build() {
     configure "$BUILD" || return
-    if ! found_nvml && [[ $machine ]] && need_python_packages nvml; then
-        configure "$BUILD" || return
-    elif ! found_nvml; then
-        say "without nvml.h, link state and error counters are unknown; to add it: $(pip_command nvml)"
+    if [[ $machine ]] && ! found_nvml; then
+        if need_python_packages nvml; then
+            configure "$BUILD" || return
+        else
+            say "without nvml.h, the simulated machine shows no link state and no error counters"
+        fi
     fi
     [[ -x $BUILD/$program ]] || say "building $program"
     cmake --build "$BUILD" --target "$program" --parallel "$CORES" >"$BUILD/build.log" 2>&1 && return

@@ -163,7 +163,7 @@ def test_without_a_gpu_it_points_to_the_simulator_but_does_not_start_it(checkout
 def test_a_real_run_installs_nothing_optional(checkout):
     code, _, errors = checkout.run(NVML="NVML_INCLUDE_DIR-NOTFOUND")
     assert code == 0
-    assert "without nvml.h" in errors
+    assert "nvml.h" not in errors
     assert not any(call.startswith(("apt-get", "python3 -m")) for call in checkout.lines("calls"))
 
 

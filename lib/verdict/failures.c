@@ -94,15 +94,14 @@ static void report_cause(const p2p_analysis *analysis, p2p_findings *findings,
     refine_advice(analysis, finding, cause);
 }
 
-/* The best evidence is a row that needs no multicast; then a one-way row, which tells the
+/* The best evidence is a one-way row, which tells the
  * direction; then one that saw wrong words itself; then the one that involves the fewest
  * components. */
 static double weight_of(const p2p_graded_row *graded)
 {
     const p2p_row *row = graded->row;
-    return 1 + 16 * !row->test->op->multicast + 8 * (row->test->pattern->alone) +
-           4 * (row->remark == P2P_REMARK_NONE) + 2 * (graded->scope == P2P_SCOPE_LOCAL) +
-           (graded->scope == P2P_SCOPE_HOST);
+    return 1 + 8 * (row->test->pattern->alone) + 4 * (row->remark == P2P_REMARK_NONE) +
+           2 * (graded->scope == P2P_SCOPE_LOCAL) + (graded->scope == P2P_SCOPE_HOST);
 }
 
 bool p2p_failed_with_others(const p2p_row *row)
@@ -119,41 +118,66 @@ static int culprit_of(const p2p_graded_row *graded)
     return graded->row->remark == P2P_REMARK_IN_DST ? graded->dst : P2P_UNKNOWN;
 }
 
+/* Which GPUs the rows with one status touch. */
+typedef struct failed_gpus {
+    int pair_rows[P2P_MAX_GPUS];
+    bool bad_memory[P2P_MAX_GPUS];
+    bool any_single_transfer;
+} failed_gpus;
+
+static bool involves_all_gpus(const p2p_row *row)
+{
+    return row->src.kind == P2P_END_ALL || row->dst.kind == P2P_END_ALL;
+}
+
+static void count_failures(const p2p_analysis *analysis, p2p_row_status status, failed_gpus *gpus)
+{
+    for (size_t i = 0; i < analysis->row_count; i++) {
+        const p2p_graded_row *graded = &analysis->rows[i];
+        if (graded->row->status != status)
+            continue;
+        gpus->any_single_transfer |= !involves_all_gpus(graded->row);
+        if (graded->row->remark == P2P_REMARK_BAD_MEMORY && graded->dst >= 0)
+            gpus->bad_memory[graded->dst] = true;
+        if (p2p_is_between_gpus(graded)) {
+            gpus->pair_rows[graded->src]++;
+            gpus->pair_rows[graded->dst]++;
+        }
+    }
+}
+
+static bool helps_to_locate(const p2p_graded_row *graded, const failed_gpus *gpus)
+{
+    const p2p_row *row = graded->row;
+    /* Bad memory and a failed multicast have rules of their own. */
+    if ((graded->src >= 0 && gpus->bad_memory[graded->src]) ||
+        (graded->dst >= 0 && gpus->bad_memory[graded->dst]) || p2p_is_multicast_failure(row))
+        return false;
+    /* A total, a multicast or a collective fails with any one link that it uses. */
+    if (involves_all_gpus(row))
+        return !gpus->any_single_transfer;
+    /* A hang ends the run, and rows that it never reached do not clear a GPU that failed twice. */
+    return !row->pending || !p2p_is_between_gpus(graded) ||
+           (gpus->pair_rows[graded->src] < 2 && gpus->pair_rows[graded->dst] < 2);
+}
+
 void p2p_report_failed_rows(const p2p_analysis *analysis, p2p_findings *findings,
                             p2p_row_status status)
 {
+    failed_gpus gpus = {.any_single_transfer = false};
+    count_failures(analysis, status, &gpus);
     const p2p_row *first = NULL;
     size_t count = 0, before = findings->count;
-    int failures_of[P2P_MAX_GPUS] = {0};
-    bool bad_memory[P2P_MAX_GPUS] = {false};
     for (size_t i = 0; i < analysis->row_count; i++) {
         const p2p_graded_row *graded = &analysis->rows[i];
-        if (graded->row->status == status && graded->row->remark == P2P_REMARK_BAD_MEMORY &&
-            graded->dst >= 0)
-            bad_memory[graded->dst] = true;
-        if (graded->row->status == status && p2p_is_between_gpus(graded)) {
-            failures_of[graded->src]++;
-            failures_of[graded->dst]++;
-        }
-    }
-    for (size_t i = 0; i < analysis->row_count; i++) {
-        const p2p_graded_row *graded = &analysis->rows[i];
-        if ((graded->src >= 0 && bad_memory[graded->src]) ||
-            (graded->dst >= 0 && bad_memory[graded->dst]) || p2p_is_multicast_failure(graded->row))
-            continue; /* those have rules of their own */
-        /* A hang ends the run, and the rows that it never reached do not clear a GPU that failed
-         * twice. */
-        if (graded->row->pending && p2p_is_between_gpus(graded) &&
-            (failures_of[graded->src] > 1 || failures_of[graded->dst] > 1))
+        if (!helps_to_locate(graded, &gpus))
             continue;
         bool failed = graded->row->status == status && !p2p_failed_with_others(graded->row);
         p2p_observation seen = p2p_observe_row(analysis, graded, failed ? weight_of(graded) : 0);
         int culprit = failed ? culprit_of(graded) : P2P_UNKNOWN;
         if (culprit >= 0)
             seen.src = seen.dst = culprit;
-        if (culprit >= 0 ||
-            !p2p_row_is_total(graded->row)) /* that fails with any of its transfers */
-            findings->observations[count++] = seen;
+        findings->observations[count++] = seen;
         if (failed && !first)
             first = graded->row;
     }

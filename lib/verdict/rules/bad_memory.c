@@ -6,8 +6,7 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
     for (size_t i = 0; i < analysis->row_count; i++) {
         const p2p_graded_row *graded = &analysis->rows[i];
         if (graded->row->status == P2P_ROW_CORRUPT && graded->row->remark == P2P_REMARK_BAD_MEMORY)
-            p2p_add_finding(findings, P2P_FAIL, P2P_GPU(graded->dst), "its memory is corrupt: %s",
-                            graded->row->reason);
+            p2p_add_finding(findings, P2P_FAIL, P2P_GPU(graded->dst), "%s", graded->row->reason);
     }
 }
 
