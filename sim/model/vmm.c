@@ -328,6 +328,8 @@ static cudaError_t check_reach(int gpu, const sim_allocation *allocation)
     sim_link link = sim_gpu_link(gpu, allocation->gpu);
     if (!link.access)
         return cudaErrorInvalidDevice;
+    if (sim_find_fault(SIM_REFUSE_PEER, gpu, allocation->gpu))
+        return cudaErrorMapBufferObjectFailed;
     if (!link.switched && (is_out_of_connections(gpu, allocation->gpu) ||
                            is_out_of_connections(allocation->gpu, gpu)))
         return cudaErrorTooManyPeers;
