@@ -10,6 +10,7 @@
 const char *const p2p_path_names[] = {"unknown", "local", "nvlink", "nvswitch",
                                       "pcie",    "c2c",   "staged", NULL};
 const char *const p2p_distance_names[] = {"", "PIX", "PXB", "PHB", "NODE", "SYS", NULL};
+const char *const p2p_port_state_names[] = {"", "active", "initializing", "down", "disabled", NULL};
 const char *const p2p_gpu_state_names[] = {"used",        "excluded", "hidden",
                                            "unavailable", "lost",     NULL};
 const char *const p2p_start_error_names[] = {
@@ -44,7 +45,7 @@ p2p_gpu *p2p_machine_add_gpu(p2p_machine *machine, int host, int index)
     gpu->info.name[0] = gpu->info.uuid[0] = gpu->info.pci[0] = '\0';
     gpu->reason[0] = gpu->cpus[0] = gpu->pci_root[0] = gpu->hop_pci[0] = '\0';
     gpu->clique[0] = gpu->iommu[0] = '\0';
-    gpu->serial[0] = gpu->part_number[0] = gpu->vbios[0] = '\0';
+    gpu->serial[0] = gpu->part_number[0] = gpu->vbios[0] = gpu->port[0] = '\0';
     gpu->filtered = gpu->xids_watched = false;
     gpu->start_error = P2P_START_OK;
     gpu->ecc = P2P_ECC_UNKNOWN;
@@ -124,6 +125,32 @@ int p2p_machine_original(const p2p_machine *machine, int slot)
             strcmp(first->info.uuid, gpu->info.uuid) == 0)
             return (int)(first - machine->gpus);
     return slot;
+}
+
+p2p_port *p2p_host_add_port(p2p_host *host, const char *name)
+{
+    const p2p_port_health health = {
+        P2P_PORT_UNKNOWN, NAN, P2P_UNKNOWN, P2P_UNKNOWN, {P2P_UNKNOWN, P2P_UNKNOWN}};
+    if (host->port_count == P2P_MAX_PORTS)
+        return NULL;
+    p2p_port *port = &host->ports[host->port_count++];
+    *port = (p2p_port){.numa_node = P2P_UNKNOWN, .before = health, .after = health};
+    port->pcie_gen = port->pcie_width = port->pcie_max_gen = port->pcie_max_width = P2P_UNKNOWN;
+    P2P_TEXT(port->name, "%s", name);
+    return port;
+}
+
+const p2p_port *p2p_host_port(const p2p_host *host, const char *name)
+{
+    for (const p2p_port *port = host->ports; port < host->ports + host->port_count; port++)
+        if (strcmp(port->name, name) == 0)
+            return port;
+    return NULL;
+}
+
+const p2p_port *p2p_gpu_port(const p2p_machine *machine, int slot)
+{
+    return p2p_host_port(&machine->hosts[machine->gpus[slot].host], machine->gpus[slot].port);
 }
 
 void p2p_machine_islands(const p2p_machine *machine, int islands[P2P_MAX_GPUS])

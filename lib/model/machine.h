@@ -4,6 +4,7 @@
 #define P2P_MODEL_MACHINE_H
 
 #include "model/health.h"
+#include "model/port.h"
 
 #define P2P_MAX_GPUS 1024 /* in one run, over all its hosts */
 #define P2P_MAX_NUMA_NODES 64
@@ -25,17 +26,6 @@ extern const char *const p2p_path_names[];
 bool p2p_path_is_nvlink(p2p_path path);
 /* Whether the path is known and leaves the GPU. */
 bool p2p_path_is_link(p2p_path path);
-
-/* How far apart two GPUs are in the PCIe tree, in the terms of `nvidia-smi topo -m`. */
-typedef enum p2p_distance {
-    P2P_DISTANCE_UNKNOWN,
-    P2P_DISTANCE_PIX,  /* one switch */
-    P2P_DISTANCE_PXB,  /* several switches */
-    P2P_DISTANCE_PHB,  /* a host bridge */
-    P2P_DISTANCE_NODE, /* two host bridges of one NUMA node */
-    P2P_DISTANCE_SYS   /* two NUMA nodes */
-} p2p_distance;
-extern const char *const p2p_distance_names[];
 
 typedef enum p2p_gpu_state {
     P2P_GPU_USED,
@@ -121,9 +111,10 @@ typedef struct p2p_gpu {
     int other_processes; /* the most seen, before and after */
     int utilization;     /* percent, while this process was idle */
     int fabric_ready;
-    char clique[64]; /* cluster UUID and clique id; equal for GPUs that NVLink joins */
-    char iommu[16];  /* "translating", "passthrough", "off" */
-    int acs;         /* a switch port above it redirects peer traffic */
+    char clique[64];          /* cluster UUID and clique id; equal for GPUs that NVLink joins */
+    char port[P2P_PORT_NAME]; /* the network port that its traffic should take; "" if none */
+    char iommu[16];           /* "translating", "passthrough", "off" */
+    int acs;                  /* a switch port above it redirects peer traffic */
 } p2p_gpu;
 
 /* Whether the run answers for its health: neither the user nor the scheduler left it out. */
@@ -156,6 +147,8 @@ typedef struct p2p_host {
     p2p_start_error start_error;        /* why CUDA did not start at all */
     int numa_nodes[P2P_MAX_NUMA_NODES]; /* those whose memory this job may use, by OS index */
     int numa_count;
+    int port_count;
+    p2p_port ports[P2P_MAX_PORTS];
 } p2p_host;
 
 typedef struct p2p_machine {
@@ -179,6 +172,12 @@ p2p_link *p2p_machine_link(const p2p_machine *machine, int accessor_slot, int pe
 int p2p_machine_slot(const p2p_machine *machine, int host, int index);
 /* A GPU that several ranks share is listed once for each. This is the first of those slots. */
 int p2p_machine_original(const p2p_machine *machine, int slot);
+/* Appends a port with everything but its name unknown; NULL if the host has P2P_MAX_PORTS. */
+p2p_port *p2p_host_add_port(p2p_host *host, const char *name);
+/* NULL if the host has none of that name. */
+const p2p_port *p2p_host_port(const p2p_host *host, const char *name);
+/* The network port of the GPU in a slot, or NULL. */
+const p2p_port *p2p_gpu_port(const p2p_machine *machine, int slot);
 /* Groups hosts by peer access: islands[h] is the lowest host that h can reach. Unknown access
  * counts as reachable. */
 void p2p_machine_islands(const p2p_machine *machine, int islands[P2P_MAX_GPUS]);

@@ -126,12 +126,6 @@ const char *p2p_run_fact(const p2p_run *run, const char *key)
     return fact ? fact->value : NULL;
 }
 
-bool p2p_run_is_cuda_sample(const p2p_run *run)
-{
-    const char *tool = p2p_run_fact(run, P2P_FACT_IMPORT_TOOL);
-    return tool && strcasestr(tool, "p2pBandwidthLatencyTest");
-}
-
 size_t p2p_run_warning_count(const p2p_run *run)
 {
     size_t count = 0;
@@ -193,12 +187,6 @@ p2p_phrase p2p_row_name(const p2p_machine *machine, const p2p_row *row)
 const char *const p2p_direction_names[] = {"peer",   "local",    "to host",     "from host",
                                            "to all", "from all", "all to host", "all from host",
                                            "total",  NULL};
-
-bool p2p_direction_has_gpu(p2p_direction direction)
-{
-    return direction != P2P_DIRECTION_ALL_TO_HOST && direction != P2P_DIRECTION_ALL_FROM_HOST &&
-           direction != P2P_DIRECTION_TOTAL;
-}
 
 p2p_direction p2p_direction_of(p2p_endpoint src, p2p_endpoint dst)
 {

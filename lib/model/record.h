@@ -75,7 +75,9 @@ typedef struct p2p_row {
     int sms;             /* the SMs a kernel was limited to, or P2P_UNKNOWN */
     int sm_mhz;          /* the executor's SM clock while it was measured, or P2P_UNKNOWN */
     int ranks;           /* the GPUs of a collective, or P2P_UNKNOWN */
-    char algorithm[16];  /* of a collective: the kernel that was fastest */
+    /* Of a network transfer: the ports whose byte counters show that they carried it, or "". */
+    char src_port[P2P_PORT_NAME], dst_port[P2P_PORT_NAME];
+    char algorithm[16]; /* of a collective: the kernel that was fastest */
 
     double value; /* the reported result */
     double op_ns; /* of a collective: the time of one operation */
@@ -217,8 +219,6 @@ p2p_status p2p_run_set_fact(p2p_run *run, const char *key, const char *format, .
 p2p_status p2p_run_set_cuda_version(p2p_run *run, const char *key, int64_t code);
 /* NULL if the run has no such fact. */
 const char *p2p_run_fact(const p2p_run *run, const char *key);
-/* Whether it has figures of p2pBandwidthLatencyTest, which are rougher than any others. */
-bool p2p_run_is_cuda_sample(const p2p_run *run);
 size_t p2p_run_warning_count(const p2p_run *run);
 /* Whether any of its rows was measured again. */
 bool p2p_run_was_rechecked(const p2p_run *run);
@@ -249,7 +249,5 @@ typedef enum p2p_direction {
 } p2p_direction;
 extern const char *const p2p_direction_names[];
 p2p_direction p2p_direction_of(p2p_endpoint src, p2p_endpoint dst);
-/* Whether at least one end is a single GPU. */
-bool p2p_direction_has_gpu(p2p_direction direction);
 
 #endif

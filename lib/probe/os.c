@@ -105,13 +105,23 @@ long p2p_os_read_sysfs(const char *path, void *buffer, size_t size)
     return length;
 }
 
-void *p2p_os_nvml_symbol(const char *name)
+static void *find_symbol(const char *file, const char *name)
 {
     /* The library stays loaded, so each later dlopen() only finds it again. */
-    void *library = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
+    void *library = dlopen(file, RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
     if (!library)
         return NULL;
     void *symbol = dlsym(library, name);
     (void)dlclose(library);
     return symbol;
+}
+
+void *p2p_os_nvml_symbol(const char *name)
+{
+    return find_symbol("libnvidia-ml.so.1", name);
+}
+
+void *p2p_os_nccl_symbol(const char *name)
+{
+    return find_symbol("libnccl.so.2", name);
 }

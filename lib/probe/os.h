@@ -44,5 +44,7 @@ long p2p_os_read_sysfs(const char *path, void *buffer, size_t size);
 
 /* An NVML function by its versioned name, as "nvmlInit_v2"; NULL without it or the library. */
 void *p2p_os_nvml_symbol(const char *name);
+/* A function of the user's libnccl.so.2, as "ncclAllReduce"; NULL without it or the library. */
+void *p2p_os_nccl_symbol(const char *name);
 
 #endif

@@ -312,6 +312,19 @@ static p2p_status take_xid(loader *l, void *data)
     return P2P_OK;
 }
 
+static p2p_status take_port(loader *l, void *data)
+{
+    const p2p_port_line *line = data;
+    p2p_host *host = &l->run->machine.hosts[line->host.host];
+    if (p2p_host_port(host, line->port.name))
+        return p2p_fail(P2P_ERR_INPUT, "%s is listed twice", line->port.name);
+    p2p_port *port = p2p_host_add_port(host, "");
+    if (!port)
+        return p2p_fail(P2P_ERR_INPUT, "a host has more than the limit of %d ports", P2P_MAX_PORTS);
+    *port = line->port;
+    return P2P_OK;
+}
+
 /* Completes a P2P_APPEND. */
 static p2p_status fill(void *element, const void *line, size_t bytes)
 {
@@ -392,6 +405,7 @@ static p2p_status (*const line_handlers[P2P_CSV_COUNT])(loader *, void *) = {
     [P2P_CSV_SAMPLES] = take_sample, [P2P_CSV_SOAK] = take_soak_sample,
     [P2P_CSV_HEALTH] = take_reading, [P2P_CSV_LIMITS] = take_limit,
     [P2P_CSV_NVLINKS] = take_nvlink, [P2P_CSV_XIDS] = take_xid,
+    [P2P_CSV_PORTS] = take_port,
 };
 
 /* Once findings.csv has been read. */
@@ -434,6 +448,7 @@ static p2p_status load_table(loader *l, p2p_csv_table_id id)
         p2p_link_line link;
         p2p_nvlink_line nvlink;
         p2p_xid_line xid;
+        p2p_port_line port;
         p2p_finding finding;
         p2p_curve curve;
         p2p_detail_line detail;
@@ -441,6 +456,8 @@ static p2p_status load_table(loader *l, p2p_csv_table_id id)
         p2p_limit limit;
     } line;
     memset(&line, 0, sizeof line);
+    if (id == P2P_CSV_PORTS) /* which has no endpoint column to say that its lines have a host */
+        line.port.host.kind = P2P_END_NUMA;
     const p2p_csv_table *table = &p2p_csv_tables[id];
     l->current = id;
     return p2p_read_lines(path.text, &(p2p_reader){.columns = table->columns,

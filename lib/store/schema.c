@@ -26,10 +26,11 @@
     {NAMED("fabric" suffix, health.fabric, p2p_fabric_state_names)},        \
     {COLUMN("fabric_health" suffix, INT, health.fabric_health)}
 
-#define NVLINK_COLUMNS(name, kind, field)              \
-    {COLUMN(name "_before", kind, link.before.field)}, \
-    {COLUMN(name "_after", kind, link.after.field)}
-#define NVLINK_COUNTER(name, counter) NVLINK_COLUMNS(name, INT, counters[P2P_NVLINK_##counter])
+#define BEFORE_AND_AFTER(name, kind, of, field)          \
+    {COLUMN(name "_before", kind, of.before.field)},   \
+    {COLUMN(name "_after", kind, of.after.field)}
+#define NVLINK_COUNTER(name, counter) \
+    BEFORE_AND_AFTER(name, INT, link, counters[P2P_NVLINK_##counter])
 /* NOLINTEND(bugprone-macro-parentheses) */
 /* clang-format on */
 
@@ -125,6 +126,7 @@ static const p2p_column device_columns[] = {
     {COLUMN("utilization", INT, gpu.utilization)},
     {COLUMN("fabric_ready", FLAG, gpu.fabric_ready)},
     {COLUMN("clique", TEXT, gpu.clique)},
+    {COLUMN("port", TEXT, gpu.port)},
     {COLUMN("iommu", TEXT, gpu.iommu)},
     {COLUMN("acs", FLAG, gpu.acs)},
     {COLUMN("filtered", BOOL, gpu.filtered)},
@@ -153,11 +155,35 @@ static const p2p_column nvlink_columns[] = {
     NVLINK_COUNTER("integrity_errors", INTEGRITY_ERRORS),
     NVLINK_COUNTER("effective_errors", EFFECTIVE_ERRORS),
     NVLINK_COUNTER("symbol_errors", SYMBOL_ERRORS),
-    NVLINK_COLUMNS("effective_ber", REAL, effective_ber),
-    NVLINK_COLUMNS("symbol_ber", REAL, symbol_ber),
+    BEFORE_AND_AFTER("effective_ber", REAL, link, effective_ber),
+    BEFORE_AND_AFTER("symbol_ber", REAL, link, symbol_ber),
     {NAMED("remote", link.remote, p2p_remote_names)},
     {COLUMN("remote_pci", TEXT, link.remote_pci)},
     {COLUMN("remote_link", INT, link.remote_link)},
+};
+#undef LINE
+
+#define LINE p2p_port_line
+static const p2p_column port_columns[] = {
+    {COLUMN("host", HOST, host)},
+    {COLUMN("port", TEXT, port.name), REQUIRED},
+    {COLUMN("link_layer", TEXT, port.link_layer)},
+    {NAMED("state_before", port.before.state, p2p_port_state_names)},
+    {NAMED("state_after", port.after.state, p2p_port_state_names)},
+    BEFORE_AND_AFTER("gbs", REAL, port, gbs),
+    BEFORE_AND_AFTER("errors", INT, port, errors),
+    BEFORE_AND_AFTER("link_downs", INT, port, link_downs),
+    BEFORE_AND_AFTER("sent_bytes", INT, port, bytes.sent),
+    BEFORE_AND_AFTER("received_bytes", INT, port, bytes.received),
+    {COLUMN("pci", TEXT, port.pci)},
+    {COLUMN("pcie_gen", INT, port.pcie_gen)},
+    {COLUMN("pcie_width", INT, port.pcie_width)},
+    {COLUMN("pcie_max_gen", INT, port.pcie_max_gen)},
+    {COLUMN("pcie_max_width", INT, port.pcie_max_width)},
+    {COLUMN("numa_node", INT, port.numa_node)},
+    {COLUMN("nearest_gpu", TEXT, port.nearest_gpu)},
+    {NAMED("distance", port.distance, p2p_distance_names)},
+    {COLUMN("model", TEXT, port.model)},
 };
 #undef LINE
 
@@ -198,6 +224,8 @@ static const p2p_column result_columns[] = {
     {COLUMN("rechecked", BOOL, row.rechecked)},
     {COLUMN("control", BOOL, row.control)},
     {COLUMN("op_ns", REAL, row.op_ns)},
+    {COLUMN("src_port", TEXT, row.src_port)},
+    {COLUMN("dst_port", TEXT, row.dst_port)},
     {COLUMN("ranks", INT, row.ranks)},
     {COLUMN("algorithm", TEXT, row.algorithm)},
     {COLUMN("sm_mhz", INT, row.sm_mhz)},
@@ -370,6 +398,13 @@ static void each_xid(const p2p_run *run, p2p_line_visitor *visit, void *context)
     }
 }
 
+static void each_port(const p2p_run *run, p2p_line_visitor *visit, void *context)
+{
+    for (int h = 0; h < (int)run->machine.host_count; h++)
+        for (int i = 0; i < run->machine.hosts[h].port_count; i++)
+            visit(&(p2p_port_line){{P2P_END_NUMA, h, 0}, run->machine.hosts[h].ports[i]}, context);
+}
+
 static void each_result(const p2p_run *run, p2p_line_visitor *visit, void *context)
 {
     for (size_t i = 0; i < run->row_count; i++) {
@@ -488,6 +523,8 @@ const p2p_csv_table p2p_csv_tables[P2P_CSV_COUNT] = {
     [P2P_CSV_NVLINKS] = {TABLE("nvlinks", nvlink_columns, each_nvlink,
                                (size_t)P2P_MAX_GPUS *P2P_MAX_NVLINKS)},
     [P2P_CSV_XIDS] = {TABLE("xids", xid_columns, each_xid, (size_t)P2P_MAX_GPUS *P2P_MAX_XIDS)},
+    [P2P_CSV_PORTS] = {TABLE("ports", port_columns, each_port,
+                             (size_t)P2P_MAX_GPUS *P2P_MAX_PORTS)},
     [P2P_CSV_FINDINGS] = {TABLE("findings", finding_columns, each_finding, 20000), .always = true,
                           .dispensable = true},
     [P2P_CSV_CURVES] = {TABLE("curves", curve_columns, each_curve, 1000000), .dispensable = true},

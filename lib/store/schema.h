@@ -53,6 +53,11 @@ typedef struct p2p_nvlink_line {
     p2p_nvlink link;
 } p2p_nvlink_line;
 
+typedef struct p2p_port_line {
+    p2p_endpoint host; /* any endpoint of it */
+    p2p_port port;
+} p2p_port_line;
+
 typedef struct p2p_xid_line {
     p2p_endpoint gpu;
     p2p_xid xid;
@@ -68,6 +73,7 @@ typedef enum p2p_csv_table_id {
     P2P_CSV_LINKS,
     P2P_CSV_NVLINKS,
     P2P_CSV_XIDS,
+    P2P_CSV_PORTS,
     P2P_CSV_FINDINGS,
     P2P_CSV_CURVES,
     P2P_CSV_LATENCY,

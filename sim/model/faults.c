@@ -9,8 +9,8 @@
 
 typedef struct syntax {
     const char *name;
-    /* A letter for each field: Direction, Gpu, Host, ranK, Factor, Probability, Number, or the
-     * word Read. A field in lower case may be left out. */
+    /* A letter for each field: Direction, Gpu, Host, Card of that host, Leaf, ranK, Factor,
+     * Probability, Number, or the word Read. A field in lower case may be left out. */
     const char *fields;
     const char *usage;
     bool may_start_late;
@@ -69,6 +69,16 @@ static const syntax syntaxes[] = {
     [SIM_FABRIC_DEGRADED] = {"fabric-degraded", "G", ":A", true},
     [SIM_FABRIC_DROPPED] = {"fabric-dropped", "G", ":A", true},
     [SIM_SMALL_BAR1] = {"small-bar1", "G", ":A", false},
+    [SIM_NO_NCCL] = {"no-nccl", "", "", false},
+    [SIM_NCCL_NO_P2P] = {"nccl-no-p2p", "", "", false},
+    [SIM_SLOW_NIC] = {"slow-nic", "HCF", ":NODE:G:F", true},
+    [SIM_NIC_DOWN] = {"nic-down", "HC", ":NODE:G", true},
+    [SIM_CORRUPT_NIC] = {"corrupt-nic", "HC", ":NODE:G", true},
+    [SIM_NIC_ERRORS] = {"nic-errors", "HC", ":NODE:G", true},
+    [SIM_NIC_RATE] = {"nic-rate", "HCF", ":NODE:G:F", false},
+    [SIM_NIC_WIDTH] = {"nic-width", "HCN", ":NODE:G:W", false},
+    [SIM_NO_GPUDIRECT] = {"no-gpudirect", "H", ":NODE", false},
+    [SIM_SLOW_LEAF] = {"slow-leaf", "LF", ":L:F", true},
 };
 
 static p2p_status parse_gpu(const char *text, const sim_machine *machine, int *gpu)
@@ -86,6 +96,15 @@ static p2p_status parse_end(const char *text, const sim_machine *machine, int *e
     return strcasecmp(text, "host") == 0 ? P2P_OK : parse_gpu(text, machine, end);
 }
 
+/* Turns a node into the number of one of its GPUs. */
+static p2p_status parse_card(const char *text, const sim_machine *machine, int *node_then_gpu)
+{
+    int card;
+    P2P_TRY(sim_parse_integer(text, 0, machine->gpus - 1, &card));
+    *node_then_gpu = *node_then_gpu * machine->gpus + card;
+    return P2P_OK;
+}
+
 static p2p_status parse_field(char letter, char *text, const sim_machine *machine, sim_fault *fault)
 {
     switch (letter) {
@@ -99,6 +118,11 @@ static p2p_status parse_field(char letter, char *text, const sim_machine *machin
     case 'H':
     case 'h':
         return sim_parse_integer(text, 0, machine->nodes - 1, &fault->a);
+    case 'C':
+        return parse_card(text, machine, &fault->a);
+    case 'L':
+        return sim_parse_integer(text, 0, (machine->nodes - 1) / machine->nodes_per_leaf,
+                                 &fault->a);
     case 'K':
         return sim_parse_integer(text, 0, SIM_MAX_GPUS - 1, &fault->a);
     case 'F':
@@ -149,9 +173,13 @@ static const char *why_impossible(const sim_fault *fault, const sim_machine *mac
         return "the GPU has no ECC";
     if ((fault->kind == SIM_INIT_ERROR || fault->kind == SIM_CONTEXT_ERROR) && number == 0)
         return "0 is no error";
+    if (machine->nic_gbs == 0 &&
+        (strpbrk(syntaxes[fault->kind].fields, "CL") || fault->kind == SIM_NO_GPUDIRECT))
+        return "the machine has no network ports";
     if (fault->kind == SIM_PCIE_GEN && (number < 1 || number > machine->pcie_gen))
         return "the generation must be from 1 to the machine's own";
-    if (fault->kind == SIM_PCIE_WIDTH && (number < 1 || 16 % number != 0))
+    if ((fault->kind == SIM_PCIE_WIDTH || fault->kind == SIM_NIC_WIDTH) &&
+        (number < 1 || 16 % number != 0))
         return "the width must be 1, 2, 4, 8 or 16";
     return NULL;
 }

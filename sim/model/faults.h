@@ -59,7 +59,17 @@ typedef enum sim_fault_kind {
     SIM_LINK_BER,
     SIM_FABRIC_DEGRADED,
     SIM_FABRIC_DROPPED,
-    SIM_SMALL_BAR1
+    SIM_SMALL_BAR1,
+    SIM_NO_NCCL,
+    SIM_NCCL_NO_P2P,
+    SIM_SLOW_NIC, /* for this and the next five, `a` is the port's GPU */
+    SIM_NIC_DOWN,
+    SIM_CORRUPT_NIC,
+    SIM_NIC_ERRORS,
+    SIM_NIC_RATE,
+    SIM_NIC_WIDTH,
+    SIM_NO_GPUDIRECT,
+    SIM_SLOW_LEAF
 } sim_fault_kind;
 
 typedef struct sim_fault {

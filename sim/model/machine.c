@@ -61,6 +61,9 @@ static const key keys[] = {
     KEY(virtualized, FLAG),
     KEY(shows_topology, FLAG),
     KEY(ecc, FLAG),
+    KEY(nic_gbs, NUMBER, .low = 0.1, .high = 1e3),
+    KEY(nodes_per_leaf, INTEGER, .low = 1, .high = SIM_MAX_GPUS),
+    KEY(leaf_uplink_gbs, NUMBER, .low = 0.1, .high = 1e6),
     KEY(bar1_mib, INTEGER, .low = 1, .high = 1024 * 1024),
     KEY(root_complex_gbs, NUMBER, .low = 0.1, .high = 1e5),
     KEY(socket_memory_gbs, NUMBER, .low = 1, .high = 1e5),
@@ -81,6 +84,7 @@ static const key keys[] = {
 
 static const sim_machine defaults = {.cpu = "Simulated CPU",
                                      .nodes = 1,
+                                     .nodes_per_leaf = 8,
                                      .ecc = true,
                                      .compute_capability = 80,
                                      .sms = 108,
@@ -254,6 +258,8 @@ static void complete(sim_machine *machine)
     complete_rates(&rates[SIM_TIER_SAME_SOCKET], 0.85 * host, 1400, 2000);
     complete_rates(&rates[SIM_TIER_CROSS_SOCKET], 0.7 * host, 1700, 2200);
     fall_back(&machine->memory_gbs, rates[SIM_TIER_LOCAL].read / 0.93);
+    fall_back(&machine->leaf_uplink_gbs,
+              machine->nic_gbs * machine->gpus * machine->nodes_per_leaf);
     if (machine->bar1_mib == 0) /* the power of two that holds all of the memory */
         for (machine->bar1_mib = 1; machine->bar1_mib < machine->memory_mib;)
             machine->bar1_mib *= 2;

@@ -6,7 +6,7 @@
 #include "sim/rules/backend.h"
 
 #define SIM_MAX_MACHINE_BYTES 65536
-#define SIM_MAX_GPUS 72 /* over all nodes */
+#define SIM_MAX_GPUS 256 /* over all nodes */
 #define SIM_MAX_NVLINKS 18
 #define SIM_MAX_SOCKETS 8
 
@@ -49,6 +49,9 @@ typedef struct sim_machine {
     int group[SIM_MAX_DEVICES]; /* PCIe peer access joins GPUs of one group; 0 is none */
     double socket_memory_gbs, socket_link_gbs;
     double root_complex_gbs; /* all peer traffic through one socket's root complex; 0: no limit */
+    double nic_gbs;          /* the line rate of each GPU's network port; 0 if there are none */
+    int nodes_per_leaf;
+    double leaf_uplink_gbs; /* all uplinks of one leaf switch, each way */
     double jitter, swing;
     sim_rates rates[SIM_TIER_COUNT];
 } sim_machine;

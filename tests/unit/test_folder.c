@@ -154,6 +154,7 @@ static void pick_gpu(p2p_gpu *g)
     PICK_TEXT(g->serial);
     PICK_TEXT(g->part_number);
     PICK_TEXT(g->vbios);
+    PICK_TEXT(g->port);
     g->ordinal = P2P_UNKNOWN;
     g->state = pick(P2P_GPU_LOST + 1);
     g->memory_gbs = pick_real();
@@ -167,6 +168,28 @@ static void pick_gpu(p2p_gpu *g)
     pick_nvlinks_and_xids(g);
 }
 
+static void pick_port(p2p_port *port)
+{
+    int *integers[] = {&port->numa_node, &port->pcie_gen, &port->pcie_width, &port->pcie_max_gen,
+                       &port->pcie_max_width};
+    for (size_t i = 0; i < P2P_COUNT(integers); i++)
+        *integers[i] = pick_or_unknown(17);
+    PICK_TEXT(port->link_layer);
+    PICK_TEXT(port->model);
+    PICK_TEXT(port->pci);
+    PICK_TEXT(port->nearest_gpu);
+    port->distance = pick(P2P_DISTANCE_SYS + 1);
+    for (int after = 0; after < 2; after++) {
+        p2p_port_health *h = after ? &port->after : &port->before;
+        memset(h, 0, sizeof *h);
+        h->state = pick(P2P_PORT_DISABLED + 1);
+        h->gbs = pick_real();
+        h->errors = pick_or_unknown(9);
+        h->link_downs = pick_or_unknown(9);
+        h->bytes = (p2p_port_bytes){INT64_MAX - pick(9), pick_or_unknown(9)};
+    }
+}
+
 static void pick_machine(p2p_machine *machine)
 {
     for (int h = 0, hosts = 1 + pick(3); h < hosts; h++) {
@@ -178,6 +201,8 @@ static void pick_machine(p2p_machine *machine)
         PICK_TEXT(host->kernel);
         PICK_TEXT(host->bios);
         PICK_TEXT(host->board);
+        for (int i = pick(3); i > 0; i--)
+            pick_port(p2p_host_add_port(host, i == 1 ? "mlx5_0" : "mlx4_0:2"));
         host->start_error = pick(P2P_START_OTHER + 1);
         for (int nodes = pick(4); host->numa_count < nodes;)
             host->numa_nodes[host->numa_count++] = pick(300);
@@ -234,6 +259,8 @@ static void pick_row(p2p_run *run)
     row->remark = pick(P2P_REMARK_BAD_MEMORY + 1);
     row->ranks = pick_or_unknown(72);
     PICK_TEXT(row->algorithm);
+    PICK_TEXT(row->src_port);
+    PICK_TEXT(row->dst_port);
     row->control = pick(2);
     row->sm_mhz = pick_or_unknown(2000);
     row->cuda_error = pick_or_unknown(999);
@@ -304,13 +331,16 @@ static void pick_run(p2p_run *run, int seed)
 
 static void trim_machine(p2p_machine *m)
 {
-    for (p2p_host *h = m->hosts; h < m->hosts + m->host_count; h++)
+    for (p2p_host *h = m->hosts; h < m->hosts + m->host_count; h++) {
         TRIM(h->name), TRIM(h->driver), TRIM(h->cpu), TRIM(h->kernel), TRIM(h->bios),
             TRIM(h->board);
+        for (p2p_port *p = h->ports; p < h->ports + h->port_count; p++)
+            TRIM(p->name), TRIM(p->link_layer), TRIM(p->model), TRIM(p->pci), TRIM(p->nearest_gpu);
+    }
     for (p2p_gpu *g = m->gpus; g < m->gpus + m->gpu_count; g++) {
         TRIM(g->info.name), TRIM(g->info.uuid), TRIM(g->info.pci), TRIM(g->reason), TRIM(g->cpus);
         TRIM(g->pci_root), TRIM(g->hop_pci), TRIM(g->clique), TRIM(g->iommu);
-        TRIM(g->serial), TRIM(g->part_number), TRIM(g->vbios);
+        TRIM(g->serial), TRIM(g->part_number), TRIM(g->vbios), TRIM(g->port);
         for (int i = 0; i < g->nvlink_count; i++)
             TRIM(g->nvlinks[i].remote_pci);
     }
@@ -341,6 +371,7 @@ static void assert_same_run(const p2p_run *saved, p2p_run *loaded)
     assert_int_equal(saved->row_count, loaded->row_count);
     for (size_t i = 0; i < saved->row_count; i++) {
         TRIM(loaded->rows[i].reason), TRIM(loaded->rows[i].algorithm);
+        TRIM(loaded->rows[i].src_port), TRIM(loaded->rows[i].dst_port);
         assert_memory_equal(&saved->rows[i], &loaded->rows[i], offsetof(p2p_row, samples));
         ASSERT_SAME(&saved->rows[i], &loaded->rows[i], samples, samples_kept);
     }
@@ -380,9 +411,9 @@ static void every_field_survives(void **state)
 static void the_model_has_no_new_field(void **state)
 {
     (void)state;
-    assert_int_equal(sizeof(p2p_gpu), 11640);
+    assert_int_equal(sizeof(p2p_gpu), 11672);
     assert_int_equal(sizeof(p2p_link), 92);
-    assert_int_equal(sizeof(p2p_row), 456);
+    assert_int_equal(sizeof(p2p_row), 520);
 }
 
 static char *written(const p2p_run *run, p2p_format format)
