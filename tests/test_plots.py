@@ -440,10 +440,18 @@ def test_a_simulated_run_shows_its_slow_link_in_every_kind_of_picture(simulate, 
 
 def test_p2pbench_judges_a_folder_of_runs(simulate, draw, tmp_path):
     for seed in range(6):
-        faults, env = "slow-all:0.9" * (seed == 4), {"P2PSIM_HOST": f"n{seed}"}
+        faults, env = "slow-all:0.92" * (seed == 4), {"P2PSIM_HOST": f"n{seed}"}
         run = simulate("hgx-h100", "--profile", "quick", faults=faults, seed=seed, env=env)
         run.folder.rename(tmp_path / f"n{seed}")
     out = draw(tmp_path)
     svg = Svg(out / "fleet.svg")
-    assert {"5 pass", "1 fail", "90"} <= set(svg.texts) and "SIMULATED" in svg.text
+    assert {"5 pass", "1 fail", "92"} <= set(svg.texts) and "SIMULATED" in svg.text
     assert "Look at n4." in Page(out / "report.html").text
+    (link,) = (name for name in Page(out / "report.html").attributes("a", "href") if name[0] != "#")
+    assert load_run(tmp_path / "n4").facts["verdict"] == "pass"
+    for report in (out / link, draw(tmp_path / "n4") / "report.html"):
+        page = Page(report)
+        assert "verdict fail" in page.attributes("p", "class")
+        assert "Among the 6 nodes" in page.text and "fleet-slow" in page.text
+    assert "verdict pass" in Page(draw(tmp_path / "n3") / "report.html").attributes("p", "class")
+    assert "5 pass" in Svg(draw(tmp_path) / "fleet.svg").texts  # plots/ is no node

@@ -6,18 +6,24 @@ import argparse
 import gc
 import logging
 import os
+import re
 import sys
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from . import fleet, words
-from .load import Comparison, is_run, load_comparison, load_run
-from .run import Run
+from .load import is_run, load_comparison, load_run
 from .tables import InputError, NoProgramError
+
+if TYPE_CHECKING:
+    from .chart import Picture
 
 _BAD_INPUT = 2
 _CANNOT_DRAW = 3
 _MOST_COMPARED = 8  # each has a colour; more runs than this are drawn as a fleet
+_MOST_NODE_REPORTS = 6
 _EXAMPLES = """examples:
   %(prog)s results/node07-run     one run
   %(prog)s last-week today        the last run, and all of them side by side
@@ -33,6 +39,12 @@ def _parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("runs", metavar="RUN", nargs="+", type=Path, help="a run's folder")
     parser.add_argument("--out", metavar="DIR", type=Path, help="instead of the last RUN's plots/")
+    parser.add_argument(
+        "--fleet",
+        metavar="DIR",
+        type=Path,
+        help="what `p2pbench check --out` saved of RUN's fleet, if not near RUN",
+    )
     return parser.parse_args()
 
 
@@ -47,40 +59,64 @@ def _runs_at(path: Path) -> list[Path]:
     return found
 
 
-def _load(paths: Sequence[Path]) -> tuple[fleet.Fleet | tuple[list[Run], list[Comparison]], Path]:
-    """What to draw, and the folder whose plots/ it goes into."""
-    last = paths[-1]
-    if len(paths) == 1 and fleet.is_judged(last):
-        return fleet.load_judged(last), last
-    folders = [folder for path in paths for folder in _runs_at(path)]
-    if len(folders) > (_MOST_COMPARED if len(paths) > 1 else 1):
-        return fleet.load_runs(paths), last
-    runs = [load_run(folder) for folder in folders]
-    if len({run.mark for run in runs}) > 1:  # one picture cannot be marked as both
-        sources = " and ".join(f"{run.folder} is {run.facts['source']}" for run in runs)
-        raise InputError(f"{sources}; such runs are never compared")
-    return (runs, [load_comparison(folders[0], new) for new in folders[1:]]), folders[-1]
-
-
-def _draw(paths: Sequence[Path], out: Path | None) -> Path:
-    subject, home = _load(paths)
-    out = out or home / "plots"
+def _make_folder(out: Path) -> Path:
     out.mkdir(parents=True, exist_ok=True)
     if not os.access(out, os.W_OK):
         raise InputError(f"{out} cannot be written; name another folder with --out")
-    # Its notes on a slow font cache or a read-only home are no concern of the user's.
-    logging.getLogger("matplotlib").setLevel(logging.ERROR)
-    from . import fleet_chart, report  # matplotlib is slow to load, and bad input should not wait
+    return out
 
-    if isinstance(subject, fleet.Fleet):
-        pictures, html = fleet_chart.report(subject)
-    else:
-        pictures, html = report.build(*subject)
+
+def _save(out: Path, drawn: tuple[Sequence[Picture], str]) -> Path:
+    pictures, html = drawn
     for picture in pictures:
         (out / f"{picture.name}.png").write_bytes(picture.png)
         (out / f"{picture.name}.svg").write_bytes(picture.svg)
     (out / "report.html").write_text(html, encoding="utf-8")
     return out / "report.html"
+
+
+# matplotlib is slow to load and bad input should not wait, so these import it late.
+
+
+def _draw_runs(folders: Sequence[Path], arguments: argparse.Namespace) -> Path:
+    runs = [load_run(folder) for folder in folders]
+    if len({run.mark for run in runs}) > 1:  # one picture cannot be marked as both
+        sources = " and ".join(f"{run.folder} is {run.facts['source']}" for run in runs)
+        raise InputError(f"{sources}; such runs are never compared")
+    comparisons = [load_comparison(folders[0], new) for new in folders[1:]]
+    runs[-1].add_judgement(comparisons[-1].judgement if comparisons else None)
+    runs[-1].add_judgement(fleet.judgement_of(folders[-1], arguments.fleet))
+    out = _make_folder(arguments.out or folders[-1] / "plots")
+    from . import report
+
+    return _save(out, report.build(runs, comparisons))
+
+
+def _draw_fleet(judged: fleet.Fleet, out: Path) -> Path:
+    """With the reports of the worst nodes, which then carry the fleet's verdict."""
+    from . import fleet_chart, report
+
+    links: dict[str, str] = {}
+    failed = (node for node in judged.nodes if node.verdict in ("fail", "corrupt"))
+    for number, node in enumerate(islice(failed, _MOST_NODE_REPORTS), 1):
+        if (folder := judged.run_of(node)) and len((run := load_run(folder)).hosts) <= 1:
+            run.add_judgement(judged.judgement(node))
+            links[node.host] = (
+                f"node-{number}-{re.sub('[^A-Za-z0-9_.-]', '_', node.host)[:64]}.html"
+            )
+            (out / links[node.host]).write_text(report.build([run], [])[1], encoding="utf-8")
+    return _save(out, fleet_chart.report(judged, links))
+
+
+def _draw(arguments: argparse.Namespace) -> Path:
+    paths = arguments.runs
+    out = arguments.out or paths[-1] / "plots"
+    if len(paths) == 1 and fleet.is_judged(paths[0]):
+        return _draw_fleet(fleet.load_judged(paths[0]), _make_folder(out))
+    folders = [folder for path in paths for folder in _runs_at(path)]
+    if len(folders) > (_MOST_COMPARED if len(paths) > 1 else 1):
+        return _draw_fleet(fleet.load_runs(paths, _make_folder(out)), out)
+    return _draw_runs(folders, arguments)
 
 
 def _refuse(message: str, code: int) -> int:
@@ -90,9 +126,11 @@ def _refuse(message: str, code: int) -> int:
 
 def main() -> int:
     arguments = _parse_arguments()
+    # Its notes on a slow font cache or a read-only home are no concern of the user's.
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
     gc.set_threshold(100_000)  # a large run is a million small objects, and none is garbage
     try:
-        sys.stdout.buffer.write(os.fsencode(_draw(arguments.runs, arguments.out)) + b"\n")
+        sys.stdout.buffer.write(os.fsencode(_draw(arguments)) + b"\n")
     except InputError as error:
         return _refuse(str(error), _BAD_INPUT)
     except NoProgramError as error:

@@ -148,11 +148,18 @@ def draw(fleet: Fleet) -> Picture:
     for group in shown:
         _draw_group(chart, groups[group], fleet.medians[group])
     if shown:
-        meaning = "of the group's median; below 100% is worse, for latencies too"
+        meaning = "each node's worst link, against that link on similar nodes; below 100% is worse"
         chart.colour_bar(_SHARES, "80%", "125%", meaning)
     if rest := drawn[len(shown) :]:
         chart.note(f"Not drawn, for having few nodes or one: {words.some(rest)}.")
     return chart.finish("fleet")
+
+
+def _worst_link(node: Node) -> str:
+    measure = min(node.shares, key=node.shares.__getitem__, default=None)
+    if not measure or not node.worst_links[measure]:
+        return ""
+    return f"{node.worst_links[measure]}, {words.percent(node.shares[measure])} in {measure.test}"
 
 
 def _nodes_table(nodes: Sequence[Node]) -> str:
@@ -163,6 +170,7 @@ def _nodes_table(nodes: Sequence[Node]) -> str:
                 "Verdict": node.verdict,
                 "Rank": node.rank,
                 "Score": "" if node.score is None else f"{node.score:.3f}",
+                "Worst link": _worst_link(node),
                 "Summary": node.summary,
                 "Group": node.group,
                 "Run": node.run,
@@ -172,12 +180,13 @@ def _nodes_table(nodes: Sequence[Node]) -> str:
     )
 
 
-def report(fleet: Fleet) -> tuple[list[Picture], str]:
+def report(fleet: Fleet, node_reports: dict[str, str]) -> tuple[list[Picture], str]:
     picture, nodes, verdicts = draw(fleet), fleet.nodes, _counts(fleet)
     counts = ", ".join(f"{number:,} {verdict}" for verdict, number in verdicts.items())
     bad = words.some([node.host for node in nodes if node.verdict != "pass"], 12)
     summary = f"{words.count(len(nodes), 'node')}: {counts}." + (f" Look at {bad}." if bad else "")
     lead = page.verdict(nodes[0].verdict, summary)
+    lead += page.links("The reports of the worst nodes, beside this file:", node_reports)
     rest = _nodes_table(nodes[_MOST_OPEN:])
     sections = {
         "Findings": page.findings(fleet.findings),

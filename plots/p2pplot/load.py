@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from .run import PERCENTILES, Endpoint, Row, Run, group_by
+from .run import PERCENTILES, Endpoint, Judgement, Row, Run, group_by
 from .tables import InputError, Record, ask, read_csv, records
 from .words import PATH_NAMES
 
@@ -188,9 +188,7 @@ def load_run(folder: Path) -> Run:
 class Comparison(NamedTuple):
     """What `p2pbench compare` says of two runs."""
 
-    verdict: str
-    summary: str
-    findings: list[Record]
+    judgement: Judgement
     changes: list[Record]
     paths: list[Record]  # a ratio for each test and kind of path
     cells: list[Record]  # a ratio for each transfer; none for unlike machines
@@ -198,5 +196,8 @@ class Comparison(NamedTuple):
 
 def load_comparison(old: Path, new: Path) -> Comparison:
     answer = ask("runs are compared by `p2pbench compare`", "compare", paths=[old, new])
-    tables = (records(answer.get(name, [])) for name in ("findings", "changes", "paths", "cells"))
-    return Comparison(answer["verdict"], answer["summary"], *tables)
+    findings, *tables = (
+        records(answer.get(name, [])) for name in ("findings", "changes", "paths", "cells")
+    )
+    against = f"Against its baseline, {old.resolve().name}"
+    return Comparison(Judgement(against, answer["verdict"], answer["summary"], findings), *tables)

@@ -31,6 +31,11 @@ def facts(pairs: Mapping[str, str]) -> str:
     return f"<dl>{''.join(items)}</dl>\n"
 
 
+def links(heading: str, targets: Mapping[str, str]) -> str:
+    anchors = (f'<a href="{_text(file)}">{_text(name)}</a>' for name, file in targets.items())
+    return f"<p>{_text(heading)} {', '.join(anchors)}</p>\n" if targets else ""
+
+
 def subheading(text: str) -> str:
     return f"<h3>{_text(text)}</h3>\n"
 
@@ -117,7 +122,7 @@ def document(title: str, subtitle: str, mark: str, lead: str, sections: Mapping[
     """`lead` and the sections' values are markup. Empty sections are left out."""
     shown = {name: body for name, body in sections.items() if body}
     anchors = {name: name.lower().replace(" ", "-") for name in shown}
-    links = "".join(f'<a href="#{anchors[name]}">{name}</a>' for name in shown)
+    menu = "".join(f'<a href="#{anchors[name]}">{name}</a>' for name in shown)
     body = "".join(
         f'<section id="{anchors[name]}"><h2>{name}</h2>\n{body}</section>\n'
         for name, body in shown.items()
@@ -135,7 +140,7 @@ def document(title: str, subtitle: str, mark: str, lead: str, sections: Mapping[
 <body>
 <header>
 {paragraph(mark, "mark")}<h1>{_text(title)}</h1>
-{paragraph(subtitle, "muted")}{lead}<nav>{links}</nav>
+{paragraph(subtitle, "muted")}{lead}<nav>{menu}</nav>
 </header>
 <main>
 {body}</main>

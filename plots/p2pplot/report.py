@@ -99,19 +99,22 @@ def _comparison(runs: dict[str, Run], comparisons: dict[str, Comparison]) -> str
             {"What changed": f"{c['what']} {c['subject']}", "A": c["old"], letter: c["new"]}
             for c in comparison.changes
         ]
-        body += page.paragraph(f"{letter} against A, by “p2pbench compare”: {comparison.summary}")
+        body += page.paragraph(
+            f"{letter} against A, by “p2pbench compare”: {comparison.judgement.summary}"
+        )
         body += page.folded(
             f"{words.count(len(changes), 'change')} from A to {letter}", page.table(changes)
         )
     return body
 
 
-def _lead(run: Run, comparison: Comparison | None) -> str:
-    """A run that passes by itself, but not against its baseline, leads with the latter."""
+def _lead(run: Run) -> str:
+    """A run that fails only against a baseline or a fleet leads with that."""
     lead = page.verdict(run.facts["verdict"], run.summary)
-    if comparison and comparison.verdict == "fail" and run.facts["verdict"] == "pass":
-        lead = page.verdict("fail", words.without_verdict(comparison.summary))
-        lead += page.paragraph(f"By itself: {run.facts['summary']}")
+    if run.judgements and run.facts["verdict"] not in ("fail", "corrupt"):
+        against, verdict, summary, _ = run.judgements[0]
+        lead = page.verdict(verdict, f"{against}: {words.without_verdict(summary)}")
+        lead += page.paragraph(f"By itself, with nothing to compare it to: {run.facts['summary']}")
     stopped = run.facts["stopped"]
     return lead + page.paragraph(
         "" if stopped in run.summary else f"The run stopped early: {stopped}"
@@ -162,17 +165,12 @@ def build(runs: Sequence[Run], answers: Sequence[Comparison]) -> tuple[list[Pict
     pairs = page.folded("Pair by pair", shown.pop("Pair by pair"))
     if last:
         shown["Comparison"] = _comparison(named, comparisons) + shown["Comparison"] + pairs
-    regressions = (
-        [f for f in last.findings if f not in run.findings]
-        if last and last.verdict == "fail"
-        else []
-    )
     if len(run.gpus) == 1:
         shown["Tests"] = page.folded("The same figures, test by test", shown["Tests"])
     if not run.rows:
         shown["Overview"] = page.paragraph("Nothing was measured.")
     sections = {
-        "Findings": page.findings(run.findings + regressions),
+        "Findings": page.findings(run.findings),
         "Parts named": machine.parts(run),
         **shown,
         "Transfers with no figure": _without_figures(run),
@@ -180,7 +178,5 @@ def build(runs: Sequence[Run], answers: Sequence[Comparison]) -> tuple[list[Pict
     }
     started = run.facts.get("started_utc")
     subtitle = run.caption + (f" Started {started}." if started else "")
-    html = page.document(
-        f"p2pbench report: {run.host}", subtitle, run.mark, _lead(run, last), sections
-    )
+    html = page.document(f"p2pbench report: {run.host}", subtitle, run.mark, _lead(run), sections)
     return [picture for same in drawn.values() for picture in same], html

@@ -118,6 +118,15 @@ def caveats(rows: Iterable[Row]) -> str:
     return " ".join(sentences[:_MOST_CAVEATS])
 
 
+class Judgement(NamedTuple):
+    """What p2pbench made of a run beside others: a baseline, or a fleet."""
+
+    against: str
+    verdict: str
+    summary: str
+    findings: list[Record]
+
+
 @dataclass
 class Run:
     folder: Path
@@ -131,6 +140,7 @@ class Run:
     health: dict[str, dict[Endpoint, Trace]] = field(default_factory=dict)  # by quantity
     nvlinks: dict[Endpoint, list[Record]] = field(default_factory=dict)
     xids: dict[Endpoint, list[Record]] = field(default_factory=dict)
+    judgements: list[Judgement] = field(default_factory=list)  # those that fail it
     descriptions: dict[str, str] = field(default_factory=dict)  # by test
 
     @property
@@ -185,6 +195,14 @@ class Run:
         size = self.facts["size"]
         sized = f", with --size {words.size(int(size))}" if size.isdecimal() else ""
         return f"{self.hardware} ({self.host}){imported}{sized}.{unfinished}"
+
+    def add_judgement(self, judgement: Judgement | None) -> None:
+        """If it fails the run, its findings join the run's own. Call it before drawing."""
+        if judgement and judgement.verdict in ("fail", "corrupt"):
+            own = {(finding["kind"], finding["subject"]) for finding in self.findings}
+            added = [f for f in judgement.findings if (f["kind"], f["subject"]) not in own]
+            self.findings = sorted(self.findings + added, key=lambda f: f["severity"] != "fail")
+            self.judgements.append(judgement)
 
     def _named_gpu(self, label: str, identity: str) -> Endpoint | None:
         """A lost GPU is named by its number in nvidia-smi, so its address counts first."""
