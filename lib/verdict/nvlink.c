@@ -106,8 +106,8 @@ static p2p_grade grade_board_gpu(const p2p_analysis *analysis, int slot, sibling
                    ? P2P_GRADE_DOUBTFUL
                    : P2P_GRADE_BAD;
     bool mesh = gpu->product->form == P2P_FORM_MESH;
-    bool part_of_board =
-        gpu->siblings > 1 && gpu->siblings < (mesh ? P2P_MESH_GPUS : P2P_MAX_WITHOUT_SWITCH);
+    bool part_of_board = (gpu->siblings > 1 || analysis->machine->gpus[slot].virtualized == 1) &&
+                         gpu->siblings < (mesh ? P2P_MESH_GPUS : P2P_MAX_WITHOUT_SWITCH);
     if (gpu->on_switch || !part_of_board || siblings.most >= gpu->product->nvlinks ||
         !pairs_are_healthy_wirings(analysis, slot) || (!mesh && siblings.fewest < siblings.most))
         return P2P_GRADE_BAD;
