@@ -44,10 +44,10 @@ size_t p2p_stage_end(const p2p_plan *plan, const p2p_round *rounds, size_t count
     return end;
 }
 
-static bool is_imprecise(const p2p_runner *runner, const passes *p, const p2p_job *job)
+static bool is_imprecise(const p2p_runner *runner, const p2p_job *job, double precision)
 {
     for (int i = 0; i < job->flow_count; i++)
-        if (row_of(runner, job, i)->precision > p->policy.precision)
+        if (row_of(runner, job, i)->precision > precision)
             return true;
     return false;
 }
@@ -77,10 +77,16 @@ static int64_t next_due(p2p_runner *runner, const passes *p, int index)
     }
     if (state->samples == 0 || state->misses > 0)
         return now_ns;
-    int64_t window_ns = is_spread(runner, p, job) ? p->policy.window_ns : 0;
+    if (!is_spread(runner, p, job)) {
+        /* Samples back to back add little, so only plain disagreement earns a few more. */
+        int wanted =
+            p->policy.min_samples * (is_imprecise(runner, job, 2 * p->policy.precision) ? 2 : 1);
+        return state->samples < wanted ? now_ns : NEVER;
+    }
+    int64_t window_ns = p->policy.window_ns;
     bool swings =
         p->host_is_busy && now_ns < p->window_end_ns && p2p_is_host_rate(row_of(runner, job, 0));
-    if (now_ns < p->refine_end_ns && (swings || is_imprecise(runner, p, job)))
+    if (now_ns < p->refine_end_ns && (swings || is_imprecise(runner, job, p->policy.precision)))
         return state->last_ns + window_ns / p->policy.max_samples;
     if (state->samples < p->policy.min_samples)
         return state->last_ns + window_ns / p->policy.min_samples;
@@ -197,6 +203,7 @@ p2p_status p2p_measure_all(p2p_runner *runner)
     if (settings->budget_seconds > 0) {
         chosen.max_samples = 400;
         chosen.precision = 0.001;
+        chosen.spreads_all = true;
     }
     if (settings->samples > 0)
         chosen.min_samples = chosen.max_samples = settings->samples;
