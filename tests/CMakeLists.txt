@@ -45,6 +45,8 @@ endfunction()
 
 p2p_add_tests(unit p2p_data p2p_sim)
 p2p_add_tests(simulated p2p_gpu p2p_data p2p_sim)
+target_link_options(test_real_binding PRIVATE
+  LINKER:--wrap=p2p_os_set_binding LINKER:--wrap=cudaMemcpyPeerAsync)
 
 # Each of these brings its own stand-in for the part of probe/os.h that it needs to control.
 p2p_add_tests(probe p2p_gpu p2p_os)

@@ -94,7 +94,7 @@ def test_ranks_that_are_walled_off_from_each_other_neither_pass_nor_fail(launch,
     assert "let each rank see all GPUs of its node" in run.facts["stopped"]
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize("ranks", [1, 2, 4])
 def test_a_refused_mapping_fails_whichever_ranks_own_the_pair(launch, ranks):
     options = ("--tests", "write", "--scope", "peer", "--devices", "0,1,2,3")
     run = launch("hgx-h100", ranks, *options, faults="refuse-peer:2-3")
