@@ -73,6 +73,7 @@ static uint64_t digest_of(const sim_operand *operand)
 void sim_begin_effects(const sim_work *work, sim_queue *queue)
 {
     count_transfer(work, 1, 0);
+    sim_wake_nvlinks(&queue->flow);
     queue->began_ns = sim_world->now_ns;
     queue->stalled = false;
     queue->mismatched = work->kind == SIM_PINGPONG &&
@@ -234,6 +235,7 @@ static void end_pingpong(const sim_work *work, const sim_queue *queue)
 void sim_end_effects(const sim_work *work, const sim_queue *queue)
 {
     count_transfer(work, -1, sim_world->now_ns - queue->began_ns);
+    sim_leave_nvlinks(&queue->flow);
     switch (work->kind) {
     case SIM_COPY:
     case SIM_PEER_COPY:

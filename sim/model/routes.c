@@ -133,6 +133,8 @@ static void use_nvlink(route *path, const leg *data)
 {
     int from = data->from.gpu, to = data->to.gpu, all = sim_world->machine.nvlinks;
     double one = own_rate(data) / all, both = both_ways(SIM_TIER_NVLINK, data->by) / all;
+    path->flow->nvlink_ends[0] = from;
+    path->flow->nvlink_ends[1] = to;
     if (sim_world->gpus[from].links[to] == 0) { /* they went down during the run */
         path->flow->poison = cudaErrorNvlinkUncorrectable;
     } else if (!sim_world->machine.nvswitch) {
@@ -358,8 +360,10 @@ void sim_plan_flow(const sim_work *work, uint64_t serial, sim_flow *flow)
     static const sim_operand registers;
     sim_cut_due_links();
     route path = {.flow = flow, .factor = INFINITY};
-    *flow = (sim_flow){
-        .rate = INFINITY, .collapsing_writer = SIM_ANY, .is_latency = sim_is_latency(work)};
+    *flow = (sim_flow){.rate = INFINITY,
+                       .collapsing_writer = SIM_ANY,
+                       .nvlink_ends = {SIM_ANY, SIM_ANY},
+                       .is_latency = sim_is_latency(work)};
 
     /* A kernel's stores and loads each go between its own registers and memory. */
     bool two_ways = !is_copy(work) && work->to.span.at && work->from.span.at;

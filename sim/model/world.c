@@ -157,6 +157,7 @@ static void build_gpus(void)
         gpu->pcie_gen = fault_number(SIM_PCIE_GEN, i, sim_world->machine.pcie_gen);
         gpu->pcie_width = fault_number(SIM_PCIE_WIDTH, i, SIM_PCIE_WIDTH_MAX);
         gpu->worked_ns = sim_find_fault(SIM_WAS_BUSY, i, SIM_ANY) ? 0 : -INFINITY;
+        gpu->nvlink_used_ns = -INFINITY;
         place_like_first_node(i);
         make_uuid(i);
         wire_links(i);

@@ -60,6 +60,9 @@ typedef struct sim_gpu {
     int streams[SIM_QUEUES_PER_GPU]; /* how many share each queue */
     int transfers;                   /* now running to, from or on it */
     double worked_ns;                /* when the last one ended */
+    int nvlink_transfers;            /* the same two, for its NVLinks */
+    double nvlink_used_ns;
+    double waking_bytes; /* what must still cross its NVLinks before all are awake */
     double link_errors;
     sim_extents extents;
     unsigned char real[SIM_REAL_BYTES];
@@ -116,6 +119,7 @@ typedef struct sim_flow {
     int collapsing_writer; /* the GPU whose simultaneous writes collapse, or SIM_ANY */
     cudaError_t poison;    /* what it does to its process */
     bool hangs, damages_stores, damages_loads, drops_stores;
+    int nvlink_ends[2]; /* the GPUs whose NVLinks it crosses, or SIM_ANY */
     int use_count;
     sim_use uses[SIM_MAX_USES];
 } sim_flow;
@@ -350,6 +354,12 @@ void sim_step(void);
 
 /* `serial` tells this work from all other, for its noise. */
 void sim_plan_flow(const sim_work *work, uint64_t serial, sim_flow *flow);
+
+/* nvlink_sleep.c */
+
+/* Adds to a flow that is about to start the time that its NVLinks take to wake. */
+void sim_wake_nvlinks(sim_flow *flow);
+void sim_leave_nvlinks(const sim_flow *flow);
 
 /* effects.c */
 

@@ -159,8 +159,16 @@ static inline double elapsed_ns(int gpu)
 #define RATE(gpu, statement) \
     (start_timing(gpu), OK(statement), stop_timing(gpu), SPAN_BYTES / elapsed_ns(gpu))
 
+static inline void wake_links(int executor, int from, int to)
+{
+    OK(cudaMemcpyPeerAsync(span(to, 7, 0).at, to, span(from, 7, 0).at, from, P2P_MIB,
+                           rig.stream[executor]));
+    finish(executor);
+}
+
 static inline double push_rate(int from, int to)
 {
+    wake_links(from, from, to);
     return RATE(from, peer_copy(from, from, to));
 }
 

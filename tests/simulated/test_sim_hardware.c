@@ -126,12 +126,36 @@ static void links_and_clocks_can_change_during_a_run(void **state)
     enable(0, 1);
     const double rates[] = {397, 397 / 2.0, 397 / 2.0 * 0.8};
     for (size_t i = 0; i < P2P_COUNT(rates); i++) {
-        push_rate(0, 1);
         NEAR(push_rate(0, 1), rates[i], 0.01);
         p2p_os_sleep_ns(10 * SECOND_NS);
     }
     OK(peer_copy(0, 0, 1));
     assert_int_equal(cudaStreamSynchronize(rig.stream[0]), cudaErrorNvlinkUncorrectable);
+}
+
+static double write_ns(size_t bytes)
+{
+    start_timing(0);
+    OK(p2p_launch_write(on(0), (p2p_span){.at = rig.memory[1], .bytes = bytes}, 0));
+    stop_timing(0);
+    return elapsed_ns(0);
+}
+
+static void idle_nvlinks_sleep_from_hopper_on(void **state)
+{
+    (void)state;
+    BUILD("P2PSIM_MACHINE=hgx-a100");
+    enable(0, 1);
+    assert_true(write_ns(8) < 10000);
+    BUILD(HGX);
+    enable(0, 1);
+    for (int round = 0; round < 2; round++) {
+        assert_true(write_ns(8) > 200000 && write_ns(8) > 200000 && write_ns(P2P_MIB) > 200000);
+        assert_true(write_ns(8) < 10000);
+        p2p_os_sleep_ns(SECOND_NS / 25);
+        assert_true(write_ns(8) < 10000);
+        p2p_os_sleep_ns(SECOND_NS / 15);
+    }
 }
 
 int main(void)
@@ -143,6 +167,7 @@ int main(void)
         cmocka_unit_test(bad_memory_is_wrong_for_its_owner_and_for_peers),
         cmocka_unit_test(a_transfer_can_end_in_any_error),
         cmocka_unit_test(links_and_clocks_can_change_during_a_run),
+        cmocka_unit_test(idle_nvlinks_sleep_from_hopper_on),
     };
     return cmocka_run_group_tests(tests, NULL, forget_machine);
 }

@@ -12,6 +12,8 @@
 /* Runs a push for each pair of different sources at once, and returns the last one's rate. */
 static double last_of_pushes(int count, const int pairs[][2])
 {
+    for (int i = 0; i < count; i++)
+        wake_links(pairs[i][0], pairs[i][0], pairs[i][1]);
     for (int i = 0; i < count; i++) {
         start_timing(pairs[i][0]);
         for (int repeat = 0; repeat < 8; repeat++)
@@ -82,6 +84,7 @@ static void unconfirmed_copy_rules_can_be_read_both_ways(void **state)
     (void)state;
     BUILD(HGX);
     enable(1, 0);
+    wake_links(1, 0, 1);
     double pull = RATE(1, peer_copy(1, 0, 1));
     assert_true(pull > 390 && pull < 395);
     BUILD(HGX, "P2PSIM_READINGS=mutual-access");
@@ -89,6 +92,7 @@ static void unconfirmed_copy_rules_can_be_read_both_ways(void **state)
     NEAR(RATE(1, peer_copy(1, 0, 1)), 40, 0.01);
     BUILD(HGX, "P2PSIM_READINGS=source-copies");
     enable(1, 0);
+    wake_links(1, 0, 1);
     assert_true(RATE(1, peer_copy(1, 0, 1)) > pull + 1);
 }
 
