@@ -85,13 +85,21 @@ constexpr int MULTIMEM_ARCHITECTURE = CUDART_VERSION >= 12010 ? 90 : INT_MAX;
 #if __CUDA_ARCH__ >= 900 && CUDART_VERSION >= 12010
 #define P2P_HAS_MULTIMEM
 
-/* Only floating-point multimem stores come in 16 bytes; a store leaves the bits alone. */
-static __device__ __forceinline__ void multimem_store(vector *to, vector v)
+static __device__ __forceinline__ void multimem_store(float4 *to, float4 v)
 {
     asm volatile("multimem.st.relaxed.sys.global.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to),
-                 "f"(__uint_as_float((unsigned)v.x)), "f"(__uint_as_float((unsigned)(v.x >> 32))),
-                 "f"(__uint_as_float((unsigned)v.y)), "f"(__uint_as_float((unsigned)(v.y >> 32)))
+                 "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w)
                  : "memory");
+}
+
+static __device__ __forceinline__ float4 multimem_sum(const float4 *from)
+{
+    float4 v;
+    asm volatile("multimem.ld_reduce.relaxed.sys.global.add.v4.f32 {%0, %1, %2, %3}, [%4];"
+                 : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w)
+                 : "l"(from)
+                 : "memory");
+    return v;
 }
 #endif
 

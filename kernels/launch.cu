@@ -59,13 +59,18 @@ static bool is_blackwell_or_later(void)
 cudaError_t p2p_launch_function(const void *kernel, cudaStream_t stream, launch_shape shape,
                                 void **arguments)
 {
-    cudaLaunchConfig_t config = {shape.grid, shape.threads, 0, stream};
+    cudaLaunchAttribute attributes[2] = {};
+    cudaLaunchConfig_t config = {shape.grid, shape.threads, 0, stream, attributes};
+    if (shape.starts_early && p2p_require_architecture(kernel, 90) == cudaSuccess) {
+        attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
+    }
 #if CUDART_VERSION >= 13000
     /* From Blackwell on, blocks fill all NVLinks only if they are spread to suit them. */
-    cudaLaunchAttribute spread = {cudaLaunchAttributeNvlinkUtilCentricScheduling};
-    spread.val.nvlinkUtilCentricScheduling = 1;
-    config.attrs = &spread;
-    config.numAttrs = shape.saturating && is_blackwell_or_later();
+    if (shape.saturating && is_blackwell_or_later()) {
+        attributes[config.numAttrs].id = cudaLaunchAttributeNvlinkUtilCentricScheduling;
+        attributes[config.numAttrs++].val.nvlinkUtilCentricScheduling = 1;
+    }
 #endif
     cudaError_t error = cudaLaunchKernelExC(&config, kernel, arguments), last = cudaGetLastError();
     return error ? error : last;

@@ -17,7 +17,8 @@ template <auto Kernel> static p2p_listed_kernel listed{(const void *)Kernel};
 struct launch_shape {
     dim3 grid;
     unsigned threads;
-    bool saturating = true; /* its blocks share the work of keeping a link full */
+    bool saturating = true;    /* its blocks share the work of keeping a link full */
+    bool starts_early = false; /* on sm_90 it waits for its predecessor itself, by griddepcontrol */
 };
 
 cudaError_t p2p_launch_function(const void *kernel, cudaStream_t stream, launch_shape shape,

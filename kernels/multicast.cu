@@ -16,8 +16,12 @@ static __global__ void __launch_bounds__(THREADS) multicast_store(p2p_span to)
 #pragma unroll
     for (int i = 0; i < STORES; i++) {
         size_t index = ((size_t)blockIdx.x * STORES + i) * THREADS + threadIdx.x;
+        /* Only floating-point multimem stores come in 16 bytes; a store leaves the bits alone. */
+        vector words = pattern_vector(to.key, index);
+        float4 floats;
+        memcpy(&floats, &words, sizeof floats);
         if (index < to.bytes / sizeof(vector))
-            multimem_store((vector *)to.at + index, pattern_vector(to.key, index));
+            multimem_store((float4 *)to.at + index, floats);
     }
 #endif
 }

@@ -1,12 +1,16 @@
 # The tests that need a GPU need no cmocka, which such a machine may lack.
 add_executable(check-kernels gpu/kernels.c)
 p2p_link_runtime(check-kernels real)
+add_executable(check-all-reduce gpu/all_reduce.c)
+p2p_link_runtime(check-all-reduce real)
+add_executable(versus-nccl ../scripts/versus_nccl.c)
+p2p_link_runtime(versus-nccl real ${CMAKE_DL_LIBS})
 foreach(runtime real sim split)
   add_executable(outcomes-${runtime} conformance/outcomes.c)
   p2p_link_runtime(outcomes-${runtime} ${runtime})
 endforeach()
-set_target_properties(check-kernels outcomes-real outcomes-sim outcomes-split PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set_target_properties(check-kernels check-all-reduce versus-nccl outcomes-real outcomes-sim
+  outcomes-split PROPERTIES  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 # The library's example, on the simulator.
 add_executable(example-sim ../examples/library/pair.c)

@@ -30,6 +30,9 @@ pytestmark = [
 SYSTEM = r".*STRONG\.SYS"
 PAST_L1 = r".*STRONG\.(GPU|SYS)"
 WIDE_LOAD, WIDE_STORE = r"LDG\S*\.128", r"STG\S*\.128"
+PACKETS = {WIDE_LOAD: SYSTEM, WIDE_STORE: SYSTEM, "LDG": r"(?!.*CONSTANT)"}
+# A release, and an acquire, which empties L1.
+BARRIER = {"MEMBAR": r".*SYS", r"(LDG|STG)\.E\.STRONG": SYSTEM, "CCTL": r".*IVALL"}
 KERNELS = {
     "hold": (70, {"LDG": SYSTEM, "STG": SYSTEM, "MEMBAR": r".*SYS"}),
     "store": (70, {WIDE_STORE: PAST_L1}),
@@ -44,9 +47,16 @@ KERNELS = {
     "bulk_load_next": (90, {r"UBLKCP": r".*\.S\.G"}),
     "multicast_store": (90, {"STG": r".*128\.STRONG\.SYS"}),
     "multicast_reduce": (90, {"LDGMC": SYSTEM}),
+    "store_terms": (70, {}),
+    "compare_sums": (70, {"LDG": PAST_L1}),
+    "one_shot": (70, PACKETS),
+    "two_shot": (70, PACKETS),
+    "direct": (70, {**BARRIER, WIDE_LOAD: PAST_L1}),
+    "in_switch": (90, {**BARRIER, "LDGMC": SYSTEM, WIDE_STORE: SYSTEM}),
 }
-NEEDS_MULTIMEM = {"multicast_store", "multicast_reduce"}
-MAY_FENCE = {"hold"}
+NEEDS_MULTIMEM = {"multicast_store", "multicast_reduce", "in_switch"}
+WITHOUT_ATOMICS = {"one_shot", "two_shot", "direct", "in_switch", "hold"}  # for PCIe
+MAY_FENCE = {"hold", "direct", "in_switch"}
 
 
 def disassemble(path):
@@ -77,6 +87,8 @@ def faults_of(architecture, name, instructions):
     for text in instructions:
         if text.startswith("CALL.ABS"):
             yield "calls the driver"
+        elif re.match("ATOM|RED", text) and name in WITHOUT_ATOMICS:
+            yield f"has {text}"
         elif re.match(r"MEMBAR\S*(GPU|SYS)", text) and name not in MAY_FENCE:
             yield f"has the barrier {text}"
 
@@ -111,7 +123,7 @@ PLANTED = {
     ),
     "multicast.cu": (
         90,
-        [("index));", 'index));\nasm volatile("fence.proxy.alias;");')],
+        [("index, floats);", 'index, floats);\nasm volatile("fence.proxy.alias;");')],
         ["multicast_store has the barrier"],
     ),
     "bulk.cu": (
