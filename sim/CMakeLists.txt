@@ -16,14 +16,14 @@ const sim_builtin sim_builtins[] = {
 ${builtins}    {NULL, NULL}};
 ")
 
-# Stands in for libcudart, NVML, p2p_os and p2p_kernels.
+# Stands in for libcudart, NVML, NCCL, p2p_os and p2p_kernels.
 add_library(p2p_sim STATIC ${rule_sources} ${model_sources} ${CMAKE_CURRENT_BINARY_DIR}/builtins.c)
 target_link_libraries(p2p_sim PUBLIC p2p_data p2p_cuda_headers p2p_hwloc OpenMP::OpenMP_C)
 
 # p2pbench-split puts the same rules in front of the real runtime. Each function that they define
 # is wrapped by the linker: they are compiled to define __wrap_NAME, and the backend to call
 # __real_NAME.
-set(wrapped p2p_os_source p2p_os_nvml_symbol)
+set(wrapped p2p_os_source p2p_os_nvml_symbol p2p_os_nccl_symbol)
 foreach(source ${rule_sources})
   file(STRINGS ${source} definitions REGEX "^(cudaError_t |KERNEL\\()(cuda[A-Z]|p2p_)")
   string(REGEX MATCHALL "(cuda[A-Z]|p2p_launch_|p2p_kernels_)[A-Za-z0-9_]+[(,]" names "${definitions}")
@@ -40,7 +40,7 @@ list(TRANSFORM wrapped REPLACE "(.+)" "\\1=__wrap_\\1" OUTPUT_VARIABLE as_wrappe
 list(TRANSFORM wrapped REPLACE "(.+)" "\\1=__real_\\1" OUTPUT_VARIABLE as_real)
 list(TRANSFORM wrapped PREPEND "LINKER:--wrap=" OUTPUT_VARIABLE wrap_options)
 
-add_library(p2p_split_rules OBJECT ${rule_sources} split/os.c)
+add_library(p2p_split_rules OBJECT ${rule_sources} split/os.c split/nccl.c)
 target_compile_definitions(p2p_split_rules PRIVATE SIM_SPLIT ${as_wrappers})
 target_link_libraries(p2p_split_rules PRIVATE p2p_data p2p_cuda_headers p2p_hwloc)
 

@@ -286,6 +286,24 @@ void sim_copy(sim_place to, sim_place from)
                      contiguous_slice(from, row * from_pitch, width));
 }
 
+uint64_t sim_key_at(sim_place from)
+{
+    uint64_t word = 0;
+    sim_extent piece = from.real ? (sim_extent){0} : piece_at(from, 0);
+    if (from.real)
+        memcpy(&word, from.real, P2P_MIN(WORD, from.bytes));
+    for (size_t i = 0; !from.real && i < WORD; i++)
+        word |= (uint64_t)byte_at(words_at(&piece.content, from.address), from.address + i)
+                << 8 * i;
+    return key_of(word);
+}
+
+bool sim_is_zero(sim_place from)
+{
+    sim_extent piece = piece_at(from, 0);
+    return piece.end - piece.start == from.bytes && same(&piece.content, &(sim_content){0});
+}
+
 void sim_add_to_words(sim_place to, uint64_t amount)
 {
     for (size_t offset = 0; to.real && offset < to.bytes; offset += WORD) {

@@ -64,6 +64,10 @@ void sim_compare(sim_place from, uint64_t key, uint64_t added, p2p_verify_counts
 /* Counts so many words in a row as wrong in every bit. */
 void sim_count_wrong(p2p_verify_counts *counts, uint64_t words, uint64_t first_offset);
 void sim_add_wrong(p2p_verify_counts *counts, const p2p_verify_counts *more);
+/* The key of the pattern whose first word the place begins with. */
+uint64_t sim_key_at(sim_place from);
+/* Of a large buffer. */
+bool sim_is_zero(sim_place from);
 /* Changes when the contents do, but not when the same data is written again. */
 uint64_t sim_digest(sim_place from);
 

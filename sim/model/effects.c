@@ -1,6 +1,6 @@
 /* What work does to memory, counts and traces. It happens when the work ends, so whoever looks
  * too early sees the old data; and work whose source changed meanwhile gets junk. */
-#include "sim/model/world.h"
+#include "sim/model/collective.h"
 
 #define WORD sizeof(uint64_t)
 #define DAMAGED_BYTES 32
@@ -38,7 +38,8 @@ static void count_transfer(const sim_work *work, int change, double duration_ns)
         sim_gpu *gpu = &sim_world->gpus[involved[i]];
         gpu->transfers += change;
         gpu->worked_ns = sim_world->now_ns;
-        if (to != from && sim_find_fault(SIM_LINK_ERRORS, involved[i], SIM_ANY))
+        if ((to != from || work->kind == SIM_COLLECTIVE) &&
+            sim_find_fault(SIM_LINK_ERRORS, involved[i], SIM_ANY))
             gpu->link_errors += duration_ns * LINK_ERRORS_PER_NS;
     }
 }
@@ -70,12 +71,17 @@ static uint64_t digest_of(const sim_operand *operand)
     return digest;
 }
 
+bool sim_has_stalled(const sim_work *work)
+{
+    return work->counts && counts_of(work)->stalled;
+}
+
 void sim_begin_effects(const sim_work *work, sim_queue *queue)
 {
     count_transfer(work, 1, 0);
     sim_wake_nvlinks(&queue->flow);
     queue->began_ns = sim_world->now_ns;
-    queue->stalled = false;
+    queue->stalled = queue->exchanged = false;
     queue->mismatched = work->kind == SIM_PINGPONG &&
                         first_word_is_wrong(place_of(&work->from), work->from.span.key);
     if (work->from.span.at)
@@ -260,7 +266,13 @@ void sim_end_effects(const sim_work *work, const sim_queue *queue)
     case SIM_PINGPONG:
         end_pingpong(work, queue);
         break;
+    case SIM_COLLECTIVE:
+        sim_mark_reserved_bytes(work, queue->stalled);
+        if (queue->stalled && work->counts)
+            counts_of(work)->stalled = 1;
+        break;
     case SIM_GATE:
+    case SIM_SEND_RECEIVE:
         break;
     }
 }

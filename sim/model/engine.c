@@ -3,7 +3,7 @@
  *
  * An overloaded resource slows all of its flows by the same factor, and a flow runs at the pace
  * of the most overloaded resource on its route. */
-#include "sim/model/world.h"
+#include "sim/model/engine.h"
 
 #include <math.h>
 
@@ -13,30 +13,11 @@
 #define GATE_NS 1500.0       /* for a gate to begin waiting, and for it to see the host's flag */
 #define BRIEF_NS 50.0        /* a flow this short is not worth sharing */
 #define TIME_SLICE_NS SIM_MS /* for a gate to get its turn beside another process */
-#define COLLAPSED_GBS 2.7
 #define LOADED_LATENCY_GROWTH 2.0
-
-static sim_op *head(const sim_queue *queue)
-{
-    return &sim_world->ops[queue->first];
-}
 
 static int number_of(const sim_queue *queue)
 {
     return (int)(queue - sim_world->queues);
-}
-
-static sim_queue *active_queue(int position)
-{
-    return &sim_world->queues[sim_world->active[position]];
-}
-
-static void enter(sim_queue *queue, sim_phase phase, double duration_ns)
-{
-    double due_ns = sim_world->now_ns + duration_ns;
-    queue->phase = phase;
-    sim_world->due_ns[queue->position] = due_ns;
-    sim_world->next_due_ns = P2P_MIN(sim_world->next_due_ns, due_ns);
 }
 
 static void notify(void)
@@ -48,7 +29,7 @@ static void notify(void)
 int sim_own_active_queue(void)
 {
     for (int i = 0; i < sim_world->active_count; i++)
-        if (active_queue(i)->rank == sim_process->rank)
+        if (sim_active_queue(i)->rank == sim_process->rank)
             return sim_world->active[i];
     return P2P_UNKNOWN;
 }
@@ -78,7 +59,7 @@ static double shared_rate(const sim_flow *flow)
     int writes =
         flow->collapsing_writer >= 0 ? sim_world->collapsing_writes[flow->collapsing_writer] : 0;
     double rate = flow->rate / P2P_MAX(load, 1);
-    return writes > 1 ? P2P_MIN(rate, COLLAPSED_GBS / writes) : rate;
+    return writes > 1 ? P2P_MIN(rate, SIM_COLLAPSED_GBS / writes) : rate;
 }
 
 static void update_rate(sim_queue *queue)
@@ -89,7 +70,7 @@ static void update_rate(sim_queue *queue)
     queue->left -= queue->rate * (sim_world->now_ns - queue->updated_ns);
     queue->updated_ns = sim_world->now_ns;
     queue->rate = rate;
-    enter(queue, SIM_FLOWING, P2P_MAX(queue->left, 0) / rate);
+    sim_enter_phase(queue, SIM_FLOWING, P2P_MAX(queue->left, 0) / rate);
 }
 
 /* Adds a flow's loads, or with -1 removes them. Other flows need new rates only if a resource
@@ -109,12 +90,12 @@ static void add_load(const sim_flow *flow, int sign)
     sim_world->shares_stale |= contended && !flow->is_latency;
 }
 
-static void start_flow(sim_queue *queue)
+void sim_start_flow(sim_queue *queue)
 {
     const sim_flow *flow = &queue->flow;
     queue->flowed_ns = sim_world->now_ns;
     if (flow->amount < BRIEF_NS * flow->rate) {
-        enter(queue, SIM_ENDING, flow->amount / flow->rate);
+        sim_enter_phase(queue, SIM_ENDING, flow->amount / flow->rate);
         return;
     }
     add_load(flow, 1);
@@ -123,39 +104,14 @@ static void start_flow(sim_queue *queue)
     update_rate(queue);
 }
 
-/* The side that comes second finds the first one waiting, and both then take the same time. */
-static void pair_up(sim_queue *queue)
-{
-    const sim_work *work = &head(queue)->work;
-    for (int i = 0; i < sim_world->active_count; i++) {
-        sim_queue *other = active_queue(i);
-        const sim_work *reply = &head(other)->work;
-        if (other->phase != SIM_AWAITING_PEER || reply->from.span.at != work->to.span.at ||
-            reply->to.span.at != work->from.span.at || !reply->trace == !work->trace ||
-            reply->count != work->count)
-            continue;
-        queue->mismatched |=
-            work->from.span.key != reply->to.span.key || other->flow.damages_stores;
-        other->mismatched |=
-            reply->from.span.key != work->to.span.key || queue->flow.damages_stores;
-        double duration_ns =
-            queue->flow.amount / queue->flow.rate + other->flow.amount / other->flow.rate;
-        queue->flowed_ns = other->flowed_ns = sim_world->now_ns;
-        enter(queue, SIM_ENDING, duration_ns);
-        enter(other, SIM_ENDING, duration_ns);
-        return;
-    }
-    enter(queue, SIM_AWAITING_PEER, (double)work->timeout_ns);
-}
-
 static p2p_gate *gate_of(const sim_queue *queue)
 {
-    return sim_local_address(&sim_processes[queue->rank], head(queue)->work.from.span.at);
+    return sim_local_address(&sim_processes[queue->rank], sim_head(queue)->work.from.span.at);
 }
 
 static uint32_t ticket_of(const sim_queue *queue)
 {
-    return (uint32_t)head(queue)->work.value;
+    return (uint32_t)sim_head(queue)->work.value;
 }
 
 static void leave_gate(sim_queue *queue, double delay_ns)
@@ -164,7 +120,7 @@ static void leave_gate(sim_queue *queue, double delay_ns)
     while (sim_world->gated[i] != number_of(queue))
         i++;
     sim_world->gated[i] = sim_world->gated[--sim_world->gated_count];
-    enter(queue, SIM_ENDING, delay_ns);
+    sim_enter_phase(queue, SIM_ENDING, delay_ns);
 }
 
 static void find_next_due(void)
@@ -191,38 +147,35 @@ static void arrive_at_gate(sim_queue *queue)
     gate_of(queue)->arrived = ticket_of(queue);
     notify();
     sim_world->gated[sim_world->gated_count++] = number_of(queue);
-    enter(queue, SIM_GATED, (double)head(queue)->work.timeout_ns);
+    sim_enter_phase(queue, SIM_GATED, (double)sim_head(queue)->work.timeout_ns);
     sim_check_gates();
 }
 
 /* Nothing of a poisoned process runs again. */
-static void poison(cudaError_t error)
+void sim_poison(cudaError_t error)
 {
     sim_process->poison = error;
     notify();
     for (int i = 0; i < sim_world->active_count; i++) {
-        sim_queue *queue = active_queue(i);
+        sim_queue *queue = sim_active_queue(i);
         if (queue->rank != sim_process->rank)
             continue;
         if (queue->phase == SIM_GATED)
             leave_gate(queue, 0);
-        enter(queue, SIM_HUNG, INFINITY);
+        sim_enter_phase(queue, SIM_HUNG, INFINITY);
     }
 }
 
 static void start_work(sim_queue *queue)
 {
-    sim_work_kind kind = head(queue)->work.kind;
-    if (kind == SIM_GATE)
+    if (sim_head(queue)->work.kind == SIM_GATE)
         arrive_at_gate(queue);
     else if (queue->flow.poison)
-        poison(queue->flow.poison);
+        sim_poison(queue->flow.poison);
     else if (queue->flow.hangs)
-        enter(queue, SIM_HUNG, INFINITY);
-    else if (kind == SIM_PINGPONG)
-        pair_up(queue);
-    else
-        start_flow(queue);
+        sim_enter_phase(queue, SIM_HUNG, INFINITY);
+    else if (!sim_meet_other_ranks(queue))
+        sim_start_flow(queue);
 }
 
 static sim_queue *first_queue_of_gpu(const sim_queue *queue)
@@ -232,7 +185,7 @@ static sim_queue *first_queue_of_gpu(const sim_queue *queue)
 
 static bool take_engine(sim_queue *queue)
 {
-    if (head(queue)->work.kind != SIM_PEER_COPY || !sim_reads(SIM_ONE_ENGINE))
+    if (sim_head(queue)->work.kind != SIM_PEER_COPY || !sim_reads(SIM_ONE_ENGINE))
         return true;
     const sim_queue *siblings = first_queue_of_gpu(queue);
     for (int i = 0; i < SIM_QUEUES_PER_GPU; i++)
@@ -247,45 +200,45 @@ static void release_engine(sim_queue *queue)
     sim_queue *siblings = first_queue_of_gpu(queue);
     for (int i = 0; queue->has_engine && i < SIM_QUEUES_PER_GPU; i++)
         if (siblings[i].phase == SIM_NO_ENGINE)
-            enter(&siblings[i], SIM_DISPATCHING, WAIT_NS);
+            sim_enter_phase(&siblings[i], SIM_DISPATCHING, WAIT_NS);
     queue->has_engine = false;
 }
 
 static void begin(sim_queue *queue)
 {
-    const sim_op *op = head(queue);
+    const sim_op *op = sim_head(queue);
     if (op->ready_ns > sim_world->now_ns && queue->phase != SIM_DISPATCHING) {
-        enter(queue, SIM_DISPATCHING, op->ready_ns - sim_world->now_ns);
+        sim_enter_phase(queue, SIM_DISPATCHING, op->ready_ns - sim_world->now_ns);
     } else if (op->kind == SIM_OP_RECORD) {
-        enter(queue, SIM_ENDING, RECORD_NS);
+        sim_enter_phase(queue, SIM_ENDING, RECORD_NS);
     } else if (op->kind == SIM_OP_WAIT && reached(op->awaited)) {
-        enter(queue, SIM_ENDING, WAIT_NS);
+        sim_enter_phase(queue, SIM_ENDING, WAIT_NS);
     } else if (op->kind == SIM_OP_WAIT) {
         sim_world->waiting_count++;
-        enter(queue, SIM_WAITING, INFINITY);
+        sim_enter_phase(queue, SIM_WAITING, INFINITY);
         release_engine(queue);
     } else if (op->work.kind == SIM_GATE) {
         bool busy = sim_find_fault(SIM_BUSY, op->work.device, SIM_ANY);
-        enter(queue, SIM_STARTING, busy ? TIME_SLICE_NS : GATE_NS);
+        sim_enter_phase(queue, SIM_STARTING, busy ? TIME_SLICE_NS : GATE_NS);
     } else if (!take_engine(queue)) {
-        enter(queue, SIM_NO_ENGINE, INFINITY);
+        sim_enter_phase(queue, SIM_NO_ENGINE, INFINITY);
     } else {
         sim_plan_flow(&op->work, queue->ended * SIM_MAX_QUEUES + number_of(queue), &queue->flow);
         sim_begin_effects(&op->work, queue);
-        enter(queue, SIM_STARTING, queue->flow.startup_ns);
+        sim_enter_phase(queue, SIM_STARTING, queue->flow.startup_ns);
     }
 }
 
 static void end_record(const sim_queue *queue)
 {
-    sim_timer *timer = &sim_process->timers[head(queue)->event];
+    sim_timer *timer = &sim_process->timers[sim_head(queue)->event];
     if (timer->record.queue == number_of(queue) && timer->record.serial == queue->ended)
         timer->time_ns = sim_world->now_ns;
     for (int i = 0; sim_world->waiting_count > 0 && i < sim_world->active_count; i++) {
-        sim_queue *other = active_queue(i);
-        if (other->phase == SIM_WAITING && reached(head(other)->awaited)) {
+        sim_queue *other = sim_active_queue(i);
+        if (other->phase == SIM_WAITING && reached(sim_head(other)->awaited)) {
             sim_world->waiting_count--;
-            enter(other, SIM_ENDING, WAIT_NS);
+            sim_enter_phase(other, SIM_ENDING, WAIT_NS);
         }
     }
 }
@@ -293,7 +246,7 @@ static void end_record(const sim_queue *queue)
 static void deactivate(sim_queue *queue)
 {
     int last = --sim_world->active_count;
-    active_queue(last)->position = queue->position;
+    sim_active_queue(last)->position = queue->position;
     sim_world->active[queue->position] = sim_world->active[last];
     sim_world->due_ns[queue->position] = sim_world->due_ns[last];
     queue->phase = SIM_IDLE;
@@ -303,7 +256,9 @@ static void deactivate(sim_queue *queue)
 static void end(sim_queue *queue)
 {
     int index = queue->first;
-    sim_op *op = head(queue);
+    sim_op *op = sim_head(queue);
+    if (op->kind == SIM_OP_WORK && !sim_leave_other_ranks(queue))
+        return;
     queue->ended++;
     if (op->kind == SIM_OP_RECORD)
         end_record(queue);
@@ -358,10 +313,10 @@ void sim_step(void)
     /* Backwards, since a queue that falls idle is replaced by the last one. */
     for (int i = sim_world->active_count; i-- > 0;)
         if (sim_world->due_ns[i] <= sim_world->now_ns)
-            advance(active_queue(i));
+            advance(sim_active_queue(i));
     for (int i = 0; sim_world->shares_stale && i < sim_world->active_count; i++)
-        if (active_queue(i)->phase == SIM_FLOWING && sim_world->due_ns[i] > sim_world->now_ns)
-            update_rate(active_queue(i));
+        if (sim_active_queue(i)->phase == SIM_FLOWING && sim_world->due_ns[i] > sim_world->now_ns)
+            update_rate(sim_active_queue(i));
     sim_world->shares_stale = false;
     find_next_due();
 }

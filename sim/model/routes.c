@@ -1,6 +1,6 @@
 /* Turns a piece of work into a flow: the links that it crosses, its rate when alone, and what
  * faults and noise do to it. */
-#include "sim/model/world.h"
+#include "sim/model/routes.h"
 
 #include <math.h>
 
@@ -37,21 +37,6 @@ typedef struct leg {
     sim_tier tier;
 } leg;
 
-/* A flow whose loads are not known yet, since they follow from its narrowest resource. */
-typedef struct route {
-    sim_flow *flow;
-    double capacities[SIM_MAX_USES];
-    double factor; /* of faults and noise: the flow takes its share and delivers less */
-} route;
-
-static void use(route *path, sim_shared kind, int instance, double gbs)
-{
-    sim_flow *flow = path->flow;
-    path->capacities[flow->use_count] = gbs;
-    flow->uses[flow->use_count++].resource = (int)kind * SIM_MAX_GPUS + instance;
-    flow->rate = P2P_MIN(flow->rate, gbs);
-}
-
 /* Uplinks and sockets are numbered within each node. */
 static int on_node(const leg *data, int number)
 {
@@ -85,7 +70,7 @@ static double own_rate(const leg *data)
     return one_way(data->tier, data->by, pushes(data));
 }
 
-static double pcie_share(int index)
+double sim_pcie_share(int index)
 {
     static const double lane_gbs[] = {0, 0.25, 0.5, 0.985, 1.969, 3.938, 7.563};
     const sim_gpu *gpu = &sim_world->gpus[index];
@@ -98,7 +83,7 @@ static void use_pcie(route *path, const leg *data, int gpu, bool outward)
 {
     bool c2c = sim_world->machine.c2c;
     double one = fmax(own_rate(data), one_way(SIM_TIER_HOST, data->by, outward));
-    double both = both_ways(data->tier, data->by), share = c2c ? 1 : pcie_share(gpu);
+    double both = both_ways(data->tier, data->by), share = c2c ? 1 : sim_pcie_share(gpu);
     use(path, outward ? SIM_SLOT_OUT : SIM_SLOT_IN, gpu, one * share);
     use(path, SIM_SLOT_BOTH, gpu, both * share);
     if (data->tier == SIM_TIER_SAME_SWITCH && !sim_find_fault(SIM_ACS, gpu, SIM_ANY))
@@ -333,11 +318,17 @@ static double latency_ns(const leg *data, size_t working_set)
            (misses_l2 ? L2_MISS_NS : 0);
 }
 
+double sim_sm_rate(int sms, double trip_ns)
+{
+    return sms * fmin(SM_PEAK_GBS, SM_BYTES_IN_FLIGHT / trip_ns);
+}
+
 static void size_flow(const sim_work *work, const leg *data, sim_flow *flow)
 {
     const sim_rates *rates = &sim_world->machine.rates[data->tier];
     size_t bytes = work->to.span.at ? sim_row_bytes(work->to.span) : work->from.span.bytes;
     flow->amount = flow->is_latency ? work->count : (double)bytes;
+    flow->trip_ns = data->by == KERNEL ? rates->latency : rates->copy_latency;
     flow->startup_ns =
         data->by == KERNEL ? KERNEL_STARTUP_NS + rates->latency : rates->copy_latency;
     if (work->kind == SIM_ATOMIC_ADD) /* as the write that would take as long */
@@ -351,31 +342,44 @@ static void size_flow(const sim_work *work, const leg *data, sim_flow *flow)
     else if (work->in_flight > 0)
         flow->rate = fmin(flow->rate, (double)work->in_flight / rates->latency);
     else if (work->sms > 0)
-        flow->rate = fmin(flow->rate, P2P_MIN(work->sms, sim_sm_count(work->device)) *
-                                          fmin(SM_PEAK_GBS, SM_BYTES_IN_FLIGHT / rates->latency));
+        flow->rate = fmin(flow->rate, sim_sm_rate(P2P_MIN(work->sms, sim_sm_count(work->device)),
+                                                  rates->latency));
+}
+
+static void route_directly(route *path, const sim_work *work)
+{
+    /* A kernel's stores and loads each go between its own registers and memory. */
+    static const sim_operand registers;
+    bool two_ways = !is_copy(work) && work->to.span.at && work->from.span.at;
+    leg data = work->to.multicast || work->from.multicast
+                   ? slowest_multicast_leg(path, work)
+                   : make_leg(work, two_ways ? &registers : &work->from, &work->to);
+    add_leg(path, &data, !work->to.span.at);
+    if (two_ways && !path->flow->is_latency) {
+        leg back = make_leg(work, &work->from, &registers);
+        add_leg(path, &back, true);
+    }
+    size_flow(work, &data, path->flow);
 }
 
 void sim_plan_flow(const sim_work *work, uint64_t serial, sim_flow *flow)
 {
-    static const sim_operand registers;
     sim_cut_due_links();
     route path = {.flow = flow, .factor = INFINITY};
     *flow = (sim_flow){.rate = INFINITY,
                        .collapsing_writer = SIM_ANY,
                        .nvlink_ends = {SIM_ANY, SIM_ANY},
+                       .ports = {SIM_ANY, SIM_ANY},
                        .is_latency = sim_is_latency(work)};
 
-    /* A kernel's stores and loads each go between its own registers and memory. */
-    bool two_ways = !is_copy(work) && work->to.span.at && work->from.span.at;
-    leg data = work->to.multicast || work->from.multicast
-                   ? slowest_multicast_leg(&path, work)
-                   : make_leg(work, two_ways ? &registers : &work->from, &work->to);
-    add_leg(&path, &data, !work->to.span.at);
-    if (two_ways && !flow->is_latency) {
-        leg back = make_leg(work, &work->from, &registers);
-        add_leg(&path, &back, true);
+    if (work->kind == SIM_COLLECTIVE || work->kind == SIM_SEND_RECEIVE) {
+        flow->startup_ns = KERNEL_STARTUP_NS; /* it is routed once the other ranks have begun */
+        return;
     }
-    size_flow(work, &data, flow);
+    if (work->by_network)
+        sim_route_by_network(&path, work->from.owner, work->to.owner);
+    else
+        route_directly(&path, work);
     for (int i = 0; i < flow->use_count; i++)
         flow->uses[i].load =
             flow->is_latency ? 0 : (int)(flow->rate / path.capacities[i] * SIM_FULL_LOAD);

@@ -1,5 +1,5 @@
 /* Streams and events on the engine's queues, and what their calls cost the host. */
-#include "sim/model/world.h"
+#include "sim/model/collective.h"
 
 #include <math.h>
 #include <signal.h>
@@ -123,6 +123,8 @@ cudaError_t sim_backend_submit(cudaStream_t stream, const sim_work *work)
     op.work.device = sim_process->visible[work->device];
     to_gpu(&op.work.to, op.work.device);
     to_gpu(&op.work.from, op.work.device);
+    if (work->collective.operation)
+        sim_identify_all_reduce(&op.work);
     stick_if_chosen(&op.work);
     SIM_TRY(enqueue(stream, &op, work->staged ? STAGED_COPY_NS : LAUNCH_NS, &mark));
     /* The host itself moves pageable memory, through the driver's own pinned buffers. */

@@ -262,6 +262,7 @@ void sim_restart(void)
     sim_world = NULL;
     sim_processes = sim_process = NULL;
     sim_forget_vmm();
+    sim_forget_nccl();
     sim_forget_runtime();
     sim_unlock();
 }

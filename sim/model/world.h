@@ -23,11 +23,13 @@
 #define SIM_QUEUES_PER_GPU SIM_MAX_CONNECTIONS
 #define SIM_MAX_QUEUES (SIM_MAX_GPUS * SIM_QUEUES_PER_GPU)
 #define SIM_MAX_OPS (1 << 17)
+#define SIM_MAX_NCCL_STARTS 4096
 #define SIM_MAX_USES 24
 #define SIM_MAX_HOST_BLOCKS 256
 #define SIM_REAL_BYTES (16 * P2P_MIB) /* the start of each GPU's memory, for small allocations */
 #define SIM_PCIE_WIDTH_MAX 16
 #define SIM_MAX_BRIDGES 3
+#define SIM_COLLAPSED_GBS 2.7 /* of all writes together; see SIM_WRITE_COLLAPSE */
 #define SIM_NO_LINK (-1)
 #define SIM_SWITCH (-2)
 #define SIM_US 1e3
@@ -64,6 +66,7 @@ typedef struct sim_gpu {
     double nvlink_used_ns;
     double waking_bytes; /* what must still cross its NVLinks before all are awake */
     double link_errors;
+    double port_sent_bytes, port_received_bytes; /* of its network port */
     sim_extents extents;
     unsigned char real[SIM_REAL_BYTES];
 } sim_gpu;
@@ -98,6 +101,12 @@ typedef enum sim_shared {
     SIM_SOCKET_MEMORY,
     SIM_SOCKET_LINK,
     SIM_ROOT_COMPLEX,
+    SIM_PORT_OUT,
+    SIM_PORT_IN,
+    SIM_LEAF_OUT,
+    SIM_LEAF_IN,
+    SIM_TCP_OUT,
+    SIM_TCP_IN,
     SIM_PAIR, /* direct NVLinks: a kind for each source */
     SIM_PAIR_BOTH = SIM_PAIR + SIM_MAX_DEVICES,
     SIM_SHARED_KINDS = SIM_PAIR_BOTH + SIM_MAX_DEVICES
@@ -113,13 +122,14 @@ typedef struct sim_use {
 
 /* How a piece of work crosses the machine. */
 typedef struct sim_flow {
-    double startup_ns;
-    double amount, rate;   /* bytes, or dependent accesses; and how many a nanosecond, alone */
-    bool is_latency;       /* load on its route slows it, but it adds none */
-    int collapsing_writer; /* the GPU whose simultaneous writes collapse, or SIM_ANY */
-    cudaError_t poison;    /* what it does to its process */
+    double startup_ns, trip_ns; /* before it flows; and for one access, there and back */
+    double amount, rate;        /* bytes, or dependent accesses; and how many a nanosecond, alone */
+    bool is_latency;            /* load on its route slows it, but it adds none */
+    int collapsing_writer;      /* the GPU whose simultaneous writes collapse, or SIM_ANY */
+    cudaError_t poison;         /* what it does to its process */
     bool hangs, damages_stores, damages_loads, drops_stores;
     int nvlink_ends[2]; /* the GPUs whose NVLinks it crosses, or SIM_ANY */
+    int ports[2];       /* the GPUs whose network ports send and receive it, or SIM_ANY */
     int use_count;
     sim_use uses[SIM_MAX_USES];
 } sim_flow;
@@ -154,7 +164,7 @@ typedef enum sim_phase {
     SIM_NO_ENGINE,   /* a copy whose engine serves another queue */
     SIM_STARTING,
     SIM_GATED,
-    SIM_AWAITING_PEER, /* a ping-pong whose other side has not begun */
+    SIM_AWAITING_PEER, /* a ping-pong or a collective whose other ranks have not begun */
     SIM_FLOWING,
     SIM_ENDING,
     SIM_HUNG
@@ -175,6 +185,9 @@ typedef struct sim_queue {
     double left, rate, updated_ns;
     uint64_t source_digest;
     bool stalled, mismatched;
+    bool sending, receiving; /* of NCCL's send and receive: which have yet to end */
+    int receiver;            /* the queue that takes the send, or SIM_ANY */
+    bool exchanged;          /* of a collective: the first rank to end has written all outputs */
     sim_flow flow;
 } sim_queue;
 
@@ -183,6 +196,22 @@ typedef struct sim_timer {
     sim_mark record; /* the latest */
     double time_ns;
 } sim_timer;
+
+typedef struct sim_collective_cost {
+    uint64_t serial; /* of the collective and the time for which this was worked out */
+    double duration_ns;
+    bool stalls;
+    bool damaged[SIM_MAX_GPUS]; /* by rank */
+    cudaError_t poison[SIM_MAX_GPUS];
+    double port_bytes[2][SIM_MAX_GPUS]; /* sent and received, by GPU */
+} sim_collective_cost;
+
+/* The ranks of one NCCL communicator, while they are joining it. */
+typedef struct sim_nccl_start {
+    uint64_t group; /* 0 while the slot is free */
+    int joined, left;
+    double ready_ns;
+} sim_nccl_start;
 
 typedef struct sim_world_state {
     sim_machine machine;
@@ -209,6 +238,9 @@ typedef struct sim_world_state {
     int collapsing_writes[SIM_MAX_GPUS];
     bool shares_stale;
     int demand[SIM_SHARED_KINDS * SIM_MAX_GPUS];
+
+    sim_nccl_start nccl_starts[SIM_MAX_NCCL_STARTS];
+    sim_collective_cost last_collective;
 
     int free_op, used_ops;
     sim_queue queues[SIM_MAX_QUEUES];
@@ -245,6 +277,7 @@ typedef struct sim_process_state {
     bool noticed; /* something that the host polls for has happened */
     uint64_t random_draws;
     int nvml_users;
+    uint64_t nccl_ids;
 
     /* Time that OpenMP threads have spent and the clock does not yet show; see clock.c. */
     bool in_parallel;
@@ -354,6 +387,10 @@ void sim_step(void);
 
 /* `serial` tells this work from all other, for its noise. */
 void sim_plan_flow(const sim_work *work, uint64_t serial, sim_flow *flow);
+/* For a flow between two nodes, which has crossed. */
+void sim_count_port_bytes(const sim_flow *flow, double bytes);
+/* The most GB/s that so many SMs can load, or store, at a latency. */
+double sim_sm_rate(int sms, double trip_ns);
 
 /* nvlink_sleep.c */
 
@@ -361,8 +398,14 @@ void sim_plan_flow(const sim_work *work, uint64_t serial, sim_flow *flow);
 void sim_wake_nvlinks(sim_flow *flow);
 void sim_leave_nvlinks(const sim_flow *flow);
 
+/* nccl_communicators.c */
+
+void sim_forget_nccl(void);
+
 /* effects.c */
 
+/* Whether the work's counts say that an earlier wait has timed out. */
+bool sim_has_stalled(const sim_work *work);
 void sim_begin_effects(const sim_work *work, sim_queue *queue);
 void sim_end_effects(const sim_work *work, const sim_queue *queue);
 

@@ -5,7 +5,7 @@
 #ifndef SIM_RULES_BACKEND_H
 #define SIM_RULES_BACKEND_H
 
-#include "kernels/kernels.h"
+#include "kernels/all_reduce.h"
 
 #define SIM_MAX_DEVICES 32          /* in one host */
 #define SIM_HOST (-1)               /* the owner of host memory */
@@ -23,8 +23,33 @@ typedef enum sim_work_kind {
     SIM_ATOMIC_ADD,   /* adds `count` to each word of `to` */
     SIM_CHASE,        /* loads `count` words of `from`, one at a time */
     SIM_ATOMIC_CHAIN, /* adds 1 to the first word of `to`, `count` times in a row */
-    SIM_PINGPONG      /* stores to `to` and polls `from`, `count` times */
+    SIM_PINGPONG,     /* stores to `to` and polls `from`, `count` times */
+    SIM_COLLECTIVE,   /* makes `to` of the `from` of all ranks */
+    SIM_SEND_RECEIVE  /* NCCL sends `from`, receives `to`, or does both at once */
 } sim_work_kind;
+
+typedef enum sim_exchange {
+    SIM_SUM,
+    SIM_SUM_AND_SCATTER,
+    SIM_GATHER,
+    SIM_ALL_TO_ALL
+} sim_exchange;
+
+#define SIM_NCCL P2P_ALL_REDUCE_ALGORITHMS
+
+/* One rank's share of a collective. Those of one group and sequence number belong together. */
+typedef struct sim_collective {
+    sim_exchange exchange;
+    int algorithm; /* a p2p_all_reduce_algorithm, or SIM_NCCL */
+    int rank, ranks;
+    uint64_t group, sequence;
+    uint64_t shape; /* a hash of what all ranks must agree on */
+    bool aborted;
+    int send_to, receive_from; /* ranks; each pair has sequence numbers of its own */
+    uint64_t receive_sequence;
+    const p2p_all_reduce *operation; /* of our all-reduce, until it is queued */
+    char *reserved;                  /* and then its reserved bytes */
+} sim_collective;
 
 typedef struct sim_operand {
     p2p_span span;  /* empty if the work has no such operand */
@@ -39,6 +64,7 @@ typedef struct sim_work {
     sim_work_kind kind;
     int device; /* the stream's */
     sim_operand to, from;
+    bool by_network;  /* a transfer of NCCL's between two nodes */
     bool staged;      /* a copy between two devices that has to go through the host */
     int sms;          /* 0 for all */
     size_t in_flight; /* the most bytes that a kernel keeps under way; 0 for no limit */
@@ -48,12 +74,26 @@ typedef struct sim_work {
     int64_t timeout_ns;
     p2p_verify_counts *counts;
     p2p_trace *trace;
+    sim_collective collective;
 
     /* What a kernel needs. */
     int architecture; /* as 90 for sm_90 */
+    size_t alignment; /* of its spans, if that is less than kernels.h asks */
     bool takes_rows;  /* its spans may have a pitch */
     bool misused;     /* the arguments break a condition that only this launcher has */
 } sim_work;
+
+/* The keys of the patterns that stand for a rank's terms and for their sum. */
+static inline uint64_t sim_sum_key(uint64_t key, int ranks)
+{
+    return key + ((uint64_t)ranks << 44);
+}
+
+static inline uint64_t sim_term_key(uint64_t key, int rank, int ranks)
+{
+    return sim_sum_key(key, ranks) +
+           (ranks > 1) * (uint64_t)(rank + 1) * UINT64_C(0x9e3779b97f4a7c15);
+}
 
 /* Whether it makes one access at a time, and traces them. */
 static inline bool sim_is_latency(const sim_work *work)

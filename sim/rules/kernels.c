@@ -24,11 +24,38 @@
                             : error);                                            \
     }
 
+static p2p_span with_key(p2p_span span, uint64_t key)
+{
+    span.key = key;
+    return span;
+}
+
+static sim_operand own_range(const p2p_all_reduce *op, size_t offset)
+{
+    bool multicast = op->algorithm == P2P_ALL_REDUCE_MULTICAST;
+    if (op->rank < 0 || op->rank >= P2P_MIN(op->ranks, P2P_ALL_REDUCE_MAX_RANKS))
+        return (sim_operand){0};
+    char *base = multicast ? op->multicast : op->buffers[op->rank];
+    return (sim_operand){{.at = base + offset, .bytes = op->bytes}, .multicast = multicast};
+}
+
+#ifdef SIM_SPLIT
+/* The devices of a split GPU share its SMs, and the blocks of all ranks must run at once. */
+static const p2p_all_reduce *within_share(const p2p_all_reduce *op, p2p_all_reduce *copy)
+{
+    int sms = 0;
+    sim_backend_attribute(0, cudaDevAttrMultiProcessorCount, &sms);
+    *copy = *op;
+    copy->sms = P2P_MAX(1, P2P_MIN(op->sms, sms / 2 / op->ranks));
+    return copy;
+}
+#endif
+
 // clang-format off
 KERNEL(p2p_launch_gate, (p2p_gate *gate, uint32_t ticket, int64_t timeout_ns),
        (gate, ticket, timeout_ns),
        .kind = SIM_GATE, .from.span = {.at = gate, .bytes = sizeof *gate}, .value = ticket,
-       .timeout_ns = timeout_ns, .misused = timeout_ns <= 0)
+       .timeout_ns = timeout_ns, .alignment = 4, .misused = timeout_ns <= 0)
 
 KERNEL(p2p_launch_write, (p2p_span to, int sms), (to, sms),
        .kind = SIM_LOAD_STORE, .to.span = to, .sms = sms, .takes_rows = true)
@@ -88,6 +115,25 @@ KERNEL(p2p_launch_pingpong,
        (mine, theirs, count, timeout_ns, counts, trace),
        .kind = SIM_PINGPONG, .to.span = theirs, .from.span = mine, .count = count,
        .timeout_ns = timeout_ns, .counts = counts, .trace = trace, .misused = timeout_ns <= 0)
+
+KERNEL(p2p_launch_write_terms, (p2p_span to, int rank, int ranks), (to, rank, ranks),
+       .kind = SIM_LOAD_STORE, .to.span = with_key(to, sim_term_key(to.key, rank, ranks)),
+       .alignment = 16, .misused = to.bytes % 4 || rank < 0 || rank >= ranks)
+
+KERNEL(p2p_launch_read_sums, (p2p_span from, int ranks, p2p_verify_counts *counts),
+       (from, ranks, counts),
+       .kind = SIM_LOAD_STORE, .from.span = with_key(from, sim_sum_key(from.key, ranks)),
+       .counts = counts, .alignment = 16, .misused = from.bytes % 4 || ranks < 1)
+
+KERNEL(p2p_launch_all_reduce, (const p2p_all_reduce *op, p2p_verify_counts *counts),
+       (within_share(op, &(p2p_all_reduce){0}), counts),
+       .kind = SIM_COLLECTIVE, .from = own_range(op, op->input_offset),
+       .to = own_range(op, op->output_offset), .sms = op->sms, .timeout_ns = op->timeout_ns,
+       .collective = {SIM_SUM, op->algorithm, op->rank, op->ranks, .sequence = op->sequence,
+                      .operation = op},
+       .counts = counts, .alignment = 16,
+       .architecture = op->algorithm == P2P_ALL_REDUCE_MULTICAST ? 90 : 70)
 // clang-format on
 
-_Static_assert(__COUNTER__ <= 64, "sim_device.loaded_kernels has a bit for each kernel");
+_Static_assert(__COUNTER__ < 64,
+               "sim_device.loaded_kernels has a bit for each kernel and for NCCL");

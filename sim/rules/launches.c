@@ -43,17 +43,59 @@ static bool is_given(const sim_operand *operand)
     return operand->span.at || operand->span.bytes;
 }
 
+static void check_all_buffers(const p2p_all_reduce *op)
+{
+    size_t end = P2P_MAX(op->input_offset, op->output_offset) + op->bytes;
+    p2p_span buffer = {
+        .bytes = op->algorithm == P2P_ALL_REDUCE_MULTICAST ? P2P_ALL_REDUCE_RESERVED_BYTES : end};
+    for (int rank = 0; rank < op->ranks && !sim_cuda.sticky_error; rank++) {
+        buffer.at = op->buffers[rank];
+        if (check_access(buffer, SPAN_ALIGNMENT, false) != sim_context() && rank == op->rank)
+            fault("arguments", cudaErrorIllegalAddress, "are its buffer, but not its memory",
+                  buffer);
+    }
+}
+
 static void check_memory(sim_work *work)
 {
-    size_t alignment = work->kind == SIM_GATE ? sizeof(uint32_t) : SPAN_ALIGNMENT;
+    size_t alignment = work->alignment ? work->alignment : SPAN_ALIGNMENT;
     if (is_given(&work->to))
         work->to.owner = check_access(work->to.span, alignment, work->to.multicast);
     if (is_given(&work->from))
         work->from.owner = check_access(work->from.span, alignment, work->from.multicast);
-    if (work->kind != SIM_GATE && (is_given(&work->from) || sim_is_latency(work)))
+    if (work->kind != SIM_GATE && work->collective.algorithm != SIM_NCCL &&
+        (is_given(&work->from) || sim_is_latency(work)))
         check_own(work->counts, sizeof *work->counts);
     if (sim_is_latency(work) && (work->trace || work->kind != SIM_PINGPONG))
         check_own(work->trace, sizeof *work->trace);
+    if (work->collective.operation)
+        check_all_buffers(work->collective.operation);
+}
+
+static int attribute(enum cudaDeviceAttr which)
+{
+    int value = 0;
+    return sim_backend_attribute(sim_context(), which, &value) == cudaSuccess ? value : 0;
+}
+
+static const char *bad_all_reduce(const p2p_all_reduce *op)
+{
+    size_t low = P2P_MIN(op->input_offset, op->output_offset),
+           high = P2P_MAX(op->input_offset, op->output_offset);
+    if (op->ranks < 2 || op->ranks > P2P_ALL_REDUCE_MAX_RANKS || op->sequence == 0 ||
+        op->timeout_ns <= 0)
+        return "the ranks, the sequence number or the timeout are out of range";
+    bool in_buffers = op->algorithm != P2P_ALL_REDUCE_MULTICAST;
+    if ((in_buffers && low < P2P_ALL_REDUCE_RESERVED_BYTES) || high - low < op->bytes ||
+        op->bytes % 16)
+        return "the input, the output and the reserved bytes overlap, or are no multiple of 16";
+    if (op->algorithm >= P2P_ALL_REDUCE_ALGORITHMS ||
+        !p2p_all_reduce_fits(op->algorithm, op->ranks, op->bytes))
+        return "the algorithm does not take this size";
+    if (op->sms < 1 ||
+        op->sms > P2P_MIN(P2P_ALL_REDUCE_MAX_SMS, attribute(cudaDevAttrMultiProcessorCount) / 2))
+        return "its blocks could not all run at once";
+    return NULL;
 }
 
 static bool has_bad_rows(const sim_work *work, p2p_span span)
@@ -75,13 +117,9 @@ static const char *bad_arguments(const sim_work *work)
         return "the number of SMs is negative";
     if (sim_is_latency(work) && (work->count < 2 || work->count > P2P_TRACE_MAX))
         return "the count is out of range";
+    if (work->collective.operation)
+        return bad_all_reduce(work->collective.operation);
     return work->misused ? "they break what kernels.h says of this launcher" : NULL;
-}
-
-static int attribute(enum cudaDeviceAttr which)
-{
-    int value = 0;
-    return sim_backend_attribute(sim_context(), which, &value) == cudaSuccess ? value : 0;
 }
 
 static bool has_native_atomics(int owner)

@@ -104,9 +104,9 @@ cudaError_t sim_leave(cudaError_t error);
 /* The same for a driver function. The two APIs number their errors alike, but the driver keeps
  * no last error. */
 #define SIM_DRIVER_BODY(needs, work) \
-    (CUresult) sim_leave_driver(sim_enter(__func__, needs) ? (work) : sim_refusal())
-#define SIM_DRIVER_CALL(work) SIM_DRIVER_BODY(SIM_NEEDS_DRIVER, work)
-#define SIM_DRIVER_RELEASE(work) SIM_DRIVER_BODY(SIM_RELEASES, work)
+    sim_leave_driver(sim_enter(__func__, needs) ? (work) : sim_refusal())
+#define SIM_DRIVER_CALL(work) (CUresult) SIM_DRIVER_BODY(SIM_NEEDS_DRIVER, work)
+#define SIM_DRIVER_RELEASE(work) (CUresult) SIM_DRIVER_BODY(SIM_RELEASES, work)
 cudaError_t sim_leave_driver(cudaError_t error);
 const sim_driver_function *sim_find_driver_function(const sim_driver_function *list,
                                                     const char *name);

@@ -1,5 +1,6 @@
 #include "sim/rules/settings.h"
 
+#include "sim/rules/backend.h"
 #include "sim/sim.h"
 
 #include <locale.h>
@@ -120,6 +121,11 @@ void sim_forget_settings(void)
 bool sim_reads(sim_reading reading)
 {
     return sim_get_settings()->readings >> reading & 1;
+}
+
+int sim_split_devices(void)
+{
+    return (int)sim_integer_setting("P2PSIM_SPLIT", 1, SIM_MAX_DEVICES, 4);
 }
 
 int sim_queue_depth(void)

@@ -29,6 +29,8 @@ const sim_settings *sim_get_settings(void);
 void sim_forget_settings(void);
 bool sim_reads(sim_reading reading);
 int sim_queue_depth(void);
+/* P2PSIM_SPLIT. */
+int sim_split_devices(void);
 
 /* A variable's value; NULL if it is unset or empty. */
 const char *sim_setting(const char *name);

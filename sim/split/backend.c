@@ -6,7 +6,6 @@
 
 #include <stdlib.h>
 
-#define DEFAULT_DEVICES 4
 #define PCI_DEVICES_PER_BUS 32
 
 static int device_count;
@@ -23,7 +22,7 @@ __attribute__((constructor)) static void raise_connections(void)
 cudaError_t sim_backend_start(int *count)
 {
     int real_count;
-    device_count = (int)sim_integer_setting("P2PSIM_SPLIT", 1, SIM_MAX_DEVICES, DEFAULT_DEVICES);
+    device_count = sim_split_devices();
     SIM_TRY(cudaGetDeviceCount(&real_count));
     *count = device_count;
     return cudaSuccess;
