@@ -4,6 +4,7 @@
 #include "report/fleet.h"
 #include "store/folder.h"
 #include "verdict/judge.h"
+#include "verdict/summary.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -31,7 +32,7 @@ static p2p_status find_runs(const bench_options *options, p2p_strings *list)
 }
 
 /* The command line's limits take the place of those that were saved with the run. */
-static p2p_status judge_again(const bench_options *options, const p2p_run *site, p2p_run *run)
+static p2p_status apply_options(const bench_options *options, const p2p_run *site, p2p_run *run)
 {
     P2P_TRY(bench_record_expectations(options, run));
     if (options->limits)
@@ -41,43 +42,44 @@ static p2p_status judge_again(const bench_options *options, const p2p_run *site,
             return P2P_ERR_MEMORY;
         run->limits[i] = site->limits[i];
     }
-    return p2p_judge(run);
+    return P2P_OK;
 }
 
-static p2p_status check_one(const bench_options *options, const p2p_run *site, const char *dir,
-                            p2p_verdict *verdict)
+static int check_one(const bench_options *options, const p2p_run *site, const char *dir)
 {
     p2p_run run;
-    P2P_TRY(p2p_folder_load(dir, &run));
-    p2p_status status = judge_again(options, site, &run);
+    p2p_status status = p2p_folder_load(dir, &run);
+    if (status != P2P_OK)
+        return bench_fail(status);
+    status = apply_options(options, site, &run);
     if (status == P2P_OK)
-        status = p2p_write_run(stdout, &run, options->format);
-    *verdict = run.verdict;
+        status = p2p_judge(&run);
+    int code = status == P2P_OK ? bench_conclude(options, run.verdict, run.summary,
+                                                 bench_write_run(options, &run))
+                                : bench_fail(status);
     p2p_run_free(&run);
-    return status;
+    return code;
 }
 
-/* Samples are slow to read, and only the rule for flaky links needs them. */
-static p2p_status load_what_is_needed(const char *dir, p2p_run *run)
+static p2p_status judge_and_add(p2p_fleet *fleet, p2p_run *run, const char *dir)
 {
-    P2P_TRY(p2p_folder_load_without_samples(dir, run));
-    if (!p2p_run_has_finding(run, &p2p_rule_flaky_link))
-        return P2P_OK;
-    p2p_run_free(run);
-    return p2p_folder_load(dir, run);
+    bool fail_on_warn = p2p_run_fails_on_warn(run);
+    P2P_TRY(p2p_run_set_fact(run, P2P_FACT_FAIL_ON, "fail"));
+    P2P_TRY(p2p_judge(run));
+    return p2p_fleet_add_run(fleet, run, dir, fail_on_warn);
 }
 
 static p2p_status add_to_fleet(const bench_options *options, const p2p_run *site, const char *dir,
                                p2p_fleet *fleet)
 {
     p2p_run run;
-    p2p_status status = load_what_is_needed(dir, &run);
+    p2p_status status = p2p_folder_load(dir, &run);
     if (status != P2P_OK)
         return status == P2P_ERR_MEMORY ? status
                                         : p2p_fleet_add_unreadable(fleet, dir, p2p_last_error());
-    status = judge_again(options, site, &run);
+    status = apply_options(options, site, &run);
     if (status == P2P_OK)
-        status = p2p_fleet_add_run(fleet, &run, dir);
+        status = judge_and_add(fleet, &run, dir);
     p2p_run_free(&run);
     return status;
 }
@@ -93,26 +95,30 @@ static p2p_status judge_fleet(const bench_options *options, const p2p_run *site,
     if (fleet->group_count == 0)
         return p2p_fail(P2P_ERR_INPUT, "no run can be read: %s", p2p_last_error());
     P2P_TRY(p2p_fleet_add_absent(fleet, expected));
-    P2P_TRY(p2p_fleet_judge(fleet));
-    if (options->out)
-        P2P_TRY(p2p_fleet_save(fleet, options->out));
-    if (!options->bad_hosts)
-        return p2p_fleet_write(stdout, fleet, options->format);
-    if ((*fleet->bad_hosts && puts(fleet->bad_hosts) < 0) || fflush(stdout) != 0)
-        return p2p_fail(P2P_ERR_OUTPUT, "cannot write to standard output");
-    return P2P_OK;
+    return p2p_fleet_judge(fleet);
 }
 
-static p2p_status check_fleet(const bench_options *options, const p2p_run *site,
-                              const p2p_strings *list, p2p_verdict *verdict)
+static p2p_status write_fleet(const bench_options *options, const p2p_fleet *fleet)
+{
+    if (options->out)
+        P2P_TRY(p2p_fleet_save(fleet, options->out));
+    if (options->bad_hosts)
+        return *fleet->bad_hosts ? bench_write_line(fleet->bad_hosts) : P2P_OK;
+    return options->quiet ? bench_write_line(fleet->summary)
+                          : p2p_fleet_write(stdout, fleet, options->format, options->verbose);
+}
+
+static int check_fleet(const bench_options *options, const p2p_run *site, const p2p_strings *list)
 {
     p2p_hosts expected = {0};
     p2p_fleet fleet = {0};
     p2p_status status = judge_fleet(options, site, list, &expected, &fleet);
-    *verdict = fleet.verdict;
+    int code = status == P2P_OK ? bench_conclude(options, fleet.verdict, fleet.summary,
+                                                 write_fleet(options, &fleet))
+                                : bench_fail(status);
     p2p_fleet_free(&fleet);
     p2p_strings_free(&expected);
-    return status;
+    return code;
 }
 
 int bench_check(const bench_options *options)
@@ -120,17 +126,17 @@ int bench_check(const bench_options *options)
     p2p_run site; /* holds only the limits */
     p2p_run_init(&site, P2P_SOURCE_HARDWARE);
     p2p_strings list = {0};
-    p2p_verdict verdict = P2P_VERDICT_INCOMPLETE;
     p2p_status status = find_runs(options, &list);
     if (status == P2P_OK && options->limits)
         status = p2p_limits_load(options->limits, &site);
-    if (status == P2P_OK) {
-        bool as_fleet =
-            list.count > 1 || options->expect_hosts || options->bad_hosts || options->out;
-        status = as_fleet ? check_fleet(options, &site, &list, &verdict)
-                          : check_one(options, &site, list.items[0], &verdict);
-    }
+    int code;
+    if (status != P2P_OK)
+        code = bench_fail(status);
+    else if (list.count > 1 || options->expect_hosts || options->bad_hosts || options->out)
+        code = check_fleet(options, &site, &list);
+    else
+        code = check_one(options, &site, list.items[0]);
     p2p_strings_free(&list);
     p2p_run_free(&site);
-    return status == P2P_OK ? bench_exit_code(verdict) : bench_fail(status);
+    return code;
 }

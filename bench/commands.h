@@ -24,6 +24,15 @@ void bench_say(const char *format, ...) P2P_PRINTF(1, 2);
 /* Says p2p_last_error() and returns the exit code for `status`. */
 int bench_fail(p2p_status status);
 int bench_exit_code(p2p_verdict verdict);
+/* Prints a judged run as --format, --verbose and --quiet ask. */
+p2p_status bench_write_run(const bench_options *options, const p2p_run *run);
+/* Prints one line on standard output. */
+p2p_status bench_write_line(const char *line);
+/* The exit code for a verdict whose output ended with the status `written`: a pass that could not
+ * be written is none, and a fault stays a fault. Says a summary that the terminal would not show.
+ */
+int bench_conclude(const bench_options *options, p2p_verdict verdict, const char *summary,
+                   p2p_status written);
 /* Returns `code`, but not a pass if standard output could not be written. */
 int bench_flush(int code);
 

@@ -105,6 +105,10 @@ static const option_entry table[] = {
     {.help = "Output:"},
     {"format", "NAME", ALL, bench_parse_format, AT(format), NULL,
      "table, csv, json, markdown, junit or prometheus"},
+    {"verbose", NULL, RUN | CHECK | COMPARE | IMPORT, bench_parse_flag, AT(verbose), NULL,
+     "Print every table; naming tests does that too"},
+    {"quiet", NULL, RUN | CHECK | COMPARE | IMPORT, bench_parse_flag, AT(quiet), NULL,
+     "Print only the verdict, as one line"},
     {"out", "DIR", RUN | CHECK | COMPARE | IMPORT, bench_parse_text, AT(out), NULL,
      "Where to save; for a run, by default results/HOST-TIME"},
     {"out-parent", "DIR", RUN, bench_parse_text, AT(out_parent), NULL,
@@ -201,6 +205,10 @@ static p2p_status check_combination(const command *chosen, const bench_options *
         return p2p_fail(P2P_ERR_USAGE, "give --out or --out-parent, not both");
     if (options->bad_hosts && options->format != P2P_FORMAT_TABLE)
         return p2p_fail(P2P_ERR_USAGE, "give --bad-hosts or --format, not both");
+    if (options->quiet &&
+        (options->verbose || options->bad_hosts || options->format != P2P_FORMAT_TABLE))
+        return p2p_fail(P2P_ERR_USAGE, "--quiet prints only the verdict; it does not go with "
+                                       "--verbose, --format or --bad-hosts");
     if (chosen->bit == RUN && !options->baseline && (options->strict || !isnan(options->tolerance)))
         return p2p_fail(P2P_ERR_USAGE, "--tolerance and --strict need --baseline");
     return p2p_plan_check(&options->settings);
@@ -249,8 +257,8 @@ p2p_status bench_record_expectations(const bench_options *options, p2p_run *run)
     if (options->expect_gpus)
         P2P_TRY(p2p_run_set_fact(run, P2P_FACT_EXPECT_GPUS, "%d", options->expect_gpus));
     if (options->expect_nvlinks != P2P_UNKNOWN)
-        P2P_TRY(p2p_run_set_fact(run, "expect_nvlinks", "%d", options->expect_nvlinks));
+        P2P_TRY(p2p_run_set_fact(run, P2P_FACT_EXPECT_NVLINKS, "%d", options->expect_nvlinks));
     if (options->fail_on)
-        P2P_TRY(p2p_run_set_fact(run, "fail_on", "%s", options->fail_on));
-    return options->label ? p2p_run_set_fact(run, "label", "%s", options->label) : P2P_OK;
+        P2P_TRY(p2p_run_set_fact(run, P2P_FACT_FAIL_ON, "%s", options->fail_on));
+    return options->label ? p2p_run_set_fact(run, P2P_FACT_LABEL, "%s", options->label) : P2P_OK;
 }

@@ -13,6 +13,7 @@ typedef struct bench_options {
     int operand_count;
 
     p2p_format format;
+    bool verbose, quiet;
     const char *out, *out_parent;
     const char *label;
     p2p_selection selection;

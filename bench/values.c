@@ -37,7 +37,7 @@ p2p_status bench_parse_count(const char *text, void *field)
 
 p2p_status bench_parse_nvlinks(const char *text, void *field)
 {
-    return parse_between(text, 0, 36, field);
+    return parse_between(text, 0, P2P_MAX_NVLINKS, field);
 }
 
 p2p_status bench_parse_label(const char *text, void *field)

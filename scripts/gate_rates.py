@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Counts how often the regression gate raises a false alarm, and how often it catches a loss.
+"""Counts how often the regression check raises a false alarm, and how often it catches a loss.
 
-gate_rates.py simulated [--seeds 100]   hgx-h100, with one direction of one pair 4% slow
+gate_rates.py simulated [--seeds 100]   hgx-h100, with one direction of one pair 4% slow, or
+                                        10% slow for 70% of the time
 gate_rates.py saved FOLDER              unchanged runs of one machine, and scaled copies of them
 """
 
@@ -21,17 +22,19 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAM = Path(os.environ.get("P2P_BUILD", ROOT / "build")) / "p2pbench-sim"
 LOSSES = {"local": 0.03, "host": 0.15}
+FAULTS = {"4% drops": "slow-link:{}:0.96", "flaky links": "flaky:{}:0.9:0.7"}
 
-Trial = tuple[str, bool]
+Outcome = tuple[str, bool]
 
 
 def failures(old: Path, new: Path) -> list[str]:
-    """The subjects that `compare` fails."""
+    """The subjects that `compare` finds regressed."""
     command = [str(PROGRAM), "compare", str(old), str(new), "--format", "json"]
     process = subprocess.run(command, capture_output=True, text=True, check=False)
     if process.returncode not in (0, 1):
         raise SystemExit(f"{new} against {old}: {process.stderr}")
-    return [f["subject"] for f in json.loads(process.stdout)["findings"] if f["severity"] == "fail"]
+    failed = [f for f in json.loads(process.stdout)["findings"] if f["severity"] == "fail"]
+    return [f["subject"] for f in failed if f["kind"].startswith("baseline-")]
 
 
 def simulate(folder: Path, seed: int, faults: str = "") -> Path:
@@ -41,17 +44,18 @@ def simulate(folder: Path, seed: int, faults: str = "") -> Path:
     return folder
 
 
-def simulated_trials(seeds: int) -> Iterator[Trial]:
-    """Each trial has a baseline of its own: the unchanged run of the trial before."""
+def simulated_outcomes(seeds: int) -> Iterator[Outcome]:
+    """Each seed has a baseline of its own: the unchanged run of the seed before."""
     with tempfile.TemporaryDirectory() as scratch:
         old = simulate(Path(scratch, "0"), 0)
         for seed in range(1, seeds + 1):
             src, dst = random.Random(seed).sample(range(8), 2)
             same = simulate(Path(scratch, str(seed)), seed)
-            slow = simulate(Path(scratch, "slow"), seeds + seed, f"slow-link:{src}-{dst}:0.96")
             yield "false alarms", bool(failures(old, same))
-            yield "4% drops caught and named", failures(old, slow) == [f"gpu{src}->gpu{dst}"]
-            shutil.rmtree(slow)
+            for name, fault in FAULTS.items():
+                slow = simulate(Path(scratch, "slow"), seeds + seed, fault.format(f"{src}-{dst}"))
+                yield f"{name} caught and named", failures(old, slow) == [f"gpu{src}->gpu{dst}"]
+                shutil.rmtree(slow)
             shutil.rmtree(old)
             old = same
 
@@ -76,7 +80,7 @@ def scaled_copy(run: Path, copy: Path, scope: str) -> Path:
     return copy
 
 
-def saved_trials(folder: Path) -> Iterator[Trial]:
+def saved_outcomes(folder: Path) -> Iterator[Outcome]:
     """Every run against each other one, and against all the others together."""
     runs = sorted(path.parent for path in folder.glob("*/run.csv"))
     for new in runs:
@@ -104,7 +108,7 @@ def main() -> None:
     modes.add_parser("saved").add_argument("folder", type=Path)
     options = parser.parse_args()
     saved = options.mode == "saved"
-    counts = Counter(saved_trials(options.folder) if saved else simulated_trials(options.seeds))
+    counts = Counter(saved_outcomes(options.folder) if saved else simulated_outcomes(options.seeds))
     for name in dict.fromkeys(name for name, _ in counts):
         print(f"{name}: {counts[name, True]} of {counts[name, True] + counts[name, False]}")
 

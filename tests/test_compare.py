@@ -8,7 +8,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from conftest import ROOT, SHARED, execute, read_csv
+from conftest import ROOT, SHARED, execute, read_csv, write_csv
 
 QUICK = ("--profile", "quick")
 SLOW = "slow-link:2-5:0.96"
@@ -34,6 +34,10 @@ def failures(findings):
     return [(f["kind"], f["subject"]) for f in findings if f["severity"] == "fail"]
 
 
+def regressions(report):
+    return [found for found in failures(report["findings"]) if found[0].startswith("baseline-")]
+
+
 @pytest.mark.parametrize(("seed", "src", "dst"), [(1, 0, 7), (2, 6, 1), (3, 4, 3)])
 def test_a_4_percent_drop_is_caught_and_an_unchanged_run_passes(simulate, old, seed, src, dst):
     unchanged = simulate("hgx-h100", *QUICK, seed=seed, env={"P2PSIM_HOST": "other"})
@@ -41,7 +45,7 @@ def test_a_4_percent_drop_is_caught_and_an_unchanged_run_passes(simulate, old, s
     new = simulate("hgx-h100", *QUICK, seed=seed, faults=f"slow-link:{src}-{dst}:0.96")
     code, report = compare(old, new.folder)
     assert code == 1
-    assert failures(report["findings"]) == [("baseline-regression", f"gpu{src}->gpu{dst}")]
+    assert regressions(report) == [("baseline-regression", f"gpu{src}->gpu{dst}")]
 
 
 def test_the_gate_is_one_sided_and_takes_a_tolerance(old, slow):
@@ -61,7 +65,7 @@ def test_the_gate_is_one_sided_and_takes_a_tolerance(old, slow):
 def test_a_fault_is_named_with_what_changed(simulate, old, fault, kind, subject, change):
     code, report = compare(old, simulate("hgx-h100", *QUICK, faults=fault).folder)
     assert code == 1
-    assert failures(report["findings"]) == [(kind, subject)]
+    assert regressions(report) == [(kind, subject)]
     assert change in [c["what"] for c in report["changes"]]
 
 
@@ -79,8 +83,8 @@ def test_the_comparison_names_what_the_judge_names(simulate, machine, fault, sub
     tests = ("--tests", "copy_push,copy_pull,copy_staged,copy_bidir")
     new = simulate(machine, *tests, faults=fault)
     report = compare(simulate(machine, *tests, seed=2).folder, new.folder)[1]
-    for findings in new.findings, report["findings"]:
-        assert {subject for _, subject in failures(findings)} == subjects
+    for found in failures(new.findings), regressions(report):
+        assert {subject for _, subject in found} == subjects
 
 
 @pytest.mark.parametrize(("fault", "code"), [("corrupt:0-1", 4), ("busy:2", 3)])
@@ -88,12 +92,76 @@ def test_a_corrupt_or_disturbed_run_never_passes(simulate, old, fault, code):
     assert compare(old, simulate("hgx-h100", *QUICK, faults=fault).folder)[0] == code
 
 
+def test_a_new_run_that_fails_its_own_check_never_passes(simulate):
+    first, second = (
+        simulate("hgx-h100", *QUICK, faults="slow-link:2-5:0.5", seed=s) for s in (1, 2)
+    )
+    code, report = compare(first.folder, second.folder)
+    assert (code, report["verdict"]) == (1, "fail")
+    assert failures(report["findings"]) == [("slow-link", "gpu2->gpu5")]
+    assert "baseline-failed" in [f["kind"] for f in report["findings"]]
+    for name in "findings", "samples":
+        (second.folder / f"{name}.csv").unlink()
+        assert compare(first.folder, second.folder)[0] == 1
+
+
+def test_fail_on_warn_fails_a_new_run_with_a_warning(simulate):
+    first, second = (simulate("hgx-h100", *QUICK, faults="mig:7", seed=s) for s in (1, 2))
+    code, report = compare(first.folder, second.folder, "--fail-on", "warn")
+    assert (code, regressions(report)) == (1, [])
+    junit = execute(
+        "compare", first.folder, second.folder, "--fail-on", "warn", "--format", "junit"
+    )
+    assert (
+        ElementTree.fromstring(junit.stdout).find("*[@name='p2pbench.findings']/*/failure")
+        is not None
+    )
+    assert compare(first.folder, second.folder)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "subject"),
+    [
+        ("flaky:2-5:0.9:0.7", "gpu2->gpu5"),
+        ("flaky:2-2:0.9:0.7", "gpu2"),
+        ("flaky:host-2:0.4:0.7", "gpu2"),
+    ],
+)
+def test_a_link_that_is_slow_most_of_the_time_is_a_regression(simulate, old, fault, subject):
+    code, report = compare(old, simulate("hgx-h100", *QUICK, faults=fault).folder)
+    assert (code, regressions(report)) == (1, [("baseline-regression", subject)])
+    worse = [cell for cell in report["cells"] if cell["outcome"] == "worse"]
+    assert any(cell["new_median"] < 0.92 * cell["old_median"] for cell in worse)
+
+
+def test_firmware_and_replaced_gpus_are_listed(simulate, old):
+    settings = {"P2PSIM_VBIOS": "96.1", "P2PSIM_BIOS": "2.4", "P2PSIM_HOST": "other"}
+    report = compare(old, simulate("hgx-h100", *QUICK, env=settings).folder)[1]
+    changes = {change["what"]: change for change in report["changes"]}
+    assert (changes["vbios"]["new"], changes["bios"]["new"]) == ("96.1", "2.4")
+    assert changes["serial"]["subject"] == "gpu0 and 7 more"
+
+
+def test_what_the_baseline_did_not_record_has_not_changed(old, tmp_path):
+    older = shutil.copytree(old, tmp_path / "older")
+    write_csv(
+        older / "devices.csv", [{**gpu, "serial": ""} for gpu in read_csv(older / "devices.csv")]
+    )
+    assert compare(older, old)[1]["changes"] == []
+
+
+def test_a_comparison_replaces_the_one_saved_with_the_run(simulate, old):
+    run = simulate("hgx-h100", *QUICK, "--baseline", old, faults="slow-link:2-5:0.97")
+    assert run.code == 1
+    assert compare(old, run.folder, "--tolerance", "6%")[0] == 0
+
+
 def test_cells_that_the_baseline_lacks_are_reported(simulate):
     narrow = simulate("gh200", "--tests", "write")
     run = simulate("gh200", *QUICK, "--baseline", narrow.folder)
     evidence = {f["kind"]: f["evidence"] for f in run.findings}
     assert run.code == 0
-    assert "lacks 5 of 7 cells" in evidence["baseline-partial"]
+    assert "lacks 5 of 7 measurements" in evidence["baseline-partial"]
     assert "the baseline lacks 5 more" in compare(narrow.folder, run.folder)[1]["summary"]
 
 
@@ -168,7 +236,11 @@ def test_every_format_tells_the_same(old, slow, tmp_path):
     assert all(float(c["ratio"]) == pytest.approx(0.96, abs=0.01) for c in worse)
     suite = ElementTree.fromstring(show("junit")).find("*[@name='p2pbench.baseline']")
     assert (int(suite.get("tests")), len(suite.findall("*/failure"))) == (len(cells), len(worse))
-    assert show("table").splitlines()[-1].startswith("FAIL (simulated): gpu2->gpu5")
+    assert (
+        show("table")
+        .splitlines()[-1]
+        .startswith("FAIL (simulated): baseline-regression on gpu2->gpu5")
+    )
     assert "SIMULATED" in show("markdown")
     metrics = show("prometheus")
     (count,) = [line for line in metrics.splitlines() if 'outcome="worse"' in line]

@@ -1,8 +1,10 @@
 """`check` over many runs."""
 
 import random
+import re
 import shutil
 import subprocess
+from functools import partial
 
 import pytest
 from conftest import execute, read_csv
@@ -48,6 +50,10 @@ def alarms(verdict):
     return [(f["severity"], f["kind"], f["host"], f["subject"]) for f in verdict.findings]
 
 
+def fleet_alarms(verdict):
+    return [alarm for alarm in alarms(verdict) if alarm[1].startswith("fleet-")]
+
+
 def bad_hosts(*args):
     return execute("check", "--bad-hosts", *args).stdout
 
@@ -86,6 +92,7 @@ def over_nvlink(share):
         ([1, 0.97, 0.9], "n2"),
         ([1, 1, 0.97, 0.92, 0.89], "n[3-4]"),
         ([1] * 3 + [0.9] * 6, "n[3-8]"),
+        ([1] * 2 + [0.92] * 18, "n[2-19]"),
     ],
 )
 def test_slow_nodes_do_not_hide_each_other(tmp_path, shares, bad):
@@ -157,7 +164,7 @@ def test_unlike_nodes_are_not_held_to_each_other(fleet):
 
 def test_a_node_with_a_gpu_too_few_fails(fleet):
     add_node(fleet, "node07", gpus=7)
-    assert alarms(check(fleet)) == [("fail", "fleet-gpu-count", "node07", "node")]
+    assert fleet_alarms(check(fleet)) == [("fail", "fleet-gpu-count", "node07", "node")]
 
 
 @pytest.mark.parametrize(
@@ -166,13 +173,13 @@ def test_a_node_with_a_gpu_too_few_fails(fleet):
         ([8, 8, 7], "", ["fail"]),
         ([8, 7], "", ["warn"]),
         ([8, 8, 8, 6], "Another", ["warn"]),
-        ([8, 6, 6], "", []),
+        ([8, 6, 6], "", ["warn", "warn"]),
     ],
 )
 def test_fewer_gpus_fail_only_where_that_is_odd(tmp_path, counts, cpu, severities):
     runs = [add_node(tmp_path, f"n{number}", gpus=count) for number, count in enumerate(counts)]
     edit_csv(runs[-1] / "hosts.csv", lambda row: row.update(cpu=cpu))
-    assert [alarm[:2] for alarm in alarms(check(tmp_path))] == [
+    assert [alarm[:2] for alarm in fleet_alarms(check(tmp_path))] == [
         (severity, "fleet-gpu-count") for severity in severities
     ]
 
@@ -193,7 +200,134 @@ def test_a_node_without_the_peer_access_of_its_like_is_named(fleet):
         link = {"path": "nvswitch", "access": access}
         links = [{"src": f"gpu{a}", "dst": f"gpu{b}", **link} for a, b in pairs(8)]
         write_csv(run / "links.csv", links)
-    assert ("warn", "fleet-link-state", "node03", "node") in alarms(check(fleet))
+    assert ("fail", "fleet-link-state", "node03", "node") in alarms(check(fleet))
+
+
+def simulated_fleet(simulate, machine, faults, *options, **env):
+    """A node for each of the faults, named n0, n1, ..."""
+    return [
+        simulate(
+            machine,
+            "--profile",
+            "quick",
+            *options,
+            faults=fault,
+            seed=n + 1,
+            env={"P2PSIM_HOST": f"n{n}", **env},
+        ).folder
+        for n, fault in enumerate(faults)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("machine", "fault"),
+    [
+        ("bridged-a100", "links-down:0:12,links-down:2:12"),
+        ("h100-nvl", "links-down:0:4"),
+        ("l40s", "no-peer:0-1,no-peer:0-2,no-peer:0-3,no-peer:1-2,no-peer:1-3,no-peer:2-3"),
+    ],
+)
+def test_lost_nvlinks_or_peer_access_fail_even_on_most_nodes(simulate, machine, fault):
+    verdict = check(*simulated_fleet(simulate, machine, [fault, "", fault]))
+    for host in "n0", "n2":
+        assert ("fail", "fleet-link-state", host) in [alarm[:3] for alarm in alarms(verdict)]
+    nodes = {node["host"]: node for node in verdict.document["nodes"]}
+    assert (nodes["n1"]["verdict"], nodes["n1"]["rank"]) == ("pass", 1)
+    assert nodes["n0"]["score"] < 0.9
+    assert "n1" not in [alarm[2] for alarm in fleet_alarms(verdict)]
+
+
+@pytest.mark.parametrize("container", ["0", "1"])
+@pytest.mark.parametrize("machine", ["dgx1-v100", "islands", "bridged-a100"])
+def test_jobs_that_got_worse_joined_gpus_have_lost_nothing(simulate, machine, container):
+    runs = [
+        simulate(
+            machine,
+            "--tests",
+            "copy_push",
+            env={
+                "P2PSIM_HOST": f"n{n}",
+                "P2PSIM_CONTAINER": container,
+                "CUDA_VISIBLE_DEVICES": gpus,
+            },
+        ).folder
+        for n, gpus in enumerate(["0,1", "1,2", "0,3", "2,3"])
+    ]
+    assert check(*runs).code == PASS
+
+
+def test_one_fast_node_or_a_faster_driver_only_warns_the_rest(tmp_path):
+    for number in range(10):
+        add_node(tmp_path, f"n{number}", over_nvlink(0.92))
+    add_node(tmp_path, "fast1")
+    add_node(tmp_path, "fast2", driver="590.10")
+    verdict = check(tmp_path)
+    assert verdict.code == PASS
+    assert [alarm[:2] for alarm in alarms(verdict)].count(("warn", "fleet-slow")) == 10
+    assert bad_hosts(tmp_path, "--fail-on", "warn") == "fast2,n[0-9]\n"
+
+
+def test_nodes_that_fail_on_a_warning_are_still_a_reference(simulate):
+    faults = ["", "", "slow-all:0.92"]
+    verdict = check(
+        *simulated_fleet(
+            simulate,
+            "hgx-h100",
+            [f"old-link-errors:1,{fault}".strip(",") for fault in faults],
+            "--fail-on",
+            "warn",
+        )
+    )
+    assert ("fail", "fleet-slow", "n2", "node") in alarms(verdict)
+    assert verdict.document["hosts"]["bad_hosts"] == "n[0-2]"
+
+
+def test_another_fault_does_not_hide_a_slow_node(simulate):
+    faults = ["", "", "slow-all:0.92,busy:1", "slow-all:0.92,slow-link:2-5:0.5", "busy:1"]
+    verdict = check(*simulated_fleet(simulate, "hgx-h100", faults))
+    assert sorted(fleet_alarms(verdict)) == [
+        ("fail", "fleet-slow", host, "node") for host in ("n2", "n3")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("ends", "share", "subject"),
+    [(("gpu2", "gpu5"), 0.85, "gpu2->gpu5"), (("gpu3", "numa0"), 0.5, "gpu3")],
+)
+def test_medians_are_held_to_similar_nodes_too(fleet, ends, share, subject):
+    def add_statistics(row, slow):
+        low = float(row["value"]) * (share if slow and (row["src"], row["dst"]) == ends else 0.995)
+        row.update(median=low, p10=low, samples=21)
+
+    for run in fleet.iterdir():
+        edit_csv(run / "results.csv", partial(add_statistics, slow=run.name.startswith("node04")))
+    verdict = check(fleet)
+    assert any(alarm[2:] == ("node04", subject) for alarm in alarms(verdict))
+    assert {alarm[2] for alarm in alarms(verdict)} == {"node04"}
+
+
+@pytest.mark.parametrize("less", [("--scope", "host"), ("--size", "32MiB"), ("--exclude", "3")])
+def test_a_node_that_measured_less_is_no_plain_pass(simulate, less):
+    odd = simulate("hgx-h100", "--profile", "quick", *less, env={"P2PSIM_HOST": "odd"}).folder
+    verdict = check(odd, *simulated_fleet(simulate, "hgx-h100", ["", ""]))
+    assert fleet_alarms(verdict) == [("warn", "fleet-partial", "odd", "node")]
+
+
+def test_a_fleet_judges_each_run_as_check_does(simulate):
+    runs = simulated_fleet(simulate, "hgx-h100", ["", "flaky:2-5:0.5:0.4"])
+    (runs[1] / "findings.csv").unlink()
+    alone = check(runs[1])
+    assert (alone.code, check(*runs).document["nodes"][0]["summary"]) == (FAULT, alone.summary)
+
+
+def test_the_table_gives_each_bad_node_a_reason_and_counts_the_rest(fleet):
+    add_node(fleet, "node07", lambda row: 0.9)
+    text = execute("check", fleet).stdout
+    assert re.search(r"node07 +FAIL +fleet-slow on node: it is evenly slow", text)
+    assert "6 other nodes passed" in text
+    assert "node01" not in text
+    assert "node01" in execute("check", fleet, "--verbose").stdout
+    assert execute("check", fleet, "--quiet").stdout == text.splitlines(keepends=True)[-1]
 
 
 def write_rack(folder, host_count, share, prefix="tray"):

@@ -59,13 +59,15 @@ def outcomes(text):
 
 @pytest.fixture(scope="module")
 def full(simulate):
-    return simulate("bridged-a100", "--profile", "full")
+    return simulate("bridged-a100", "--profile", "full", "--verbose")
 
 
 @pytest.fixture(scope="module")
 def faulty(simulate):
     faults = "slow-link:2-5:0.5,corrupt:1-3:read"
-    return simulate("hgx-h100", "--profile", "quick", faults=faults, env={"P2PSIM_HOST": HOSTILE})
+    return simulate(
+        "hgx-h100", "--profile", "quick", "--verbose", faults=faults, env={"P2PSIM_HOST": HOSTILE}
+    )
 
 
 def test_table_shows_each_figure_in_its_cell(full):
@@ -84,7 +86,7 @@ def test_table_has_every_test_and_ends_with_the_summary(full):
     assert lines[1].startswith("SIMULATED")
     assert lines[-2:] == [lines[1], full.facts["summary"]]
     for test in {row["test"] for row in full.rows()}:
-        assert re.search(rf"^{test}[ ,]", text, re.MULTILINE)
+        assert re.search(rf"^{test}[ ,:]", text, re.MULTILINE)
     for part in ["duplex (the loads)", "total all->all", "half of peak at", "saturated by", "p99:"]:
         assert part in text
 
@@ -94,7 +96,7 @@ def test_table_marks_bad_cells_and_gives_each_reason_once(faulty, simulate):
     assert lines[1][1 + 3].startswith("CORRUPT[")
     assert "!" in lines[2][1 + 5]
 
-    islands = simulate("islands", "--profile", "quick")
+    islands = simulate("islands", "--profile", "quick", "--verbose")
     assert block(islands.process.stdout, "copy_push, GB/s")[1][2].startswith("*")
     legend = [" ".join(words[1:]) for words in block(islands.process.stdout, "Marks")]
     for reason in {row["reason"] for row in islands.rows(status="skipped")}:
@@ -105,6 +107,88 @@ def test_table_is_compact_on_one_gpu(simulate):
     lines = simulate("single-h100").process.stdout.splitlines()
     assert len(lines) < 45
     assert any(line.split()[:2] == ["test", "local"] for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("machine", "faults"),
+    [
+        ("hgx-h100", ""),
+        (
+            "hgx-h100",
+            "links-down:3:2,slow-link:1-5:0.5,pcie-width:2:8,ecc:6,iommu,throttle:4:0.5",
+        ),
+        ("dgx1-v100", "corrupt:0-1,no-peer:2-3"),
+        ("pcie-16", "slow-link:1-5:0.3"),
+        ("hgx-h100", "no-fabric"),
+    ],
+)
+def test_the_default_output_fits_a_screen(simulate, machine, faults):
+    run = simulate(machine, faults=faults)
+    last = execute("check", run.folder, "--quiet").stdout
+    assert last == run.facts["summary"] + "\n"
+    text = show(run, "table")
+    assert len(text.splitlines()) <= 50
+    assert text.endswith(last)
+    if faults:
+        assert run.findings[0]["advice"] in text
+    else:
+        assert len(block(text, "copy_push, GB/s")) == len(block(text, "read_latency, ns")) == 9
+        peer = block(text, "Each kind of link")[1]
+        rates = sorted(float(r["value"]) for r in run.rows(test="copy_push", path="nvswitch"))
+        assert [float(word) for word in peer[4:6]] == pytest.approx([rates[0], rates[28]], abs=0.1)
+        assert "copy_bidir" not in text
+        assert "copy_bidir" in execute("check", run.folder, "--verbose").stdout
+
+
+@pytest.mark.parametrize(
+    ("machine", "options", "faults", "words"),
+    [
+        ("hgx-h100", "", "", "works between all 8 GPUs, over NVSwitch."),
+        ("hgx-h100", "--scope host", "", "is offered, but was not measured, between all 8 GPUs"),
+        ("hgx-h100", "", "no-peer:1-6", "it is not available between gpu1 and gpu6"),
+        ("bridged-a100", "", "corrupt:0-1", "is BROKEN between gpu0 and gpu1"),
+        ("islands", "", "", "works within {gpu1, gpu2} and {gpu3, gpu4, gpu5}, over PCIe;"),
+        ("no-p2p", "", "", "is not available between any of the 4 GPUs"),
+        ("single-h100", "", "", "was not tested"),
+    ],
+)
+def test_it_says_in_words_whether_p2p_works(simulate, machine, options, faults, words):
+    run = simulate(machine, "--profile", "quick", *options.split(), faults=faults)
+    sentence = json.loads(show(run, "json"))["peer_access"]["summary"]
+    assert sentence.startswith("Peer access (P2P) ")
+    assert words in sentence
+    assert sentence in show(run, "table")
+
+
+def test_a_faulty_gpu_is_marked_with_its_serial_and_links(simulate):
+    run = simulate("hgx-h100", "--profile", "quick", faults="links-down:3:2")
+    gpu = run.table("devices")[3]
+    for form in "table", "markdown":
+        (line,) = [line for line in show(run, form).splitlines() if "FAULT" in line]
+        assert re.search(rf"gpu3\b.*{gpu['serial']}\W+{gpu['module_id']}\b.*16 of 18\W+0, 1", line)
+    cases = outcomes(show(run, "junit"))
+    assert (cases["gpu3"], cases["gpu2"]) == ({Failure}, set())
+    found = metrics(show(run, "prometheus"))
+    assert metric(found, "p2pbench_gpu_faulty", serial=gpu["serial"]) == 1
+    assert [metric(found, "p2pbench_nvlink_up", gpu="gpu3", link=n) for n in "012"] == [0, 0, 1]
+
+
+def test_every_format_has_the_median(simulate):
+    run = simulate("hgx-h100", "--tests", "write", "--scope", "peer", faults="flaky:2-5:0.5:0.8")
+    median = float(run.rows(src="gpu2", dst="gpu5")[0]["median"])
+    assert median < 200
+    for form in "table", "markdown", "junit":
+        assert f"{median:.1f}" in show(run, form)
+    found = metrics(show(run, "prometheus"))
+    name = "p2pbench_bandwidth_median_bytes_per_second"
+    assert metric(found, name, src="gpu2", dst="gpu5") == pytest.approx(median * 1e9)
+
+
+def test_a_fault_keeps_its_exit_code_when_the_output_fails(faulty):
+    with open("/dev/full", "w") as sink:
+        command = [BUILD / "p2pbench-sim", "check", faulty.folder]
+        done = subprocess.run(command, stdout=sink, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, "CORRUPT" in done.stderr) == (4, True)
 
 
 def test_csv_is_results_csv(simulate):

@@ -77,12 +77,13 @@ static p2p_status attribute_all(const workspace *work)
     return P2P_OK;
 }
 
-p2p_status p2p_attribute(p2p_compared *results, size_t count, int gpu_count)
+p2p_status p2p_attribute(p2p_compared *results, size_t count, int gpu_count,
+                         const p2p_machine *machine)
 {
     size_t pairs = (size_t)gpu_count * (size_t)gpu_count + 1;
     workspace work = {.results = results,
                       .end = results + count,
-                      .wiring = {gpu_count, calloc(pairs, 1)},
+                      .wiring = {gpu_count, calloc(pairs, 1), machine},
                       .slow_one_way = calloc(pairs, sizeof(bool)),
                       .observations = calloc(count + 1, sizeof(p2p_observation))};
     bool ready = work.wiring.link_types && work.slow_one_way && work.observations;

@@ -17,6 +17,8 @@ typedef struct p2p_compared {
     bool explained;
 } p2p_compared;
 
-p2p_status p2p_attribute(p2p_compared *results, size_t count, int gpu_count);
+/* With a `machine`, whose slots the GPUs then are, a component may be one of its hosts. */
+p2p_status p2p_attribute(p2p_compared *results, size_t count, int gpu_count,
+                         const p2p_machine *machine);
 
 #endif

@@ -69,10 +69,7 @@ static p2p_status add_changes(const p2p_comparison *comparison, p2p_run *run)
     p2p_finding *finding = P2P_APPEND(run->findings, run->finding_count);
     if (!finding)
         return P2P_ERR_MEMORY;
-    *finding = (p2p_finding){.severity = P2P_INFO,
-                             .kind = "baseline-changes",
-                             .subject = P2P_SUBJECT_NODE,
-                             .advice = "p2pbench compare lists every change"};
+    p2p_finding_init(finding, &p2p_rule_baseline_changes, P2P_INFO);
     for (size_t i = 0; i < comparison->change_count; i++) {
         const p2p_change *change = &comparison->changes[i];
         P2P_TEXT_ADD(finding->evidence, "; ", "%s%s%s%s was '%s', is '%s'", change->what.text,
@@ -83,18 +80,25 @@ static p2p_status add_changes(const p2p_comparison *comparison, p2p_run *run)
     return P2P_OK;
 }
 
+void p2p_run_forget_baseline(p2p_run *run)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < run->finding_count; i++)
+        if (!p2p_finding_from_baseline(&run->findings[i]))
+            run->findings[kept++] = run->findings[i];
+    run->finding_count = kept;
+}
+
 p2p_status p2p_baseline_apply(p2p_baseline *baseline, p2p_run *run, double tolerance, bool strict)
 {
     p2p_comparison *comparison = &baseline->latest;
     p2p_comparison_free(comparison);
     P2P_TRY(p2p_compare(baseline, run, (p2p_regression_check){tolerance, strict, .subset = true},
                         comparison));
-    size_t kept = 0;
-    for (size_t i = 0; i < run->finding_count; i++)
-        if (!p2p_finding_from_baseline(&run->findings[i]))
-            run->findings[kept++] = run->findings[i];
-    run->finding_count = kept;
+    p2p_run_forget_baseline(run);
     for (size_t i = 0; i < comparison->finding_count; i++) {
+        if (!p2p_finding_from_baseline(&comparison->findings[i]))
+            continue;
         p2p_finding *finding = P2P_APPEND(run->findings, run->finding_count);
         if (!finding)
             return P2P_ERR_MEMORY;

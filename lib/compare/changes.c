@@ -10,14 +10,34 @@ enum {
 };
 
 /* Facts that differ between any two runs, or say how a run went and not how it was set up. */
-static const char *const ignored_facts[] = {
-    "started_utc", "finished_unix",          "out",           "format", "baseline", "tolerance",
-    "strict",      P2P_FACT_MEASURE_SECONDS, P2P_FACT_BUDGET, NULL};
-static const char *const host_columns[] = {"driver", "cpu", NULL};
+static const char *const ignored_facts[] = {"started_utc",
+                                            P2P_FACT_FINISHED,
+                                            "out",
+                                            "format",
+                                            "baseline",
+                                            "tolerance",
+                                            "strict",
+                                            P2P_FACT_LABEL,
+                                            P2P_FACT_FAIL_ON,
+                                            P2P_FACT_MEASURE_SECONDS,
+                                            P2P_FACT_BUDGET,
+                                            NULL};
+static const char *const host_columns[] = {"driver", "cpu", "kernel", "bios", "board", NULL};
+/* Each GPU has its own, so all their changes make one entry. */
+static const char *const unique_columns[] = {"uuid", "pci", "serial", "module_id", NULL};
 static const char *const gpu_columns[] = {"name",
                                           "state",
                                           "uuid",
                                           "pci",
+                                          "serial",
+                                          "module_id",
+                                          "part_number",
+                                          "vbios",
+                                          "bar1_bytes",
+                                          "ecc",
+                                          "ecc_uncorrected_lifetime",
+                                          "remapped_rows_uncorrected",
+                                          "retired_pages",
                                           "total_bytes",
                                           "memory_gbs",
                                           "mig",
@@ -42,7 +62,7 @@ static const char *const gpu_columns[] = {"name",
 static const char *const link_columns[] = {"path",    "distance", "access",
                                            "atomics", "nvlinks",  NULL};
 
-/* The same change of several subjects is one entry, and so are all new UUIDs or addresses. */
+/* The same change of several subjects is one entry, and so are all those of a unique column. */
 static p2p_status add_change(p2p_comparison *comparison, const char *what, const char *subject,
                              const char *before, const char *after)
 {
@@ -52,7 +72,7 @@ static p2p_status add_change(p2p_comparison *comparison, const char *what, const
     P2P_TEXT(change.what.text, "%s", what);
     P2P_TEXT(change.before.text, "%s", before);
     P2P_TEXT(change.after.text, "%s", after);
-    bool unique = strcmp(what, "uuid") == 0 || strcmp(what, "pci") == 0;
+    bool unique = p2p_name_index(unique_columns, what) != P2P_UNKNOWN;
     for (size_t i = 0; i < comparison->change_count; i++) {
         p2p_change *known = &comparison->changes[i];
         if (strcmp(known->what.text, change.what.text) == 0 &&
@@ -104,8 +124,11 @@ static p2p_status compare_lines(p2p_comparison *comparison, p2p_csv_table_id id,
         p2p_label scratch[4];
         p2p_cell before = p2p_column_get(column, old, &comparison->old_run->machine, &scratch[0]);
         p2p_cell after = p2p_column_get(column, new, &comparison->new_run->machine, &scratch[1]);
-        P2P_TRY(add_change(comparison, column->name, subject, p2p_cell_text(before, &scratch[2]),
-                           p2p_cell_text(after, &scratch[3])));
+        /* What one run could not read, or its version did not record, has not changed. */
+        if (before.kind != P2P_CELL_EMPTY && after.kind != P2P_CELL_EMPTY)
+            P2P_TRY(add_change(comparison, column->name, subject,
+                               p2p_cell_text(before, &scratch[2]),
+                               p2p_cell_text(after, &scratch[3])));
     }
     return P2P_OK;
 }

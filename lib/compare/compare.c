@@ -122,63 +122,51 @@ static p2p_status compare_runs(const p2p_baseline *baseline, p2p_comparison *com
     return p2p_report_matches(comparison);
 }
 
-/* What the new run says of itself. Its being slow for its hardware is no regression. */
-static p2p_verdict own_verdict(const p2p_run *run)
+/* Two equally slow runs show no regression, and must not pass for that. */
+static p2p_status add_own_findings(p2p_comparison *comparison)
 {
-    const char *complete = p2p_run_fact(run, P2P_FACT_COMPLETE);
-    p2p_verdict verdict = run->verdict == P2P_VERDICT_FAIL ? P2P_VERDICT_PASS : run->verdict;
-    if (complete && strcmp(complete, "yes") != 0)
-        verdict = p2p_verdict_worse(verdict, P2P_VERDICT_INCOMPLETE);
-    for (size_t i = 0; i < run->row_count; i++) {
-        const p2p_row *row = &run->rows[i];
-        if (row->status == P2P_ROW_CORRUPT)
-            return P2P_VERDICT_CORRUPT;
-        if (row->pending || (row->status != P2P_ROW_OK && row->status != P2P_ROW_SKIPPED))
-            verdict = p2p_verdict_worse(verdict, P2P_VERDICT_INCOMPLETE);
+    const p2p_run *run = comparison->new_run;
+    for (const p2p_finding *own = run->findings; own < run->findings + run->finding_count; own++) {
+        if (own->severity == P2P_INFO || p2p_finding_from_baseline(own))
+            continue;
+        p2p_finding *copy = P2P_APPEND(comparison->findings, comparison->finding_count);
+        if (!copy)
+            return P2P_ERR_MEMORY;
+        *copy = *own;
     }
-    return verdict;
+    return P2P_OK;
 }
 
 static void summarize_pass(p2p_comparison *comparison)
 {
     const size_t *counts = comparison->counts;
-    p2p_label unguarded = {""};
+    P2P_TEXT(comparison->summary,
+             "PASS%s: no regression in %zu measurements (%zu better, %zu too noisy to judge)",
+             p2p_source_remark(comparison->new_run->source),
+             counts[P2P_MATCH_SAME] + counts[P2P_MATCH_BETTER] + counts[P2P_MATCH_NOISY],
+             counts[P2P_MATCH_BETTER], counts[P2P_MATCH_NOISY]);
+    if (comparison->finding_count > 0 && comparison->findings[0].severity == P2P_WARN)
+        P2P_TEXT_ADD(comparison->summary, "; ", "the new run warns of %s",
+                     comparison->findings[0].kind);
+    if (comparison->old_run && p2p_verdict_is_failure(comparison->old_run->verdict))
+        P2P_TEXT_ADD(comparison->summary, "; ", "the baseline itself failed");
     if (counts[P2P_MATCH_ADDED] > 0)
-        P2P_TEXT(unguarded.text, "; the baseline lacks %zu more", counts[P2P_MATCH_ADDED]);
-    P2P_TEXT(
-        comparison->summary, "no regression in %zu cells (%zu better, %zu too noisy to call%s)%s.",
-        counts[P2P_MATCH_SAME] + counts[P2P_MATCH_BETTER] + counts[P2P_MATCH_NOISY],
-        counts[P2P_MATCH_BETTER], counts[P2P_MATCH_NOISY], unguarded.text,
-        comparison->new_run->verdict == P2P_VERDICT_FAIL ? ", but the new run fails its own check"
-                                                         : "");
+        P2P_TEXT_ADD(comparison->summary, "; ", "the baseline lacks %zu more",
+                     counts[P2P_MATCH_ADDED]);
+    p2p_end_summary(comparison->summary, "");
 }
 
-static void summarize(p2p_comparison *comparison)
+static p2p_status conclude(p2p_comparison *comparison)
 {
-    const p2p_finding *worst = NULL;
-    for (size_t i = 0; i < comparison->finding_count; i++)
-        if (!worst || p2p_finding_verdict(&comparison->findings[i]) > p2p_finding_verdict(worst))
-            worst = &comparison->findings[i];
-    p2p_verdict own = own_verdict(comparison->new_run);
-    p2p_verdict regression = worst ? p2p_finding_verdict(worst) : P2P_VERDICT_PASS;
-    comparison->verdict = p2p_verdict_worse(own, regression);
-    if (own == P2P_VERDICT_CORRUPT)
-        P2P_TEXT(comparison->summary, "data arrived wrong in the new run.");
-    else if (regression == P2P_VERDICT_FAIL)
-        P2P_TEXT(comparison->summary, "%s against the baseline: %s.", worst->subject,
-                 worst->evidence);
-    else if (regression == P2P_VERDICT_INCOMPLETE)
-        P2P_TEXT(comparison->summary, "%s: %s.",
-                 comparison->incomparable[0] ? "nothing is gated" : "not all could be compared",
-                 worst->evidence);
-    else if (own == P2P_VERDICT_INCOMPLETE)
-        P2P_TEXT(comparison->summary, "no regression, but the new run is incomplete.");
-    else
+    const p2p_run *run = comparison->new_run;
+    P2P_TRY(add_own_findings(comparison));
+    P2P_TRY(p2p_findings_sort(comparison->findings, comparison->finding_count));
+    comparison->verdict =
+        p2p_conclude_findings(comparison->findings, comparison->finding_count,
+                              p2p_run_fails_on_warn(run), run->source, comparison->summary);
+    if (comparison->verdict == P2P_VERDICT_PASS)
         summarize_pass(comparison);
-    char sentence[sizeof comparison->summary];
-    P2P_TEXT(sentence, "%s", comparison->summary);
-    P2P_TEXT(comparison->summary, "%s%s: %s", p2p_verdict_words[comparison->verdict],
-             p2p_source_remark(comparison->new_run->source), sentence);
+    return P2P_OK;
 }
 
 p2p_status p2p_compare(const p2p_baseline *baseline, const p2p_run *run, p2p_regression_check check,
@@ -195,8 +183,8 @@ p2p_status p2p_compare(const p2p_baseline *baseline, const p2p_run *run, p2p_reg
     }
     free(olds.list);
     if (status == P2P_OK)
-        summarize(comparison);
-    else
+        status = conclude(comparison);
+    if (status != P2P_OK)
         p2p_comparison_free(comparison);
     return status;
 }

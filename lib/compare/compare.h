@@ -2,7 +2,7 @@
 #ifndef P2P_COMPARE_COMPARE_H
 #define P2P_COMPARE_COMPARE_H
 
-#include "model/record.h"
+#include "compare/low_samples.h"
 
 typedef struct p2p_regression_check {
     double tolerance; /* the share that a figure may lose; NAN for the default */
@@ -37,10 +37,12 @@ typedef struct p2p_match {
     /* GPUs, as slots of the new run; past those come the GPUs that it lacks. P2P_UNKNOWN for an
      * end that is not a GPU. */
     int src, dst;
-    double before, after; /* `before` is the median of the baseline's runs */
-    int runs;             /* behind `before` */
-    double loss;          /* as a share; below 0 for a gain, of rates and latencies alike */
-    double noise;         /* the loss that chance alone could explain */
+    double before, after;       /* `before` is the median of the baseline's runs */
+    int runs;                   /* behind `before` */
+    double loss;                /* as a share; below 0 for a gain, of rates and latencies alike */
+    double noise;               /* the loss that chance alone could explain */
+    double old_median, old_p10; /* of the baseline's samples */
+    p2p_low_samples low; /* if significant, the match is worse for these and not for its headline */
     p2p_match_outcome outcome;
     const char *why; /* or NULL */
 } p2p_match;
@@ -78,7 +80,7 @@ typedef struct p2p_comparison {
     p2p_match *matches; /* the most severe first */
     size_t match_count;
     size_t counts[P2P_MATCH_OUTCOME_COUNT];
-    p2p_finding *findings;
+    p2p_finding *findings; /* with the failures and warnings of the new run's own check */
     size_t finding_count;
     p2p_change *changes;
     size_t change_count;
@@ -103,11 +105,14 @@ void p2p_baseline_free(p2p_baseline *baseline);
 /* P2P_ERR_UNSUPPORTED if no run of the baseline may ever be compared with one from `source`. */
 p2p_status p2p_baseline_admits(const p2p_baseline *baseline, p2p_source source);
 
-/* Runs that cannot be compared are not an error: the verdict is incomplete and says why. */
+/* The run must have been judged. Runs that cannot be compared are not an error: the verdict is
+ * incomplete and says why. */
 p2p_status p2p_compare(const p2p_baseline *baseline, const p2p_run *run, p2p_regression_check check,
                        p2p_comparison *comparison);
 void p2p_comparison_free(p2p_comparison *comparison);
 bool p2p_match_fails(const p2p_comparison *comparison, const p2p_match *match);
+/* The loss of its headline, or of its low samples if it fails for those. */
+double p2p_match_loss(const p2p_match *match);
 /* The new row if there is one, and the machine that its endpoints belong to. */
 const p2p_row *p2p_match_row(const p2p_comparison *comparison, const p2p_match *match,
                              const p2p_machine **machine);
@@ -115,6 +120,8 @@ const p2p_row *p2p_match_row(const p2p_comparison *comparison, const p2p_match *
 /* "copy_push gpu2->gpu5", and what else identifies the row: "by gpu5", "at 4 KiB". */
 p2p_phrase p2p_measurement_name(const p2p_machine *machine, const p2p_row *row);
 
+/* Removes the findings of an earlier comparison from a run. */
+void p2p_run_forget_baseline(p2p_run *run);
 /* For `run --baseline`, just before each p2p_judge(): compares, and replaces the run's findings
  * whose kind starts with "baseline-". What the run was not asked to measure is not lost. */
 p2p_status p2p_baseline_apply(p2p_baseline *baseline, p2p_run *run, double tolerance, bool strict);

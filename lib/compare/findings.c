@@ -3,16 +3,14 @@
 #include "compare/steps.h"
 
 #include "compare/attribution.h"
-#include "compare/positions.h"
 #include "store/cell.h"
 #include "verdict/ranking.h"
+#include "verdict/summary.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-enum {
-    MAX_FINDINGS = 12 /* past these, it is the node */
-};
+#define MAX_FINDINGS 12 /* room for so many; further components are listed as the node */
 
 typedef struct regression {
     p2p_component where;
@@ -40,8 +38,7 @@ static bool is_unused(const p2p_machine *machine, int number)
 /* Simultaneous transfers all slow down when any of their links does, so they locate nothing. */
 static bool can_locate(const p2p_match *match)
 {
-    return (match->src != P2P_UNKNOWN || match->dst != P2P_UNKNOWN) &&
-           !match->old_row->test->pattern->concurrent;
+    return !p2p_row_involves_all(match->old_row);
 }
 
 static regression *find_regression(regressions *all, p2p_component where)
@@ -67,14 +64,14 @@ static void add_regression(regressions *all, p2p_component where, const p2p_matc
         found->example = match;
     found->lost += match->outcome == P2P_MATCH_LOST;
     found->worse += match->outcome == P2P_MATCH_WORSE;
-    found->both_ways |= one_way && where.to != P2P_UNKNOWN && match->src == where.to;
+    found->both_ways |= one_way && where.to >= 0 && match->src == where.to;
 }
 
 /* The route is the baseline's: a fault may have changed the new run's. */
 static p2p_compared result_of(const p2p_comparison *comparison, size_t at)
 {
     const p2p_match *match = &comparison->matches[at];
-    double loss = match->outcome == P2P_MATCH_WORSE ? match->loss : has_failed(match);
+    double loss = match->outcome == P2P_MATCH_WORSE ? p2p_match_loss(match) : has_failed(match);
     return (p2p_compared){.seen = {match->src, match->dst, loss, .origin = at},
                           .test = match->old_row->test,
                           .path = match->old_row->path,
@@ -97,7 +94,7 @@ static p2p_status locate_regressions(const p2p_comparison *comparison, p2p_compa
         else if (has_failed(&matches[i]))
             add_regression(all, P2P_GPU(end), &matches[i]);
     }
-    P2P_TRY(p2p_attribute(results, count, (int)machine->gpu_count));
+    P2P_TRY(p2p_attribute(results, count, (int)machine->gpu_count, machine));
     for (size_t i = 0; i < count && results[i].seen.weight > 0; i++)
         add_regression(all, results[i].component, &matches[results[i].seen.origin]);
     bool explained = all->count > 0;
@@ -113,7 +110,11 @@ static void describe(const p2p_comparison *comparison, const p2p_match *match, c
     const p2p_machine *machine;
     const p2p_row *row = p2p_match_row(comparison, match, &machine);
     char detail[200];
-    if (match->why)
+    if (match->outcome == P2P_MATCH_WORSE && match->low.significant)
+        P2P_TEXT(detail, "%s%s GB/s against %s", p2p_low_samples_lead(&match->low),
+                 p2p_figure_label(match->low.rate).text,
+                 p2p_figure_label(match->low.low_median ? match->old_median : match->old_p10).text);
+    else if (match->why)
         P2P_TEXT(detail, "%s", match->why);
     else
         P2P_TEXT(detail, "%s %s against %s, %s%% %s", p2p_figure_label(match->after).text,
@@ -124,16 +125,12 @@ static void describe(const p2p_comparison *comparison, const p2p_match *match, c
              p2p_measurement_name(machine, row).text, detail);
 }
 
-static p2p_finding *add_finding(p2p_comparison *comparison, p2p_severity severity, const char *kind,
-                                const char *cause, const char *advice)
+static p2p_finding *add_finding(p2p_comparison *comparison, const p2p_rule *rule,
+                                p2p_severity severity)
 {
     p2p_finding *finding = P2P_APPEND(comparison->findings, comparison->finding_count);
-    if (!finding)
-        return NULL;
-    *finding = (p2p_finding){.severity = severity, .subject = P2P_SUBJECT_NODE};
-    P2P_TEXT(finding->kind, "baseline-%s", kind);
-    P2P_TEXT(finding->cause, "%s", cause);
-    P2P_TEXT(finding->advice, "%s", advice);
+    if (finding)
+        p2p_finding_init(finding, rule, severity);
     return finding;
 }
 
@@ -153,27 +150,28 @@ static void name_gpu(const p2p_comparison *comparison, const p2p_match *example,
 
 static p2p_status report_regression(p2p_comparison *comparison, const regression *found)
 {
-    p2p_finding *finding =
-        found->lost > 0
-            ? add_finding(comparison, P2P_FAIL, "lost",
-                          "A GPU, a link or peer access is gone, or the run asked for less",
-                          "See what else changed, and run with the baseline's options")
-            : add_finding(comparison, P2P_FAIL, "regression",
-                          "A change of driver, firmware or settings, or a part that has degraded",
-                          "See what else changed; if the loss is intended, renew the baseline");
+    p2p_finding *finding = add_finding(
+        comparison, found->lost > 0 ? &p2p_rule_baseline_lost : &p2p_rule_baseline_regression,
+        P2P_FAIL);
     if (!finding)
         return P2P_ERR_MEMORY;
-    if (found->where.from != P2P_UNKNOWN)
+    if (found->where.from < 0)
+        p2p_finding_name(finding, &comparison->new_run->machine, found->where);
+    else
         name_gpu(comparison, found->example, found->where.from, finding);
-    if (found->where.to != P2P_UNKNOWN)
+    if (found->where.to >= 0)
         name_gpu(comparison, found->example, found->where.to, finding);
     char example[300];
     describe(comparison, found->example, example, sizeof example);
-    p2p_label lost = {""};
+    P2P_TEXT(finding->evidence, "%s; ", example);
     if (found->lost > 0)
-        P2P_TEXT(lost.text, "lost: %zu, ", found->lost);
-    P2P_TEXT(finding->evidence, "%s; cells %sworse: %zu%s", example, lost.text, found->worse,
-             found->both_ways ? ", in both directions" : "");
+        P2P_TEXT_ADD(finding->evidence, "", "%zu measurement%s lost%s", found->lost,
+                     p2p_plural(found->lost), found->worse > 0 ? ", " : "");
+    if (found->worse > 0)
+        P2P_TEXT_ADD(finding->evidence, "", "%zu measurement%s worse", found->worse,
+                     p2p_plural(found->worse));
+    if (found->both_ways)
+        P2P_TEXT_ADD(finding->evidence, ", ", "in both directions");
     return P2P_OK;
 }
 
@@ -200,7 +198,8 @@ static p2p_status describe_outcome(const p2p_comparison *comparison, p2p_match_o
         first++;
     char example[300];
     describe(comparison, first, example, sizeof example);
-    P2P_TEXT(finding->evidence, "%s; cells %s: %zu", example, what, comparison->counts[outcome]);
+    P2P_TEXT(finding->evidence, "%s; %zu measurement%s %s", example, comparison->counts[outcome],
+             p2p_plural(comparison->counts[outcome]), what);
     return P2P_OK;
 }
 
@@ -210,29 +209,38 @@ static p2p_status report_incomparable(p2p_comparison *comparison)
     size_t judged = comparison->match_count - counts[P2P_MATCH_ADDED] - counts[P2P_MATCH_OMITTED];
     if (judged > 0 && counts[P2P_MATCH_UNJUDGED] == 0)
         return P2P_OK;
-    p2p_finding *finding = add_finding(
-        comparison, P2P_WARN, "incomparable", "The runs did not measure the same things alike",
-        "Use a baseline from the same kind of machine and the same options, and idle GPUs");
+    p2p_finding *finding = add_finding(comparison, &p2p_rule_baseline_incomparable, P2P_WARN);
     if (!finding || judged > 0)
         return describe_outcome(comparison, P2P_MATCH_UNJUDGED, "not compared", finding);
     P2P_TEXT(finding->evidence, "%s",
              comparison->incomparable[0] ? comparison->incomparable
-                                         : "the runs have no cell in common");
+                                         : "the runs have no measurement in common");
     return P2P_OK;
 }
 
-/* A baseline that was cut short, or is of a smaller profile, leaves figures unguarded. */
+/* A baseline of a smaller profile leaves measurements unchecked. */
 static p2p_status report_added(p2p_comparison *comparison)
 {
     if (comparison->counts[P2P_MATCH_ADDED] == 0)
         return P2P_OK;
-    p2p_finding *finding = add_finding(comparison, P2P_INFO, "partial",
-                                       "The baseline asked for less, or did not finish",
-                                       "Renew the baseline with this run's options");
+    p2p_finding *finding = add_finding(comparison, &p2p_rule_baseline_partial, P2P_INFO);
     if (!finding)
         return P2P_ERR_MEMORY;
-    P2P_TEXT(finding->evidence, "the baseline lacks %zu of %zu cells, so they were not compared",
+    P2P_TEXT(finding->evidence,
+             "the baseline lacks %zu of %zu measurements, so they were not compared",
              comparison->counts[P2P_MATCH_ADDED], comparison->match_count);
+    return P2P_OK;
+}
+
+static p2p_status report_failed_baseline(p2p_comparison *comparison)
+{
+    if (!comparison->old_run || !p2p_verdict_is_failure(comparison->old_run->verdict))
+        return P2P_OK;
+    p2p_finding *finding = add_finding(comparison, &p2p_rule_baseline_failed, P2P_INFO);
+    if (!finding)
+        return P2P_ERR_MEMORY;
+    P2P_TEXT(finding->evidence, "no run of the baseline passed; the last says %.300s",
+             comparison->old_run->summary);
     return P2P_OK;
 }
 
@@ -241,10 +249,10 @@ p2p_status p2p_report_matches(p2p_comparison *comparison)
     P2P_TRY(report_failures(comparison));
     P2P_TRY(report_incomparable(comparison));
     P2P_TRY(report_added(comparison));
+    P2P_TRY(report_failed_baseline(comparison));
     if (comparison->counts[P2P_MATCH_NOISY] == 0)
         return P2P_OK;
-    return describe_outcome(comparison, P2P_MATCH_NOISY, "too noisy to call",
-                            add_finding(comparison, comparison->check.strict ? P2P_FAIL : P2P_INFO,
-                                        "noisy", "These figures vary by more than the tolerance",
-                                        "A baseline of several runs tells the noise better"));
+    return describe_outcome(comparison, P2P_MATCH_NOISY, "too noisy to judge",
+                            add_finding(comparison, &p2p_rule_baseline_noisy,
+                                        comparison->check.strict ? P2P_FAIL : P2P_INFO));
 }

@@ -1,8 +1,6 @@
 /* What there is to say about one match. */
 #include "compare/steps.h"
 
-#include <math.h>
-
 const p2p_outcome_traits p2p_match_outcomes[P2P_MATCH_OUTCOME_COUNT] = {
     [P2P_MATCH_LOST] = {"lost", .order = 0, .judged = true, .listed = true},
     [P2P_MATCH_WORSE] = {"worse", .order = 1, .judged = true, .listed = true},
@@ -14,15 +12,15 @@ const p2p_outcome_traits p2p_match_outcomes[P2P_MATCH_OUTCOME_COUNT] = {
     [P2P_MATCH_OMITTED] = {"omitted", .order = 7},
 };
 
-bool p2p_row_has_figure(const p2p_row *row)
-{
-    return row->status == P2P_ROW_OK && isfinite(row->value) && row->value >= 0;
-}
-
 bool p2p_match_fails(const p2p_comparison *comparison, const p2p_match *match)
 {
     return match->outcome == P2P_MATCH_LOST || match->outcome == P2P_MATCH_WORSE ||
            (match->outcome == P2P_MATCH_NOISY && comparison->check.strict);
+}
+
+double p2p_match_loss(const p2p_match *match)
+{
+    return match->low.significant ? 1 - match->low.rate / match->before : match->loss;
 }
 
 const p2p_row *p2p_match_row(const p2p_comparison *comparison, const p2p_match *match,

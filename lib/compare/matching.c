@@ -1,9 +1,6 @@
 /* Matches the rows of the baseline and of the new run, and gives each match its outcome. */
 #include "compare/steps.h"
 
-#include "compare/positions.h"
-#include "model/stats.h"
-
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,10 +25,11 @@ enum {
 typedef struct matcher {
     p2p_comparison *comparison;
     const p2p_old_runs *olds;
-    p2p_row_index index;
-    double *figures, *errors; /* room for one of each old run */
-    unsigned *series_run;     /* by test: a bit for each series that the new run has rows of */
-    bool rechecked;           /* some row of the new run was */
+    p2p_row_index index, controls;
+    p2p_row_index
+        usable; /* of one measurement: a row of each old run that measured it the same way */
+    unsigned *series_run; /* by test: a bit for each series that the new run has rows of */
+    bool rechecked;       /* some row of the new run was */
 } matcher;
 
 /* Whether two runs agree on a fact, or both lack it. */
@@ -65,7 +63,7 @@ static void add_rows(matcher *m, const p2p_run *run, int number)
     const p2p_old_run *old = number == NEW_RUN ? NULL : &m->olds->list[number];
     for (size_t i = 0; i < run->row_count; i++) {
         const p2p_row *row = &run->rows[i];
-        if (old && !p2p_row_has_figure(row))
+        if ((old && !p2p_row_has_figure(row)) || row->test->pattern->whole_memory)
             continue;
         bool sized = row->series == P2P_SERIES_SIZE || row->test->pattern->user_defined;
         p2p_row_key key = {{[KEY_TEST] = p2p_test_key(row->test),
@@ -78,6 +76,8 @@ static void add_rows(matcher *m, const p2p_run *run, int number)
                             [KEY_SRC] = memory_key(&run->machine, old, row->src, row->dst),
                             [KEY_DST] = memory_key(&run->machine, old, row->dst, row->src)}};
         p2p_row_index_add(&m->index, row, number, key);
+        if (!old && row->control)
+            p2p_row_index_add(&m->controls, row, number, key);
         if (!old)
             m->series_run[p2p_test_key(row->test)] |= 1U << row->series;
     }
@@ -211,9 +211,9 @@ static void judge_row_without_figure(p2p_match *match)
 static bool was_disturbed(const matcher *m, const p2p_match *match)
 {
     const p2p_machine *machine = &m->comparison->new_run->machine;
-    bool concurrent = match->new_row->test->pattern->concurrent;
+    bool all = p2p_row_involves_all(match->new_row);
     for (int slot = 0; slot < (int)machine->gpu_count; slot++)
-        if ((concurrent || slot == match->src || slot == match->dst) &&
+        if ((all || slot == match->src || slot == match->dst) &&
             p2p_gpu_maybe_busy(&machine->gpus[slot], m->rechecked))
             return true;
     return false;
@@ -245,7 +245,7 @@ static bool is_comparable(const p2p_comparison *comparison, const p2p_old_run *o
     const p2p_machine *machine = &comparison->new_run->machine;
     if (!match->new_row)
         return true;
-    if (row->test->pattern->concurrent && !same_gpus_used(old, machine))
+    if (p2p_row_involves_all(row) && !same_gpus_used(old, machine))
         set_outcome(match, P2P_MATCH_OMITTED, "other GPUs took part");
     else if (!have_same_route(old, row, machine, match))
         set_outcome(match, row->test->op->staged ? P2P_MATCH_OMITTED : P2P_MATCH_UNJUDGED,
@@ -257,31 +257,26 @@ static bool is_comparable(const p2p_comparison *comparison, const p2p_old_run *o
     return false;
 }
 
-/* Gathers one figure from each old run that measured the transfer as the new run did. If none did,
+/* Gathers one row from each old run that measured the transfer as the new run did. If none did,
  * it sets the outcome. */
 static p2p_history gather_history(matcher *m, const p2p_keyed_row *olds, size_t count,
                                   p2p_match *match)
 {
-    size_t runs = 0;
-    double slowest = NAN;
-    for (size_t i = 0; i < count; i++) {
-        const p2p_row *row = olds[i].row;
-        if ((i > 0 && olds[i].tag == olds[i - 1].tag) ||
-            !is_comparable(m->comparison, &m->olds->list[olds[i].tag], row, match))
-            continue;
-        slowest = fmin(slowest, row->p10);
-        m->figures[runs] = row->value;
-        m->errors[runs++] = p2p_sampling_error(row);
-    }
-    p2p_history history = {.median = p2p_median(m->figures, runs),
-                           .sampling = p2p_median(m->errors, runs),
-                           .slowest = slowest,
-                           .runs = (int)runs};
-    double squares = 0;
-    for (size_t i = 0; i < runs && history.median > 0; i++)
-        squares += pow(m->figures[i] / history.median - 1, 2);
-    history.deviation = runs > 1 ? sqrt(squares / (double)(runs - 1)) : 0;
-    return history;
+    m->usable.count = 0;
+    for (size_t i = 0; i < count; i++)
+        if ((i == 0 || olds[i].tag != olds[i - 1].tag) &&
+            is_comparable(m->comparison, &m->olds->list[olds[i].tag], olds[i].row, match))
+            p2p_row_index_add(&m->usable, olds[i].row, olds[i].tag, olds[i].key);
+    return p2p_history_of(&m->usable);
+}
+
+/* Whether what the baseline lacks may be missing only because its runs were cut short. */
+static bool baseline_was_cut(const p2p_old_runs *olds)
+{
+    for (size_t i = 0; i < olds->count; i++)
+        if (!p2p_run_fact(olds->list[i].run, P2P_FACT_STOPPED))
+            return false;
+    return true;
 }
 
 /* `group` holds the rows of one measurement, those of the new run first. */
@@ -290,7 +285,7 @@ static void match_group(matcher *m, const p2p_keyed_row *group, size_t count)
     p2p_comparison *comparison = m->comparison;
     p2p_match match = {.src = (int)group->key.fields[KEY_SRC_GPU],
                        .dst = (int)group->key.fields[KEY_DST_GPU]};
-    match.before = match.after = match.loss = match.noise = NAN;
+    match.before = match.after = match.loss = match.noise = match.old_median = match.old_p10 = NAN;
     for (; count > 0 && group->tag == NEW_RUN; group++, count--)
         if (!match.new_row)
             match.new_row = group->row;
@@ -298,6 +293,8 @@ static void match_group(matcher *m, const p2p_keyed_row *group, size_t count)
         match.after = match.new_row->value;
     if (count == 0) {
         match.outcome = P2P_MATCH_ADDED;
+        if (baseline_was_cut(m->olds))
+            set_outcome(&match, P2P_MATCH_UNJUDGED, "the baseline stopped before it had this");
         if (!isnan(match.after))
             comparison->matches[comparison->match_count++] = match;
         return;
@@ -306,6 +303,8 @@ static void match_group(matcher *m, const p2p_keyed_row *group, size_t count)
     match.old_machine = &m->olds->list[group[count - 1].tag].run->machine;
     p2p_history history = gather_history(m, group, count, &match);
     match.before = history.median;
+    match.old_median = history.sample_median;
+    match.old_p10 = history.p10;
     match.runs = history.runs;
     if (isnan(match.after) && 2 * count < m->olds->count) {
         set_outcome(&match, P2P_MATCH_OMITTED, "most of the baseline's runs lack it too");
@@ -316,7 +315,7 @@ static void match_group(matcher *m, const p2p_keyed_row *group, size_t count)
     } else if (history.runs > 0) {
         match.why = NULL;
         p2p_judge_figures(comparison, &history, &match);
-        apply_circumstances(m, &match);
+        p2p_allow_for_controls(comparison, &m->controls, &history, &match);
     }
     comparison->matches[comparison->match_count++] = match;
 }
@@ -328,7 +327,7 @@ static int by_severity(const void *left, const void *right)
         return p2p_match_outcomes[a->outcome].order - p2p_match_outcomes[b->outcome].order;
     const p2p_row *x = a->new_row ? a->new_row : a->old_row;
     const p2p_row *y = b->new_row ? b->new_row : b->old_row;
-    double further = fabs(b->loss) - fabs(a->loss);
+    double further = fabs(p2p_match_loss(b)) - fabs(p2p_match_loss(a));
     bool by_loss = a->outcome == P2P_MATCH_WORSE || a->outcome == P2P_MATCH_NOISY ||
                    a->outcome == P2P_MATCH_BETTER;
     if (by_loss && further != 0 && !isnan(further))
@@ -342,7 +341,28 @@ static int by_severity(const void *left, const void *right)
     return 0;
 }
 
-static void match_all(matcher *m)
+static p2p_status judge_low_samples(p2p_comparison *comparison)
+{
+    p2p_low_samples *lows = calloc(comparison->match_count + 1, sizeof *lows);
+    if (!lows)
+        return p2p_out_of_memory();
+    for (size_t i = 0; i < comparison->match_count; i++)
+        lows[i] = comparison->matches[i].low;
+    p2p_status status = p2p_test_low_samples(lows, comparison->match_count,
+                                             (int)comparison->new_run->machine.gpu_count);
+    for (size_t i = 0; i < comparison->match_count; i++) {
+        p2p_match *match = &comparison->matches[i];
+        if (!lows[i].significant || match->outcome == P2P_MATCH_WORSE)
+            continue;
+        match->low.significant = true;
+        set_outcome(match, P2P_MATCH_WORSE,
+                    lows[i].low_median ? "its median fell" : "its slowest samples fell");
+    }
+    free(lows);
+    return status;
+}
+
+static p2p_status match_all(matcher *m)
 {
     p2p_comparison *comparison = m->comparison;
     add_rows(m, comparison->new_run, NEW_RUN);
@@ -351,9 +371,14 @@ static void match_all(matcher *m)
     p2p_row_group all = p2p_row_index_sort(&m->index);
     for (p2p_row_group group = {0}; p2p_next_group(all, KEY_FIELDS, &group);)
         match_group(m, group.rows, group.count);
+    P2P_TRY(judge_low_samples(comparison));
+    for (size_t i = 0; i < comparison->match_count; i++)
+        if (!isnan(comparison->matches[i].loss))
+            apply_circumstances(m, &comparison->matches[i]);
     qsort(comparison->matches, comparison->match_count, sizeof *comparison->matches, by_severity);
     for (size_t i = 0; i < comparison->match_count; i++)
         comparison->counts[comparison->matches[i].outcome]++;
+    return P2P_OK;
 }
 
 p2p_status p2p_match_rows(p2p_comparison *comparison, const p2p_old_runs *olds)
@@ -364,17 +389,16 @@ p2p_status p2p_match_rows(p2p_comparison *comparison, const p2p_old_runs *olds)
     matcher m = {.comparison = comparison,
                  .olds = olds,
                  .rechecked = p2p_run_was_rechecked(comparison->new_run),
-                 .series_run = calloc(p2p_test_count, sizeof *m.series_run),
-                 .figures = calloc(olds->count + 1, sizeof *m.figures),
-                 .errors = calloc(olds->count + 1, sizeof *m.errors)};
+                 .series_run = calloc(p2p_test_count, sizeof *m.series_run)};
     comparison->matches = calloc(rows, sizeof *comparison->matches);
-    bool ready = p2p_row_index_init(&m.index, rows) == P2P_OK && m.series_run && m.figures &&
-                 m.errors && comparison->matches;
-    if (ready)
-        match_all(&m);
+    bool ready = p2p_row_index_init(&m.index, rows) == P2P_OK &&
+                 p2p_row_index_init(&m.usable, olds->count) == P2P_OK &&
+                 p2p_row_index_init(&m.controls, comparison->new_run->row_count) == P2P_OK &&
+                 m.series_run && comparison->matches;
+    p2p_status status = ready ? match_all(&m) : p2p_out_of_memory();
     p2p_row_index_free(&m.index);
+    p2p_row_index_free(&m.usable);
+    p2p_row_index_free(&m.controls);
     free(m.series_run);
-    free(m.figures);
-    free(m.errors);
-    return ready ? P2P_OK : p2p_out_of_memory();
+    return status;
 }

@@ -4,6 +4,7 @@
 #include "compare/steps.h"
 
 #include "import/quirks.h"
+#include "model/stats.h"
 #include "verdict/thresholds.h"
 
 #include <math.h>
@@ -34,7 +35,8 @@ static double usual_for_rate(const p2p_row *row)
 {
     const p2p_op *op = row->test->op;
     double usual = usual_for_path(row);
-    if ((row->test->pattern->two_way && !stays_in_cache(row)) || p2p_row_is_total(row))
+    if ((row->test->pattern->two_way && !stays_in_cache(row)) || row->src.kind == P2P_END_ALL ||
+        row->dst.kind == P2P_END_ALL)
         usual *= p2p_thresholds.deviation_two_way;
     else if (row->test->pattern->concurrent)
         usual = fmax(usual, p2p_thresholds.deviation_concurrent);
@@ -42,9 +44,7 @@ static double usual_for_rate(const p2p_row *row)
         return fmax(usual, p2p_thresholds.deviation_pageable);
     if (op->atomics || row->series == P2P_SERIES_SMS)
         return fmax(usual, p2p_thresholds.deviation_few_sms);
-    bool small =
-        row->bytes > 0 && (double)row->bytes < p2p_thresholds.deviation_small_mib * P2P_MIB;
-    return small ? fmax(usual, p2p_thresholds.deviation_small) : usual;
+    return p2p_row_is_small(row) ? fmax(usual, p2p_thresholds.deviation_small) : usual;
 }
 
 static double usual_for_tool(const p2p_run *run, const p2p_row *row)
@@ -62,13 +62,34 @@ static double usual_deviation(const p2p_run *run, const p2p_row *row)
                 usual_for_tool(run, row));
 }
 
-double p2p_sampling_error(const p2p_row *row)
+/* How far a row's figure may be off by sampling alone, as a share of it. */
+static double sampling_error(const p2p_row *row)
 {
     const double deciles_apart = 2.56; /* in deviations of a normal distribution */
     double error = row->precision;
     if (isnan(error) && row->sample_count > 1)
         error = (row->p90 - row->p10) / deciles_apart / sqrt(row->sample_count) / row->value;
     return isfinite(error) ? fabs(error) : 0;
+}
+
+p2p_history p2p_history_of(const p2p_row_index *rows)
+{
+    p2p_row_group all = {rows->rows, rows->count};
+    p2p_history history = {.median = p2p_group_median(rows, all, offsetof(p2p_row, value)),
+                           .sample_median = p2p_group_median(rows, all, offsetof(p2p_row, median)),
+                           .p10 = p2p_group_median(rows, all, offsetof(p2p_row, p10)),
+                           .slowest = NAN,
+                           .runs = (int)all.count};
+    double squares = 0;
+    for (size_t i = 0; i < all.count; i++) {
+        const p2p_row *row = all.rows[i].row;
+        history.slowest = fmin(history.slowest, row->p10);
+        rows->scratch[i] = sampling_error(row);
+        squares += history.median > 0 ? pow(row->value / history.median - 1, 2) : 0;
+    }
+    history.sampling = p2p_median(rows->scratch, all.count);
+    history.deviation = all.count > 1 ? sqrt(squares / (double)(all.count - 1)) : 0;
+    return history;
 }
 
 /* The deviation of the new figure from the baseline's, were nothing changed. */
@@ -85,8 +106,9 @@ static double deviation_of_difference(double usual, const p2p_history *history, 
 /* The logarithm of how far below its headline a rate came, up to the share `deepest`. */
 static double log_drop(double headline, double slowest, double deepest)
 {
-    const double slack = 0.01;
-    return slowest > 0 ? fmin(log(headline / slowest) + slack, -log1p(-deepest)) : 0;
+    return slowest > 0
+               ? fmin(log(headline / slowest) + p2p_thresholds.host_settled, -log1p(-deepest))
+               : 0;
 }
 
 /* A host switches between a fast and a slow state, and a short run may meet only the slow one. So a
@@ -104,7 +126,7 @@ static double allowed_for_host_load(const p2p_row *row)
     return loaded ? log_drop(row->value, row->p10, p2p_thresholds.host_load) : 0;
 }
 
-/* A link that is slow only part of the time keeps its headline, but not its slowest samples. */
+/* Worth showing, even if too few samples are low to prove anything. */
 static bool became_unsteady(const p2p_history *history, const p2p_row *row, double tolerance)
 {
     return row->p10 <
@@ -116,13 +138,28 @@ static double allowed_for_noise(const p2p_run *run, const p2p_history *history,
                                 const p2p_match *match)
 {
     const p2p_row *row = match->new_row;
-    double usual = usual_deviation(run, match->old_row), error = p2p_sampling_error(row);
+    double usual = usual_deviation(run, match->old_row), error = sampling_error(row);
     if (p2p_test_is_latency(row->test) || !p2p_row_crosses_host(row))
         return p2p_thresholds.regression_sigmas *
                deviation_of_difference(fmax(usual, history->sampling), history, error);
     /* A host's disturbances only slow it, so an imprecise baseline is too low if anything. */
     return fmax(p2p_thresholds.regression_sigmas * deviation_of_difference(usual, history, error),
                 fmax(allowed_for_slow_state(history), allowed_for_host_load(row)));
+}
+
+/* Only the baseline says what is usual: a flaky link must not excuse itself by its own spread. A
+ * host's slow state may show in only one of the baseline's runs. */
+static p2p_low_samples count_low_samples(const p2p_comparison *comparison,
+                                         const p2p_history *history, const p2p_match *match)
+{
+    p2p_variability variability = p2p_row_variability(match->new_row);
+    double usual = usual_deviation(comparison->new_run, match->old_row);
+    double noise =
+        -expm1(-p2p_thresholds.regression_sigmas * deviation_of_difference(usual, history, 0));
+    return p2p_count_low_samples(
+        match->src, match->dst, variability, p2p_row_sample_summary(match->new_row),
+        variability == P2P_SAMPLES_STEADY ? history->p10 : history->slowest,
+        fmax(noise, comparison->check.tolerance));
 }
 
 void p2p_judge_figures(const p2p_comparison *comparison, const p2p_history *history,
@@ -134,7 +171,8 @@ void p2p_judge_figures(const p2p_comparison *comparison, const p2p_history *hist
     double allowed = allowed_for_noise(comparison->new_run, history, match);
     double measured_noise =
         p2p_thresholds.regression_sigmas *
-        deviation_of_difference(history->sampling, history, p2p_sampling_error(row));
+        deviation_of_difference(history->sampling, history, sampling_error(row));
+    match->low = count_low_samples(comparison, history, match);
     match->loss = p2p_test_is_latency(row->test) ? ratio - 1 : 1 - ratio;
     match->noise = p2p_test_is_latency(row->test) ? expm1(allowed) : -expm1(-allowed);
 

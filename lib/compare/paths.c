@@ -24,7 +24,9 @@ typedef struct side {
 static void add_run(side *to, const p2p_run *run)
 {
     const p2p_machine *machine = &run->machine;
-    const p2p_test *direct_copy = p2p_test_find("copy_push");
+    const p2p_test *direct_copy = p2p_tests;
+    while (!direct_copy->op->beats_staged)
+        direct_copy++;
     for (size_t i = 0; i < run->row_count; i++) {
         const p2p_row *row = &run->rows[i];
         bool sweep = row->series == P2P_SERIES_SIZE;

@@ -1,5 +1,9 @@
 #include "compare/positions.h"
 
+#include "store/cell.h"
+#include "verdict/thresholds.h"
+
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -38,4 +42,37 @@ p2p_distance p2p_row_distance(const p2p_machine *machine, const p2p_row *row)
     int src = p2p_endpoint_slot(machine, row->src), dst = p2p_endpoint_slot(machine, row->dst);
     return src >= 0 && dst >= 0 ? p2p_machine_link(machine, src, dst)->distance
                                 : P2P_DISTANCE_UNKNOWN;
+}
+
+bool p2p_row_has_figure(const p2p_row *row)
+{
+    return row->status == P2P_ROW_OK && isfinite(row->value) && row->value >= 0;
+}
+
+bool p2p_row_involves_all(const p2p_row *row)
+{
+    return row->test->pattern->concurrent || row->src.kind == P2P_END_ALL ||
+           row->dst.kind == P2P_END_ALL;
+}
+
+bool p2p_row_is_small(const p2p_row *row)
+{
+    return row->bytes > 0 && (double)row->bytes < p2p_thresholds.deviation_small_mib * P2P_MIB;
+}
+
+bool p2p_finding_names(const p2p_finding *finding, const char *gpu)
+{
+    const char *arrow = strstr(finding->subject, "->");
+    if (!arrow)
+        return strcmp(finding->subject, gpu) == 0;
+    size_t length = (size_t)(arrow - finding->subject);
+    return strcmp(arrow + strlen("->"), gpu) == 0 ||
+           (strlen(gpu) == length && strncmp(finding->subject, gpu, length) == 0);
+}
+
+double p2p_run_number(const p2p_run *run, const char *key)
+{
+    const char *text = p2p_run_fact(run, key);
+    double number;
+    return text && p2p_parse_number(text, '.', &number) ? number : NAN;
 }

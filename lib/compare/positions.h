@@ -1,4 +1,4 @@
-/* Where a row's ends are, in terms that hold in every run of a kind of machine. */
+/* What decides whether rows of different runs can be compared. */
 #ifndef P2P_COMPARE_POSITIONS_H
 #define P2P_COMPARE_POSITIONS_H
 
@@ -12,5 +12,14 @@ bool p2p_numa_is_nearest(const p2p_machine *machine, int node, p2p_endpoint othe
 bool p2p_path_takes_pcie(p2p_path path);
 /* Between a row's two GPUs, where that bears on its speed. */
 p2p_distance p2p_row_distance(const p2p_machine *machine, const p2p_row *row);
+bool p2p_row_has_figure(const p2p_row *row);
+/* Whether its rate depends on every GPU of the run, as a total's or a collective's does. */
+bool p2p_row_involves_all(const p2p_row *row);
+/* Whether its transfers are too small for a steady rate. */
+bool p2p_row_is_small(const p2p_row *row);
+/* Whether a finding's subject is this GPU, or a direction to or from it. */
+bool p2p_finding_names(const p2p_finding *finding, const char *gpu);
+/* A fact as a number; NAN if the run lacks it. */
+double p2p_run_number(const p2p_run *run, const char *key);
 
 #endif

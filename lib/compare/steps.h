@@ -3,6 +3,8 @@
 #define P2P_COMPARE_STEPS_H
 
 #include "compare/compare.h"
+#include "compare/positions.h"
+#include "verdict/rules/between_runs.h"
 
 /* How well two runs' GPUs correspond. */
 typedef enum p2p_gpu_mapping {
@@ -27,9 +29,10 @@ typedef struct p2p_old_runs {
 /* What the baseline's runs say of one measurement. */
 typedef struct p2p_history {
     double median;
-    double deviation; /* between the runs, as a share of the median */
-    double sampling;  /* the typical sampling error of one run, likewise */
-    double slowest;   /* the lowest 10th percentile of any run; NAN if none has one */
+    double deviation;          /* between the runs, as a share of the median */
+    double sampling;           /* the typical sampling error of one run, likewise */
+    double slowest;            /* the lowest 10th percentile of any run; NAN if none has one */
+    double sample_median, p10; /* each the median over the runs */
     int runs;
 } p2p_history;
 
@@ -38,15 +41,17 @@ p2p_status p2p_match_gpus(p2p_old_run *old, const p2p_machine *machine);
 
 /* matching.c */
 p2p_status p2p_match_rows(p2p_comparison *comparison, const p2p_old_runs *olds);
-/* match.c */
-bool p2p_row_has_figure(const p2p_row *row);
 
 /* noise.c */
-/* How far a row's figure may be off by sampling alone, as a share of it. */
-double p2p_sampling_error(const p2p_row *row);
+/* Of one row from each run, in the order of the runs. */
+p2p_history p2p_history_of(const p2p_row_index *rows);
 /* Sets the loss, the noise and the outcome of a match that has a figure on both sides. */
 void p2p_judge_figures(const p2p_comparison *comparison, const p2p_history *history,
                        p2p_match *match);
+
+/* controls.c. After that: takes back a loss that the new run's `controls` share. */
+void p2p_allow_for_controls(const p2p_comparison *comparison, const p2p_row_index *controls,
+                            const p2p_history *history, p2p_match *match);
 
 /* findings.c */
 p2p_status p2p_report_matches(p2p_comparison *comparison);

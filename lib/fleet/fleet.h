@@ -1,8 +1,9 @@
 /* Many runs, judged against each other. Each run is added once, after its own judgement, and only
- * a summary of it is kept: four bytes for each figure. Start from a zeroed fleet. */
+ * a summary of it is kept: 16 bytes for each row. Start from a zeroed fleet. */
 #ifndef P2P_FLEET_FLEET_H
 #define P2P_FLEET_FLEET_H
 
+#include "compare/low_samples.h"
 #include "fleet/hosts.h"
 #include "verdict/ranking.h"
 
@@ -12,6 +13,8 @@ typedef struct p2p_fleet_figure {
     const char *path; /* a path's name, or "host" */
     bool via_host;
     double median; /* of the nodes' values */
+    size_t *columns;
+    size_t column_count;
 } p2p_fleet_figure;
 
 /* One row that the nodes of a group have in common. */
@@ -20,8 +23,14 @@ typedef struct p2p_fleet_column {
     int src, dst; /* among a node's `gpus`; P2P_UNKNOWN for an end that is not a GPU */
     p2p_path path;
     p2p_distance distance;
-    float reference; /* what a healthy node reaches; NAN if none that has it passed */
-    float spread;    /* the nodes' robust standard deviation, as a share; 0 if it does not count */
+    p2p_variability variability;
+    bool involves_all; /* any GPU may slow it */
+    float hosts;       /* how many have it, of those that lack no links */
+    /* Of the nodes that passed their own check; NAN if none of them has it. */
+    float reference;     /* what a healthy node reaches */
+    float reference_p10; /* the same for the 10th percentile of its samples */
+    float best;
+    float spread; /* the nodes' robust standard deviation, as a share; 0 if it does not count */
 } p2p_fleet_column;
 
 /* Nodes with the same GPUs and CPU, measured by the same tool. */
@@ -31,7 +40,8 @@ typedef struct p2p_fleet_group {
     bool one_model; /* its GPUs are known to be of that one model */
     p2p_source source;
     int gpus_installed; /* the most that any of its nodes has */
-    size_t node_count;
+    int gpus_used;
+    size_t node_count, host_count; /* a host may have several runs, each of which is a node */
     p2p_fleet_figure *figures;
     size_t figure_count;
     p2p_fleet_column *columns;
@@ -41,16 +51,34 @@ typedef struct p2p_fleet_group {
 
 typedef struct p2p_fleet_links {
     int pcie_gen, pcie_width, nvlinks;
-    int peers; /* the GPUs in use that it can access */
+    int peers, nvlink_peers; /* the GPUs in use that it can access, and those over NVLink */
 } p2p_fleet_links;
 
 typedef struct p2p_fleet_gpu {
-    char *name, *pci; /* as its own run has them */
+    char *name, *identity; /* as the findings of its own run have them */
+    bool failed;           /* such a finding fails it */
     p2p_fleet_links link;
 } p2p_fleet_gpu;
 
+/* Which GPUs of its hosts a run used, and how they are placed. */
+typedef struct p2p_fleet_layout {
+    uint64_t positions; /* a hash of which are used, in PCI order; 0 if all are */
+    uint64_t distances; /* a hash of their PCIe distances; of few GPUs, their addresses too */
+    bool nvlinks_leave; /* some lead to GPUs that the run did not use or see */
+} p2p_fleet_layout;
+
+/* A node's row in one column. */
+typedef struct p2p_fleet_result {
+    float value;
+    p2p_sample_summary samples;
+} p2p_fleet_result;
+
+/* What a node reaches in one figure; NAN if it has none. */
 typedef struct p2p_node_figure {
-    float value, share; /* a node's median of a figure, and that against the group's; or NAN */
+    float value, sample_median; /* each the median over its links */
+    float share;                /* the same of the value over the column's reference */
+    float worst_share;
+    size_t worst_column;
 } p2p_node_figure;
 
 typedef struct p2p_fleet_node {
@@ -63,12 +91,15 @@ typedef struct p2p_fleet_node {
     int gpus_installed;
     p2p_fleet_gpu *gpus; /* those that it used, in PCI order */
     size_t gpu_count;
-    float *values; /* by column; NAN, or past the end, where it has none */
-    size_t value_count;
+    p2p_fleet_layout layout;
+    p2p_fleet_result *results; /* by column; NAN, or past the end, where it has none */
+    size_t result_count;
+    bool fail_on_warn;
+    bool other_driver, lacks_links; /* compared with its group */
 
-    p2p_verdict verdict;
+    p2p_verdict verdict; /* that of its own run, until the fleet is judged */
     char summary[400];
-    p2p_finding *findings; /* the first few of its run, and those of the fleet */
+    p2p_finding *findings; /* the failures and warnings of its run, and those of the fleet */
     size_t finding_count;
     p2p_node_figure *figures; /* by figure */
     double score;             /* its lowest share of what similar nodes reach; NAN if it has none */
@@ -85,7 +116,10 @@ typedef struct p2p_fleet {
     char *bad_hosts; /* those that did not pass, as Slurm takes them */
 } p2p_fleet;
 
-p2p_status p2p_fleet_add_run(p2p_fleet *fleet, const p2p_run *judged, const char *dir);
+/* The run must have been judged without --fail-on: a node with a warning is still a reference for
+ * the others. The fleet applies that option itself, at the end. */
+p2p_status p2p_fleet_add_run(p2p_fleet *fleet, const p2p_run *judged, const char *dir,
+                             bool fail_on_warn);
 p2p_status p2p_fleet_add_unreadable(p2p_fleet *fleet, const char *dir, const char *why);
 /* Adds a node for each expected host that no run covers. Call it after the last run. */
 p2p_status p2p_fleet_add_absent(p2p_fleet *fleet, const p2p_hosts *expected);
@@ -93,25 +127,12 @@ p2p_status p2p_fleet_add_absent(p2p_fleet *fleet, const p2p_hosts *expected);
 p2p_status p2p_fleet_judge(p2p_fleet *fleet);
 void p2p_fleet_free(p2p_fleet *fleet);
 
-/* For the files of this folder. */
-
 /* What its figures are; if any is simulated, that. */
 p2p_source p2p_fleet_source(const p2p_fleet *fleet);
-/* Appends a finding about the node as a whole; NULL with the error set. */
-p2p_finding *p2p_fleet_add_finding(p2p_fleet_node *node, const p2p_rule *kind,
-                                   p2p_severity severity);
-/* Narrows a finding's subject to one of the node's `gpus`; a second call makes it a direction. */
-void p2p_fleet_name_gpu(p2p_finding *finding, const p2p_fleet_gpu *gpu);
-/* Adds the hosts that a finding concerns to the node's `blamed`. */
-p2p_status p2p_fleet_blame_hosts(p2p_fleet_node *node, const p2p_finding *finding);
-/* Fills in a node's `gpus` and `values`, and gives its group the columns that it lacks. */
-p2p_status p2p_fleet_keep_figures(p2p_fleet_group *group, p2p_fleet_node *node, const p2p_run *run);
-/* NAN if the node has none in that column. */
-double p2p_fleet_value(const p2p_fleet_node *node, size_t column);
-/* Fills in each column's reference and spread. It reorders the nodes. */
-p2p_status p2p_fleet_set_references(p2p_fleet_group *group, p2p_fleet_node **nodes, size_t count);
-/* After that: fills in each node's figures and score, and reports the nodes that are slower than
- * similar nodes. */
-p2p_status p2p_fleet_compare_speed(p2p_fleet_group *group, p2p_fleet_node **nodes, size_t count);
+/* A judged node's summary without the verdict in front. */
+const char *p2p_fleet_reason(const p2p_fleet_node *node);
+/* Adds those of a node's hosts that a finding concerns to a list. */
+p2p_status p2p_fleet_hosts_of(const p2p_fleet_node *node, const p2p_finding *finding,
+                              p2p_hosts *hosts);
 
 #endif

@@ -1,12 +1,10 @@
 /* What the fleet keeps of each run. */
-#include "fleet/fleet.h"
+#include "fleet/steps.h"
 
 #include <math.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define MAX_OWN_FINDINGS 4
 
 /* Takes over `hosts`. NULL with the error set. */
 static p2p_fleet_node *add_node(p2p_fleet *fleet, p2p_hosts *hosts, const char *dir)
@@ -26,42 +24,6 @@ static p2p_fleet_node *add_node(p2p_fleet *fleet, p2p_hosts *hosts, const char *
         return node;
     (void)p2p_out_of_memory();
     return NULL;
-}
-
-p2p_finding *p2p_fleet_add_finding(p2p_fleet_node *node, const p2p_rule *kind,
-                                   p2p_severity severity)
-{
-    p2p_finding *finding = P2P_APPEND(node->findings, node->finding_count);
-    if (finding)
-        p2p_finding_init(finding, kind, severity);
-    return finding;
-}
-
-void p2p_fleet_name_gpu(p2p_finding *finding, const p2p_fleet_gpu *gpu)
-{
-    if (strcmp(finding->subject, P2P_SUBJECT_NODE) == 0)
-        finding->subject[0] = '\0';
-    P2P_TEXT_ADD(finding->subject, "->", "%s", gpu->name);
-    if (gpu->pci[0])
-        P2P_TEXT_ADD(finding->identity, " -> ", "%s", gpu->pci);
-}
-
-/* In a run of several hosts, a subject is as "node07:gpu1->node09:gpu0". */
-p2p_status p2p_fleet_blame_hosts(p2p_fleet_node *node, const p2p_finding *finding)
-{
-    if (node->hosts.count == 1 || strcmp(finding->subject, P2P_SUBJECT_NODE) == 0) {
-        for (size_t i = 0; i < node->hosts.count; i++)
-            P2P_TRY(p2p_hosts_add(&node->blamed, node->hosts.items[i]));
-        return P2P_OK;
-    }
-    const char *arrow = strstr(finding->subject, "->");
-    const char *ends[] = {finding->subject, arrow ? arrow + strlen("->") : finding->subject};
-    for (size_t i = 0; i < P2P_COUNT(ends); i++) {
-        char host[sizeof finding->subject];
-        P2P_TEXT(host, "%.*s", (int)strcspn(ends[i], ":"), ends[i]);
-        P2P_TRY(p2p_hosts_add(&node->blamed, host));
-    }
-    return P2P_OK;
 }
 
 /* A run's folder is named <host>-<UTC time>, unless the user chose a name. */
@@ -147,6 +109,7 @@ static void describe_group(const p2p_run *run, p2p_fleet_group *group)
     if (!origin)
         origin = run->source == P2P_SOURCE_HARDWARE ? "" : p2p_source_names[run->source];
     group->source = run->source;
+    group->gpus_used = used;
     group->one_model = group->model[0] && !mixed;
     P2P_TEXT(group->cpu, "%s", cpu);
     P2P_TEXT(group->name, "%d x %s%s%s%s%s%s", used, group->model[0] ? group->model : "GPU",
@@ -173,25 +136,8 @@ static p2p_status join_group(p2p_fleet *fleet, p2p_fleet_node *node, const p2p_r
     return P2P_OK;
 }
 
-static p2p_status keep_findings(p2p_fleet_node *node, const p2p_run *run)
-{
-    for (size_t i = 0; i < run->finding_count && run->findings[i].severity != P2P_INFO; i++) {
-        const p2p_finding *finding = &run->findings[i];
-        /* What a fault leaves unmeasured is not held against the other hosts. */
-        bool counts = p2p_finding_verdict(finding) >= P2P_MIN(run->verdict, P2P_VERDICT_FAIL) &&
-                      run->verdict != P2P_VERDICT_PASS;
-        if (counts)
-            P2P_TRY(p2p_fleet_blame_hosts(node, finding));
-        if (i >= MAX_OWN_FINDINGS)
-            continue;
-        if (!P2P_APPEND(node->findings, node->finding_count))
-            return P2P_ERR_MEMORY;
-        node->findings[i] = *finding;
-    }
-    return P2P_OK;
-}
-
-p2p_status p2p_fleet_add_run(p2p_fleet *fleet, const p2p_run *judged, const char *dir)
+p2p_status p2p_fleet_add_run(p2p_fleet *fleet, const p2p_run *judged, const char *dir,
+                             bool fail_on_warn)
 {
     const p2p_machine *machine = &judged->machine;
     p2p_hosts hosts = {0};
@@ -202,11 +148,12 @@ p2p_status p2p_fleet_add_run(p2p_fleet *fleet, const p2p_run *judged, const char
     if (!node || status != P2P_OK)
         return P2P_ERR_MEMORY;
     node->verdict = judged->verdict;
+    node->fail_on_warn = fail_on_warn;
     P2P_TEXT(node->summary, "%s", judged->summary);
     P2P_TEXT(node->driver, "%s", machine->host_count > 0 ? machine->hosts[0].driver : "");
     P2P_TRY(join_group(fleet, node, judged));
-    P2P_TRY(keep_findings(node, judged));
-    return p2p_fleet_keep_figures(&fleet->groups[node->group], node, judged);
+    P2P_TRY(p2p_fleet_keep_figures(&fleet->groups[node->group], node, judged));
+    return p2p_fleet_keep_findings(node, judged);
 }
 
 void p2p_fleet_free(p2p_fleet *fleet)
@@ -219,14 +166,16 @@ void p2p_fleet_free(p2p_fleet *fleet)
         p2p_strings_free(&node->blamed);
         for (size_t k = 0; k < node->gpu_count; k++) {
             free(node->gpus[k].name);
-            free(node->gpus[k].pci);
+            free(node->gpus[k].identity);
         }
         free(node->gpus);
-        free(node->values);
+        free(node->results);
         free(node->findings);
         free(node->figures);
     }
     for (size_t i = 0; i < fleet->group_count; i++) {
+        for (size_t k = 0; k < fleet->groups[i].figure_count; k++)
+            free(fleet->groups[i].figures[k].columns);
         free(fleet->groups[i].figures);
         free(fleet->groups[i].columns);
         tdestroy(fleet->groups[i].column_tree, free);

@@ -3,9 +3,10 @@
 #include "report/run_tables.h"
 #include "store/file.h"
 
-enum {
-    SHOWN_OF_EACH_OUTCOME = 12
-};
+#include <math.h>
+
+#define SHOWN_OF_EACH_OUTCOME 12
+#define WITH_FINDINGS (P2P_FOR_PEOPLE | P2P_IN_JSON | P2P_IN_JUNIT)
 
 static const char *host_of(const p2p_run *run)
 {
@@ -36,7 +37,7 @@ static void add_changes(p2p_document *doc, const p2p_comparison *comparison)
         p2p_put_text(table, "%s", change->after.text);
     }
     if (comparison->change_count == 0 && comparison->old_run)
-        p2p_put_note(table, "Nothing: the same driver, CUDA, settings, GPUs and links.");
+        p2p_put_note(table, "Nothing: the same software, firmware, settings, GPUs and links.");
 }
 
 /* `names` say which is which of the ratio's two sides. */
@@ -124,18 +125,23 @@ static void put_match_figures(p2p_table *table, const p2p_comparison *comparison
     const p2p_row *row = p2p_match_row(comparison, match, &machine);
     p2p_put_text(table, "%s", p2p_measurement_name(machine, row).text);
     p2p_put_text(table, "%s", p2p_unit_names[p2p_test_unit(row->test)]);
-    p2p_put(table, p2p_real_cell(match->before));
-    p2p_put(table, p2p_real_cell(match->after));
-    put_percent(table, match->after / match->before - 1, true);
+    double before = match->before, after = match->after;
+    if (match->outcome == P2P_MATCH_WORSE && match->low.significant) {
+        before = match->low.low_median ? match->old_median : match->old_p10;
+        after = match->low.rate;
+    }
+    p2p_put(table, p2p_real_cell(before));
+    p2p_put(table, p2p_real_cell(after));
+    put_percent(table, after / before - 1, true);
     put_percent(table, match->noise, false);
 }
 
 static void add_differences(p2p_document *doc, const p2p_comparison *comparison)
 {
     static const p2p_heading headings[] = {
-        {.name = "outcome"}, {.name = "cell"},          {.name = "unit"},         {.name = "old"},
+        {.name = "outcome"}, {.name = "measurement"},   {.name = "unit"},         {.name = "old"},
         {.name = "new"},     {"change", .right = true}, {"noise", .right = true}, {.name = "why"}};
-    p2p_table *table = p2p_document_add(doc, "differences", "Cells that differ", headings,
+    p2p_table *table = p2p_document_add(doc, "differences", "Measurements that differ", headings,
                                         P2P_COUNT(headings), P2P_FOR_PEOPLE);
     const p2p_match *matches = comparison->matches;
     for (size_t first = 0; first < comparison->match_count;
@@ -150,7 +156,7 @@ static void add_differences(p2p_document *doc, const p2p_comparison *comparison)
             p2p_put(table, p2p_text_cell(matches[first + i].why));
         }
         if (shown < count)
-            p2p_put_note(table, "%zu more are %s; --format csv has every cell.", count - shown,
+            p2p_put_note(table, "%zu more are %s; --format csv has them all.", count - shown,
                          p2p_match_outcomes[outcome].name);
     }
 }
@@ -196,17 +202,22 @@ static void put_match(p2p_table *table, const p2p_comparison *comparison, const 
     put_old_endpoint(table, match, false);
     p2p_put(table, p2p_text_cell(match->old_row ? p2p_path_names[match->old_row->path] : NULL));
     p2p_put_text(table, "%s", p2p_source_names[comparison->new_run->source]);
+    p2p_put(table, p2p_real_cell(match->old_median));
+    p2p_put(table, p2p_real_cell(match->new_row ? match->new_row->median : NAN));
+    p2p_put(table, p2p_real_cell(match->old_p10));
+    p2p_put(table, p2p_real_cell(match->new_row ? match->new_row->p10 : NAN));
 }
 
 static void add_matches(p2p_document *doc, const p2p_comparison *comparison)
 {
     static const p2p_heading headings[] = {
-        {.name = "test"},     {.name = "src"},      {.name = "dst"},      {.name = "executor"},
-        {.name = "src_host"}, {.name = "dst_host"}, {.name = "path"},     {.name = "bytes"},
-        {.name = "series"},   {.name = "sms"},      {.name = "unit"},     {.name = "old"},
-        {.name = "new"},      {.name = "ratio"},    {.name = "loss"},     {.name = "noise"},
-        {.name = "outcome"},  {.name = "reason"},   {.name = "old_runs"}, {.name = "old_src"},
-        {.name = "old_dst"},  {.name = "old_path"}, {.name = "source"}};
+        {.name = "test"},       {.name = "src"},      {.name = "dst"},      {.name = "executor"},
+        {.name = "src_host"},   {.name = "dst_host"}, {.name = "path"},     {.name = "bytes"},
+        {.name = "series"},     {.name = "sms"},      {.name = "unit"},     {.name = "old"},
+        {.name = "new"},        {.name = "ratio"},    {.name = "loss"},     {.name = "noise"},
+        {.name = "outcome"},    {.name = "reason"},   {.name = "old_runs"}, {.name = "old_src"},
+        {.name = "old_dst"},    {.name = "old_path"}, {.name = "source"},   {.name = "old_median"},
+        {.name = "new_median"}, {.name = "old_p10"},  {.name = "new_p10"}};
     p2p_table *table =
         p2p_document_add(doc, "cells", NULL, headings, P2P_COUNT(headings), P2P_FOR_PROGRAMS);
     for (size_t i = 0; i < comparison->match_count; i++)
@@ -244,7 +255,7 @@ static void add_counts(p2p_document *doc, const p2p_comparison *comparison)
 {
     static const p2p_heading headings[] = {
         {"outcome", .key = true},
-        {"cells", .metric = "comparison_cells", .help = "Cells with this outcome"}};
+        {"cells", .metric = "comparison_cells", .help = "Measurements with this outcome"}};
     p2p_table *table = p2p_document_add(doc, "outcomes", NULL, headings, P2P_COUNT(headings),
                                         P2P_IN_JSON | P2P_IN_PROMETHEUS);
     for (int outcome = 0; outcome < P2P_MATCH_OUTCOME_COUNT; outcome++) {
@@ -253,20 +264,15 @@ static void add_counts(p2p_document *doc, const p2p_comparison *comparison)
     }
 }
 
-static void add_findings(p2p_document *doc, const p2p_comparison *comparison)
-{
-    p2p_add_findings(doc, comparison->findings, comparison->finding_count,
-                     P2P_FOR_PEOPLE | P2P_IN_JSON);
-}
-
 static const char *title_of(p2p_document *doc, const p2p_comparison *comparison)
 {
     if (!comparison->old_run)
         return NULL;
-    const char *ignored = comparison->runs_ignored == 0
-                              ? ""
-                              : p2p_document_text(doc, " (%zu more did not pass or are unlike)",
-                                                  comparison->runs_ignored);
+    const char *ignored =
+        comparison->runs_ignored == 0
+            ? ""
+            : p2p_document_text(doc, " (%zu more did not pass or are of another kind)",
+                                comparison->runs_ignored);
     return p2p_document_text(doc, "New: %s. Old: %zu %s of %s%s. Tolerance: %s%%%s.",
                              host_of(comparison->new_run), comparison->runs_used,
                              comparison->runs_used == 1 ? "run" : "runs, the last",
@@ -275,7 +281,8 @@ static const char *title_of(p2p_document *doc, const p2p_comparison *comparison)
                              comparison->check.strict ? ", strict" : "");
 }
 
-p2p_status p2p_write_comparison(FILE *out, const p2p_comparison *comparison, p2p_format format)
+p2p_status p2p_write_comparison(FILE *out, const p2p_comparison *comparison, p2p_format format,
+                                bool verbose)
 {
     p2p_source source = comparison->new_run->source;
     p2p_document doc = {.name = "comparison",
@@ -287,16 +294,18 @@ p2p_status p2p_write_comparison(FILE *out, const p2p_comparison *comparison, p2p
     doc.title = title_of(&doc, comparison);
     /* A page is read from its top, and a terminal from its end. */
     if (format != P2P_FORMAT_TABLE) {
-        add_findings(&doc, comparison);
+        p2p_add_findings(&doc, comparison->findings, comparison->finding_count, WITH_FINDINGS);
         add_differences(&doc, comparison);
         add_changes(&doc, comparison);
     }
-    add_paths(&doc, comparison);
-    add_staging(&doc, comparison);
+    if (format != P2P_FORMAT_TABLE || verbose || comparison->incomparable[0]) {
+        add_paths(&doc, comparison);
+        add_staging(&doc, comparison);
+    }
     if (format == P2P_FORMAT_TABLE) {
         add_changes(&doc, comparison);
         add_differences(&doc, comparison);
-        add_findings(&doc, comparison);
+        p2p_add_findings(&doc, comparison->findings, comparison->finding_count, WITH_FINDINGS);
     }
     add_counts(&doc, comparison);
     if (format == P2P_FORMAT_JUNIT)
@@ -310,7 +319,7 @@ p2p_status p2p_write_comparison(FILE *out, const p2p_comparison *comparison, p2p
 
 static p2p_status write_csv(FILE *out, const void *comparison)
 {
-    return p2p_write_comparison(out, comparison, P2P_FORMAT_CSV);
+    return p2p_write_comparison(out, comparison, P2P_FORMAT_CSV, true);
 }
 
 p2p_status p2p_comparison_save(const p2p_comparison *comparison, const char *dir)

@@ -68,7 +68,7 @@ p2p_table *p2p_document_add(p2p_document *doc, const char *name, const char *tit
     return *last = table;
 }
 
-void p2p_document_free(p2p_document *doc)
+void p2p_document_clear(p2p_document *doc)
 {
     while (doc->tables) {
         p2p_table *table = doc->tables;
@@ -78,6 +78,11 @@ void p2p_document_free(p2p_document *doc)
         free(table->notes);
         free(table);
     }
+}
+
+void p2p_document_free(p2p_document *doc)
+{
+    p2p_document_clear(doc);
     p2p_strings_free(&doc->strings);
 }
 

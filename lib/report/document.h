@@ -92,9 +92,10 @@ typedef struct p2p_table {
 
 /* The caller sets the first group of fields, which are borrowed; all but `name` may be NULL. */
 typedef struct p2p_document {
-    const char *name;   /* "run", "fleet", "comparison" */
-    const char *title;  /* the first line that people see */
-    const char *notice; /* shown above and below: see p2p_source_notice() */
+    const char *name;     /* "run", "fleet", "comparison" */
+    const char *title;    /* the first line that people see */
+    const char *subtitle; /* the line below the title and the notice */
+    const char *notice;   /* shown above and below: see p2p_source_notice() */
     const char
         *verdict; /* one of p2p_verdict_names; JUnit and Prometheus report it by themselves */
     const char *summary;       /* one sentence: the last line of a table, the first of Markdown */
@@ -116,6 +117,8 @@ p2p_table *p2p_document_add_csv_table(p2p_document *doc, p2p_csv_table_id id, co
                                       unsigned formats);
 /* Formats a text that lasts as long as the document, as for a title. */
 const char *p2p_document_text(p2p_document *doc, const char *format, ...) P2P_PRINTF(2, 3);
+/* Frees the tables, so that the caller can start again with less. */
+void p2p_document_clear(p2p_document *doc);
 void p2p_document_free(p2p_document *doc);
 
 /* These append one cell, and copy its text. A row ends when it is full. */
@@ -128,9 +131,6 @@ void p2p_put_case_result(p2p_table *table, p2p_case_result result, const char *m
 /* Of one of p2p_verdict_names. */
 p2p_case_result p2p_verdict_case_result(const char *verdict);
 void p2p_put_note(p2p_table *table, const char *format, ...) P2P_PRINTF(2, 3);
-
-/* As in report/format.h, until every caller includes that. */
-p2p_status p2p_write_run(FILE *out, const p2p_run *run, p2p_format format);
 
 size_t p2p_table_rows(const p2p_table *table);
 const p2p_cell *p2p_table_row(const p2p_table *table, size_t row);

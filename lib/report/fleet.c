@@ -1,14 +1,17 @@
 #include "report/fleet.h"
 
+#include "report/run_tables.h"
 #include "store/file.h"
 #include "verdict/summary.h"
 
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
-/* People see the worst; programs get everything. */
-#define NODES_FOR_PEOPLE 40
-#define FINDINGS_FOR_PEOPLE 20
+#define MOST_BAD_NODES 40  /* that people see by default */
+#define MOST_KINDS 16      /* of finding, likewise */
+#define MOST_HOST_LIST 200 /* characters */
 
 #define NODES_FILE "fleet.csv"
 
@@ -34,7 +37,7 @@ static void add_groups(p2p_document *doc, const p2p_fleet *fleet)
     }
 }
 
-static void add_nodes(p2p_document *doc, const p2p_fleet *fleet, unsigned formats, size_t most)
+static void add_nodes(p2p_document *doc, const p2p_fleet *fleet, unsigned formats)
 {
     static const p2p_heading headings[] = {
         {"host", .key = true},
@@ -50,7 +53,7 @@ static void add_nodes(p2p_document *doc, const p2p_fleet *fleet, unsigned format
         {"summary", .detail = true}};
     p2p_table *table = p2p_document_add(doc, "nodes", "Nodes, the worst first", headings,
                                         P2P_COUNT(headings), formats);
-    for (size_t i = 0; i < fleet->node_count && i < most; i++) {
+    for (size_t i = 0; i < fleet->node_count; i++) {
         const p2p_fleet_node *node = &fleet->nodes[i];
         const p2p_fleet_group *group = group_of(fleet, node);
         p2p_put(table, p2p_text_cell(node->host));
@@ -67,39 +70,94 @@ static void add_nodes(p2p_document *doc, const p2p_fleet *fleet, unsigned format
             p2p_put_case_result(table, p2p_verdict_case_result(p2p_verdict_names[node->verdict]),
                                 node->summary);
     }
-    if (fleet->node_count > most)
-        p2p_put_note(table, "%zu more; --format csv lists them all.", fleet->node_count - most);
 }
 
-static void add_findings(p2p_document *doc, const p2p_fleet *fleet, unsigned formats, size_t most)
+static void add_findings(p2p_document *doc, const p2p_fleet *fleet, unsigned formats)
 {
-    static const p2p_heading headings[] = {{"severity", .key = true}, {"kind", .key = true},
-                                           {"host", .key = true},     {"subject", .key = true},
-                                           {.name = "evidence"},      {.name = "cause"},
-                                           {.name = "advice"},        {.name = "identity"}};
-    p2p_table *table =
-        p2p_document_add(doc, "findings", "Findings", headings, P2P_COUNT(headings), formats);
+    p2p_table *table = p2p_add_findings_table(doc, true, formats);
+    for (const p2p_fleet_node *node = fleet->nodes; node < fleet->nodes + fleet->node_count; node++)
+        for (size_t i = 0; i < node->finding_count; i++)
+            p2p_put_finding(table, &node->findings[i], node->host);
+}
+
+static void add_bad_nodes(p2p_document *doc, const p2p_fleet *fleet)
+{
+    static const p2p_heading headings[] = {
+        {.name = "host"}, {.name = "verdict"}, {.name = "reason"}};
+    p2p_table *table = p2p_document_add(doc, "bad_nodes", "Nodes, the worst first", headings,
+                                        P2P_COUNT(headings), P2P_FOR_PEOPLE);
+    size_t bad = 0, warned = 0;
+    for (const p2p_fleet_node *node = fleet->nodes; node < fleet->nodes + fleet->node_count;
+         node++) {
+        warned += node->verdict == P2P_VERDICT_PASS && node->finding_count > 0;
+        if (node->verdict == P2P_VERDICT_PASS || bad++ >= MOST_BAD_NODES)
+            continue;
+        p2p_put(table, p2p_text_cell(node->host));
+        p2p_put(table, p2p_text_cell(p2p_verdict_words[node->verdict]));
+        p2p_put(table, p2p_text_cell(p2p_fleet_reason(node)));
+    }
+    size_t passed = fleet->node_count - bad;
+    if (bad > MOST_BAD_NODES)
+        p2p_put_note(table, "%zu more did not pass; --verbose lists them.", bad - MOST_BAD_NODES);
+    if (bad > 0)
+        p2p_put_note(table, "%zu other node%s passed, %zu with warnings.", passed,
+                     p2p_plural(passed), warned);
+}
+
+static bool is_same_kind(const p2p_finding *a, const p2p_finding *b)
+{
+    return a->severity == b->severity && strcmp(a->kind, b->kind) == 0;
+}
+
+/* "node[03,17]", or "250 hosts" if the list is long. */
+static void put_hosts_with(p2p_table *table, const p2p_fleet *fleet, const p2p_finding *example)
+{
+    p2p_hosts hosts = {0};
+    p2p_status status = P2P_OK;
+    for (const p2p_fleet_node *node = fleet->nodes; node < fleet->nodes + fleet->node_count; node++)
+        for (size_t i = 0; i < node->finding_count && status == P2P_OK; i++)
+            if (is_same_kind(&node->findings[i], example))
+                status = p2p_fleet_hosts_of(node, &node->findings[i], &hosts);
+    p2p_hosts_sort(&hosts);
+    char *list = status == P2P_OK ? p2p_hosts_text(&hosts) : NULL;
+    if (list && strlen(list) <= MOST_HOST_LIST)
+        p2p_put(table, p2p_text_cell(list));
+    else
+        p2p_put_text(table, "%zu hosts", hosts.count);
+    free(list);
+    p2p_strings_free(&hosts);
+}
+
+/* Each kind of finding once, with the hosts that have it and the worst node's words. */
+static void add_advice(p2p_document *doc, const p2p_fleet *fleet)
+{
+    static const p2p_heading headings[] = {{"severity", .key = true},
+                                           {"kind", .key = true},
+                                           {"hosts", .key = true},
+                                           {.name = "for example"},
+                                           {.name = "advice"}};
+    p2p_table *table = p2p_document_add(doc, "advice", "Findings, by kind", headings,
+                                        P2P_COUNT(headings), P2P_FOR_PEOPLE);
     if (table)
         table->paragraphs = true;
+    const p2p_finding *kinds[MOST_KINDS];
     size_t count = 0;
-    for (size_t i = 0; i < fleet->node_count; i++)
-        for (size_t k = 0; k < fleet->nodes[i].finding_count; k++) {
-            const p2p_finding *f = &fleet->nodes[i].findings[k];
-            const char *cells[] = {p2p_severity_names[f->severity],
-                                   f->kind,
-                                   fleet->nodes[i].host,
-                                   f->subject,
-                                   f->evidence,
-                                   f->cause,
-                                   f->advice,
-                                   f->identity};
-            if (count++ >= most)
+    for (const p2p_fleet_node *node = fleet->nodes; node < fleet->nodes + fleet->node_count; node++)
+        for (const p2p_finding *f = node->findings; f < node->findings + node->finding_count; f++) {
+            size_t known = 0;
+            while (known < count && !is_same_kind(kinds[known], f))
+                known++;
+            if (known < count || count == MOST_KINDS)
                 continue;
-            for (size_t c = 0; c < P2P_COUNT(cells); c++)
-                p2p_put(table, p2p_text_cell(cells[c]));
+            kinds[count++] = f;
+            p2p_put(table, p2p_text_cell(p2p_severity_names[f->severity]));
+            p2p_put(table, p2p_text_cell(f->kind));
+            put_hosts_with(table, fleet, f);
+            p2p_put_text(table, "%s: %s", node->host, f->evidence);
+            p2p_put(table, p2p_text_cell(f->advice));
         }
-    if (count > most)
-        p2p_put_note(table, "%zu more; --out DIR saves them all.", count - most);
+    if (count > 0)
+        p2p_put_note(table, "--verbose shows every finding, with each GPU's serial number.");
 }
 
 static void add_bad_hosts(p2p_document *doc, const p2p_fleet *fleet)
@@ -120,7 +178,7 @@ static p2p_status finish(FILE *out, p2p_document *doc, p2p_format format)
     return status;
 }
 
-p2p_status p2p_fleet_write(FILE *out, const p2p_fleet *fleet, p2p_format format)
+p2p_status p2p_fleet_write(FILE *out, const p2p_fleet *fleet, p2p_format format, bool verbose)
 {
     p2p_document doc = {.name = "fleet",
                         .notice = p2p_source_notice(p2p_fleet_source(fleet)),
@@ -129,24 +187,27 @@ p2p_status p2p_fleet_write(FILE *out, const p2p_fleet *fleet, p2p_format format)
                         .source = p2p_source_names[p2p_fleet_source(fleet)]};
     doc.title = p2p_document_text(&doc, "A fleet of %zu node%s", fleet->node_count,
                                   p2p_plural(fleet->node_count));
-    bool for_people = (1U << format) & P2P_FOR_PEOPLE;
     add_groups(&doc, fleet);
-    add_nodes(&doc, fleet, P2P_IN_ALL, for_people ? NODES_FOR_PEOPLE : SIZE_MAX);
-    add_findings(&doc, fleet, P2P_FOR_PEOPLE | P2P_IN_JSON,
-                 for_people ? FINDINGS_FOR_PEOPLE : SIZE_MAX);
+    if (verbose || !((1U << format) & P2P_FOR_PEOPLE)) {
+        add_nodes(&doc, fleet, P2P_IN_ALL);
+        add_findings(&doc, fleet, P2P_FOR_PEOPLE | P2P_IN_JSON);
+    } else {
+        add_advice(&doc, fleet);
+        add_bad_nodes(&doc, fleet);
+    }
     add_bad_hosts(&doc, fleet);
     return finish(out, &doc, format);
 }
 
 static p2p_status write_nodes(FILE *out, const void *fleet)
 {
-    return p2p_fleet_write(out, fleet, P2P_FORMAT_CSV);
+    return p2p_fleet_write(out, fleet, P2P_FORMAT_CSV, true);
 }
 
 static p2p_status write_findings(FILE *out, const void *fleet)
 {
     p2p_document doc = {.name = "fleet"};
-    add_findings(&doc, fleet, P2P_IN_CSV, SIZE_MAX);
+    add_findings(&doc, fleet, P2P_IN_CSV);
     return finish(out, &doc, P2P_FORMAT_CSV);
 }
 
@@ -156,12 +217,27 @@ static void write_line(FILE *out, const p2p_cell *cells, size_t count)
         p2p_csv_write(out, cells[i], i + 1 == count);
 }
 
+/* "gpu2->gpu5" or "host->gpu1"; "" if the figure has no reference. */
+static p2p_phrase name_worst_link(const p2p_fleet_group *group, const p2p_fleet_node *node,
+                                  size_t figure)
+{
+    p2p_phrase name = {""};
+    if (isnan(node->figures[figure].worst_share))
+        return name;
+    const p2p_fleet_column *column = &group->columns[node->figures[figure].worst_column];
+    const char *other = column->involves_all ? "all" : "host";
+    P2P_TEXT(name.text, "%s->%s", column->src < 0 ? other : node->gpus[column->src].name,
+             column->dst < 0 ? other : node->gpus[column->dst].name);
+    return name;
+}
+
 /* Line by line: a large fleet has half a million of these. */
 static p2p_status write_figures(FILE *out, const void *content)
 {
     const p2p_fleet *fleet = content;
-    static const char *const names[] = {"host",  "group",        "test",  "path", "unit",
-                                        "value", "group_median", "share", "run"};
+    static const char *const names[] = {"host", "group",  "test",         "path",
+                                        "unit", "value",  "group_median", "share",
+                                        "run",  "median", "worst_share",  "worst_link"};
     for (size_t i = 0; i < P2P_COUNT(names); i++)
         p2p_csv_write(out, p2p_text_cell(names[i]), i + 1 == P2P_COUNT(names));
     for (size_t i = 0; i < fleet->node_count; i++) {
@@ -169,6 +245,7 @@ static p2p_status write_figures(FILE *out, const void *content)
         const p2p_fleet_group *group = group_of(fleet, node);
         for (size_t k = 0; group && k < group->figure_count; k++) {
             const p2p_fleet_figure *figure = &group->figures[k];
+            p2p_phrase worst = name_worst_link(group, node, k);
             const p2p_cell cells[] = {p2p_text_cell(node->host),
                                       p2p_text_cell(group->name),
                                       p2p_text_cell(figure->test->name),
@@ -177,7 +254,10 @@ static p2p_status write_figures(FILE *out, const void *content)
                                       p2p_real_cell(node->figures[k].value),
                                       p2p_real_cell(figure->median),
                                       p2p_real_cell(node->figures[k].share),
-                                      p2p_text_cell(node->dir)};
+                                      p2p_text_cell(node->dir),
+                                      p2p_real_cell(node->figures[k].sample_median),
+                                      p2p_real_cell(node->figures[k].worst_share),
+                                      p2p_text_cell(worst.text)};
             if (!isnan(node->figures[k].value))
                 write_line(out, cells, P2P_COUNT(cells));
         }

@@ -58,6 +58,18 @@ void p2p_note_left_out(p2p_table *table, const p2p_machine *machine)
     }
 }
 
+/* What to know about how the figures were taken. */
+void p2p_add_remarks(p2p_document *doc, const p2p_run *run, unsigned formats)
+{
+    static const char *const facts[][2] = {{P2P_FACT_BUDGET, "Budget"},
+                                           {P2P_FACT_STOPPED, "Stopped"}};
+    p2p_table *table = p2p_document_add(doc, "remarks", "Remarks", NULL, 0, formats);
+    p2p_note_left_out(table, &run->machine);
+    for (size_t i = 0; i < P2P_COUNT(facts); i++)
+        if (p2p_run_fact(run, facts[i][0]))
+            p2p_put_note(table, "%s: %s", facts[i][1], p2p_run_fact(run, facts[i][0]));
+}
+
 const char *p2p_gpu_heading(p2p_document *doc, const p2p_machine *machine, int slot, bool of_line)
 {
     if (slot < 0)
@@ -69,7 +81,7 @@ const char *p2p_gpu_heading(p2p_document *doc, const p2p_machine *machine, int s
 }
 
 /* As `nvidia-smi topo -m` would have it, but a pair without peer access says so. */
-static p2p_label link_label(const p2p_link *link)
+p2p_label p2p_link_label(const p2p_link *link)
 {
     p2p_label label;
     if (p2p_path_is_nvlink(link->path) && link->nvlinks > 0)
@@ -128,7 +140,7 @@ static size_t list_slots(const p2p_machine *machine, int *slots)
 static void put_link_kind(p2p_table *table, const link_kind *kind)
 {
     const p2p_link *link = kind->link;
-    p2p_put(table, p2p_text_cell(link_label(link).text));
+    p2p_put(table, p2p_text_cell(p2p_link_label(link).text));
     p2p_put(table, p2p_integer_cell(kind->pairs));
     p2p_put(table, p2p_text_cell(p2p_path_names[link->path]));
     p2p_put_known(table, p2p_flag_cell(link->access));
@@ -179,7 +191,7 @@ static void add_link_matrix(p2p_document *doc, const p2p_machine *machine, const
     for (size_t a = 0; a < count; a++) {
         p2p_put(table, p2p_text_cell(p2p_gpu_heading(doc, machine, slots[a], true)));
         for (size_t b = 0; b < count; b++) {
-            p2p_label link = link_label(p2p_machine_link(machine, slots[a], slots[b]));
+            p2p_label link = p2p_link_label(p2p_machine_link(machine, slots[a], slots[b]));
             p2p_put(table, p2p_text_cell(a == b ? "-" : link.text));
         }
     }

@@ -3,6 +3,7 @@
 #include "report/render.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 static p2p_status render_csv(FILE *out, const p2p_document *doc)
@@ -36,4 +37,19 @@ p2p_status p2p_document_write(FILE *out, const p2p_document *doc, p2p_format for
     if (fflush(out) != 0 || ferror(out))
         return p2p_fail(P2P_ERR_OUTPUT, "cannot write the output: %s", strerror(errno));
     return P2P_OK;
+}
+
+size_t p2p_document_lines(const p2p_document *doc)
+{
+    char *text = NULL;
+    size_t length = 0, lines = 0;
+    FILE *page = doc->failed ? NULL : open_memstream(&text, &length);
+    if (!page)
+        return 0;
+    bool written = p2p_render_terminal(page, doc) == P2P_OK;
+    written &= fclose(page) == 0;
+    for (size_t i = 0; written && text && i < length; i++)
+        lines += text[i] == '\n';
+    free(text);
+    return lines;
 }

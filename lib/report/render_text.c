@@ -115,6 +115,7 @@ p2p_status p2p_render_terminal(FILE *out, const p2p_document *doc)
 {
     write_between(out, "", doc->title, "\n", p2p_escape_breaks);
     write_between(out, "", doc->notice, "\n", p2p_escape_breaks);
+    write_between(out, "", doc->subtitle, "\n", p2p_escape_breaks);
     const char *gap = doc->title || doc->notice ? "\n" : "";
     for (const p2p_table *table = NULL; p2p_next_table(doc, P2P_FORMAT_TABLE, &table);) {
         fputs(gap, out);
@@ -229,6 +230,7 @@ static p2p_status write_markdown(FILE *out, const p2p_document *doc)
     write_between(out, "\n", doc->summary, "\n", escape_markdown);
     write_between(out, "\n> **", doc->notice, "**\n", escape_markdown);
     write_between(out, "\n", doc->title, "\n", escape_markdown);
+    write_between(out, "\n", doc->subtitle, "\n", escape_markdown);
     for (const p2p_table *table = NULL; p2p_next_table(doc, P2P_FORMAT_MARKDOWN, &table);)
         P2P_TRY(write_markdown_table(out, table));
     write_between(out, "\n> **", doc->notice, "**\n", escape_markdown);

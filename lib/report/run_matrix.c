@@ -33,6 +33,7 @@ typedef struct matrix {
     p2p_document *doc;
     const p2p_run *run;
     unsigned formats;
+    bool brief;   /* without the ranges of other figures below each matrix */
     bool by_test; /* on one GPU, the lines are tests */
     legend legend;
     entry *entries;
@@ -85,7 +86,8 @@ static void add_legend(const matrix *m)
     if (l->suspect)
         p2p_put_note(table, "! out of line; see the findings");
     if (l->staged)
-        p2p_put_note(table, "* staged through the host, for want of peer access");
+        p2p_put_note(table,
+                     "* staged through the host, because peer access (P2P) is not available");
     for (size_t i = 0; i < l->reason_count; i++)
         p2p_put_note(table, "[%zu] %s", i + 1, l->reasons[i]);
     if (l->more_reasons)
@@ -285,7 +287,7 @@ typedef enum matrix_kind {
 
 static bool belongs_to(const p2p_row *row, const p2p_test *test, matrix_kind kind)
 {
-    if (row->test != test || p2p_row_is_swept(row))
+    if (row->test != test || p2p_row_is_swept(row) || test->pattern->whole_memory)
         return false;
     if (row->series == P2P_SERIES_SOAK)
         return kind == SOAK_ROWS;
@@ -325,6 +327,9 @@ static void add_matrix(matrix *m, const p2p_test *test, matrix_kind kind)
         if (belongs_to(&rows[i], test, kind) && !has_gpu_end(&rows[i]))
             p2p_put_note(table, "total %s: %s", p2p_row_ends(m->doc, m->run, &rows[i]),
                          cell_text(m, &rows[i]));
+    if (m->brief)
+        return;
+    put_ranges(m, table, "median of the samples", offsetof(p2p_row, median));
     put_ranges(m, table, "expected", offsetof(p2p_row, expected));
     put_ranges(m, table, "p99", offsetof(p2p_row, p99));
 }
@@ -334,10 +339,11 @@ static void add_one_gpu_table(matrix *m)
 {
     for (size_t i = 0; i < m->run->row_count; i++) {
         const p2p_row *row = &m->run->rows[i];
-        if (p2p_row_is_swept(row) || (!has_gpu_end(row) && row->status == P2P_ROW_OK))
+        if (p2p_row_is_swept(row) || row->test->pattern->whole_memory ||
+            (!has_gpu_end(row) && row->status == P2P_ROW_OK))
             continue;
         add_entry(m, row, false);
-        if (!isnan(row->p99))
+        if (!isnan(row->p99) && !m->brief)
             add_entry(m, row, true);
     }
     put_entries(m, NULL);
@@ -357,6 +363,46 @@ static bool has_one_gpu(const p2p_run *run)
     return only != NULL;
 }
 
+/* Each GPU has one such row, so a list says more than a matrix. */
+static void add_memory_list(matrix *m)
+{
+    static const p2p_heading headings[] = {{.name = "memory of"},
+                                           {.name = "written by"},
+                                           {"GiB", .decimals = 1},
+                                           {"GB/s", .right = true}};
+    p2p_table *table = NULL;
+    for (const p2p_row *row = m->run->rows; row < m->run->rows + m->run->row_count; row++) {
+        if (!row->test->pattern->whole_memory)
+            continue;
+        if (!table)
+            table = p2p_document_add(
+                m->doc, "memory",
+                p2p_document_text(m->doc, "%s: %s", row->test->name, row->test->help), headings,
+                P2P_COUNT(headings), m->formats);
+        p2p_put(table, p2p_text_cell(p2p_endpoint_full_label(&m->run->machine, row->dst).text));
+        p2p_put(table, p2p_text_cell(p2p_endpoint_full_label(&m->run->machine, row->src).text));
+        p2p_put(table, p2p_real_cell(row->bytes > 0 ? (double)row->bytes / P2P_GIB : NAN));
+        p2p_put(table, p2p_text_cell(cell_text(m, row)));
+    }
+}
+
+void p2p_add_matrices_of(p2p_document *doc, const p2p_run *run, const p2p_test *const *tests,
+                         size_t count, unsigned formats)
+{
+    matrix m = {.doc = doc,
+                .run = run,
+                .formats = formats,
+                .brief = true,
+                .by_test = count > 0 && has_one_gpu(run)};
+    if (m.by_test)
+        add_one_gpu_table(&m);
+    for (size_t i = 0; i < count && !m.by_test; i++)
+        if (tests[i])
+            add_matrix(&m, tests[i], ALL_ROWS);
+    add_legend(&m);
+    free(m.entries);
+}
+
 void p2p_add_matrices(p2p_document *doc, const p2p_run *run, unsigned formats)
 {
     matrix m = {.doc = doc, .run = run, .formats = formats, .by_test = has_one_gpu(run)};
@@ -365,6 +411,7 @@ void p2p_add_matrices(p2p_document *doc, const p2p_run *run, unsigned formats)
     for (size_t t = 0; t < p2p_test_count && !m.by_test; t++)
         for (matrix_kind kind = 0; kind < MATRIX_KIND_COUNT; kind++)
             add_matrix(&m, &p2p_tests[t], kind);
+    add_memory_list(&m);
     add_legend(&m);
     free(m.entries);
 }

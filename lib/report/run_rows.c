@@ -1,5 +1,7 @@
 #include "report/run_rows.h"
 
+#include <math.h>
+
 const char *p2p_row_ends(p2p_document *doc, const p2p_run *run, const p2p_row *row)
 {
     return p2p_document_text(doc, "%s->%s", p2p_endpoint_full_label(&run->machine, row->src).text,
@@ -58,7 +60,7 @@ static bool is_more_severe(const p2p_run *run, const p2p_row *row, const p2p_row
 
 p2p_group_extremes p2p_find_extremes(const p2p_run *run, p2p_row_group group)
 {
-    p2p_group_extremes s = {.most_severe = group.rows->row};
+    p2p_group_extremes s = {.worst_median = NAN, .most_severe = group.rows->row};
     double sign = p2p_test_is_latency(group.rows->row->test) ? -1 : 1;
     for (size_t i = 0; i < group.count; i++) {
         const p2p_row *row = group.rows[i].row;
@@ -69,6 +71,7 @@ p2p_group_extremes p2p_find_extremes(const p2p_run *run, p2p_row_group group)
         if (row->status != P2P_ROW_OK)
             continue;
         s.ok++;
+        s.worst_median = sign * fmin(sign * s.worst_median, sign * row->median);
         s.best = !s.best || sign * row->value > sign * s.best->value ? row : s.best;
         s.worst = !s.worst || sign * row->value < sign * s.worst->value ? row : s.worst;
     }

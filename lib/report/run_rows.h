@@ -19,6 +19,7 @@ typedef struct p2p_run_rows {
 
 typedef struct p2p_group_extremes {
     const p2p_row *best, *worst; /* of the ok rows */
+    double worst_median;         /* the worst of the ok rows' own medians; NAN if none has one */
     const p2p_row *most_severe;  /* the first with the worst JUnit result, and then status */
     size_t ok, of_status[P2P_ROW_TIMEOUT + 1];
     size_t pending; /* those of the skipped rows that were not reached */

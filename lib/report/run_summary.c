@@ -50,9 +50,12 @@ static void put_group(const p2p_run_rows *sorted, p2p_table *table, p2p_row_grou
     p2p_put(table, p2p_real_cell(s.ok > 1 ? s.best->value : NAN));
     p2p_put(table, p2p_real_cell(s.ok > 1 ? s.worst->value : NAN));
     p2p_put(table, p2p_text_cell(s.ok > 1 ? p2p_row_ends(sorted->doc, sorted->run, s.worst) : ""));
+    p2p_put(table,
+            p2p_real_cell(p2p_group_median(&sorted->index, group, offsetof(p2p_row, median))));
+    p2p_put(table, p2p_real_cell(s.ok > 1 ? s.worst_median : NAN));
     put_exceptions(table, &s);
     p2p_case_result result = p2p_row_case_result(sorted->run, s.most_severe);
-    if (result > P2P_CASE_SKIPPED || s.ok == 0)
+    if (result != P2P_CASE_SKIPPED || s.ok == 0)
         p2p_put_case_result(table, result, describe_row(sorted, s.most_severe));
 }
 
@@ -106,11 +109,11 @@ static void put_reasons(const p2p_run_rows *sorted, p2p_table *table)
 void p2p_add_summary(p2p_document *doc, const p2p_run *run, unsigned formats)
 {
     static const p2p_heading headings[] = {
-        {"test", .key = true},   {"series", .key = true}, {"link", .key = true},
-        {"path", .key = true},   {.name = "measured"},    {.name = "unit"},
-        {.name = "median"},      {.name = "expected"},    {.name = "p99"},
-        {.name = "best"},        {.name = "worst"},       {.name = "worst at"},
-        {.name = "not measured"}};
+        {"test", .key = true}, {"series", .key = true},  {"link", .key = true},
+        {"path", .key = true}, {.name = "measured"},     {.name = "unit"},
+        {.name = "typical"},   {.name = "expected"},     {.name = "p99"},
+        {.name = "best"},      {.name = "worst"},        {.name = "worst at"},
+        {.name = "median"},    {.name = "worst median"}, {.name = "not measured"}};
     p2p_table *table =
         p2p_document_add(doc, "tests", "Figures", headings, P2P_COUNT(headings), formats);
     p2p_run_rows sorted = p2p_run_rows_sort(doc, run);

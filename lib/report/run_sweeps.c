@@ -155,8 +155,8 @@ static void add_sweep(const p2p_run_rows *sorted, p2p_row_group rows, unsigned f
     }
     const p2p_test *test = s.example->test;
     const char *title =
-        p2p_document_text(sorted->doc, "%s sweep, %s by %s: the median of like links", test->name,
-                          p2p_unit_names[p2p_test_unit(test)], s.headings[0].name);
+        p2p_document_text(sorted->doc, "%s sweep, %s by %s: the median over similar links",
+                          test->name, p2p_unit_names[p2p_test_unit(test)], s.headings[0].name);
     p2p_table *table =
         p2p_document_add(sorted->doc, "sweep", title, s.headings, 1 + s.count, formats);
     put_steps(sorted, &s, table);

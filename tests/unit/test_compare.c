@@ -307,7 +307,7 @@ static void no_noise_excuses_a_dead_link(void **state)
     assert_one_failure(f, "baseline-regression", "gpu0->gpu1");
 }
 
-static void a_bad_new_run_never_passes(void **state)
+static void a_disturbed_new_run_is_not_judged(void **state)
 {
     fixture *f = *state;
     p2p_row *row = find(&f->new, "copy_push", gpu(0), gpu(1));
@@ -321,11 +321,90 @@ static void a_bad_new_run_never_passes(void **state)
     row->status = P2P_ROW_SKIPPED;
     row->pending = true;
     assert_int_equal(compare(f), P2P_VERDICT_INCOMPLETE);
-    row->status = P2P_ROW_CORRUPT;
-    assert_int_equal(compare(f), P2P_VERDICT_CORRUPT);
-    build(&f->new, usual_buses, GPUS);
-    f->new.verdict = P2P_VERDICT_FAIL;
-    assert_int_equal(p2p_run_set_fact(&f->new, P2P_FACT_COMPLETE, "no"), P2P_OK);
+}
+
+static const char *const one_way_tests[] = {"copy_pull", "write", "read", "tma_read"};
+
+/* Gives both runs four more one-way rates of one link, and returns the new run's. */
+static p2p_row *add_sampled(fixture *f, p2p_endpoint src, p2p_endpoint dst, p2p_path path)
+{
+    p2p_run *runs[] = {&f->olds[0], &f->new};
+    for (size_t i = 0; i < 2 * P2P_COUNT(one_way_tests); i++) {
+        p2p_row *row = add(runs[i % 2], one_way_tests[i / 2], src, dst, path, 100);
+        row->median = 99.8;
+        row->p10 = 99.5;
+        row->sample_count = 11;
+    }
+    return &f->new.rows[f->new.row_count - P2P_COUNT(one_way_tests)];
+}
+
+static void a_lower_median_fails_though_the_headline_holds(void **state)
+{
+    fixture *f = *state;
+    p2p_row *rows = add_sampled(f, gpu(2), gpu(2), P2P_PATH_LOCAL);
+    rows[0].median = rows[0].p10 = 97;
+    assert_int_equal(compare(f), P2P_VERDICT_PASS);
+    rows[0].median = rows[0].p10 = 90;
+    assert_one_failure(f, "baseline-regression", "gpu2");
+    assert_non_null(strstr(f->result.findings[0].evidence, "half of the time, 90.00 GB/s"));
+    f->check.tolerance = 0.12;
+    assert_int_equal(compare(f), P2P_VERDICT_PASS);
+}
+
+static void low_samples_fail_only_beyond_chance(void **state)
+{
+    fixture *f = *state;
+    p2p_row *rows = add_sampled(f, gpu(0), gpu(1), P2P_PATH_NVLINK);
+    rows[0].p10 = 85;
+    assert_int_equal(compare(f), P2P_VERDICT_PASS);
+    rows[1].p10 = rows[2].p10 = 85;
+    assert_one_failure(f, "baseline-regression", "gpu0->gpu1");
+}
+
+static void a_flaky_link_does_not_excuse_itself(void **state)
+{
+    fixture *f = *state;
+    p2p_row *rows = add_sampled(f, gpu(0), gpu(1), P2P_PATH_NVLINK);
+    rows[0].value = 90;
+    rows[0].median = rows[0].p10 = 60;
+    rows[0].precision = 0.2;
+    assert_one_failure(f, "baseline-regression", "gpu0->gpu1");
+}
+
+static void a_host_link_may_swing_but_not_collapse(void **state)
+{
+    fixture *f = *state;
+    p2p_row *rows = add_sampled(f, numa0, gpu(3), P2P_PATH_PCIE);
+    for (size_t i = 0; i < P2P_COUNT(one_way_tests); i++)
+        rows[i].median = rows[i].p10 = 68;
+    assert_int_equal(compare(f), P2P_VERDICT_PASS);
+    for (size_t i = 0; i < P2P_COUNT(one_way_tests); i++)
+        rows[i].median = rows[i].p10 = 50;
+    assert_one_failure(f, "baseline-regression", "gpu3");
+}
+
+static void a_loss_that_the_controls_share_is_no_regression(void **state)
+{
+    fixture *f = *state;
+    p2p_row *suspect = find(&f->new, "copy_push", gpu(0), gpu(1)),
+            *control = find(&f->new, "copy_push", gpu(2), gpu(3));
+    suspect->rechecked = control->rechecked = control->control = true;
+    control->samples = calloc(++control->samples_kept, sizeof *control->samples);
+    control->samples[0] = (p2p_sample){.value = (float)control->value, .superseded = true};
+    suspect->value *= 0.95;
+    assert_one_failure(f, "baseline-regression", "gpu0->gpu1");
+    control->value *= 0.95;
+    assert_int_equal(compare(f), P2P_VERDICT_PASS);
+    suspect->value *= 0.96;
+    assert_one_failure(f, "baseline-regression", "gpu0->gpu1");
+}
+
+static void what_a_stopped_baseline_lacks_is_not_passed(void **state)
+{
+    fixture *f = *state;
+    add(&f->new, "write", gpu(0), gpu(1), P2P_PATH_NVLINK, 300);
+    assert_int_equal(compare(f), P2P_VERDICT_PASS);
+    assert_int_equal(p2p_run_set_fact(&f->olds[0], P2P_FACT_STOPPED, "interrupted"), P2P_OK);
     assert_int_equal(compare(f), P2P_VERDICT_INCOMPLETE);
 }
 
@@ -404,7 +483,13 @@ int main(void)
         CASE(a_duplex_in_the_cache_is_held_closely),
         CASE(several_runs_tell_the_noise),
         CASE(no_noise_excuses_a_dead_link),
-        CASE(a_bad_new_run_never_passes),
+        CASE(a_disturbed_new_run_is_not_judged),
+        CASE(a_loss_that_the_controls_share_is_no_regression),
+        CASE(a_lower_median_fails_though_the_headline_holds),
+        CASE(low_samples_fail_only_beyond_chance),
+        CASE(a_flaky_link_does_not_excuse_itself),
+        CASE(a_host_link_may_swing_but_not_collapse),
+        CASE(what_a_stopped_baseline_lacks_is_not_passed),
         CASE(simulated_runs_never_meet_measured_ones),
         CASE(unlike_machines_get_ratios_and_a_crossover),
         CASE(a_second_look_replaces_the_first),

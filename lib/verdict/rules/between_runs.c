@@ -1,5 +1,4 @@
-/* The rules that need several runs. lib/compare and lib/fleet check them. */
-#include "verdict/finding.h"
+#include "verdict/rules/between_runs.h"
 
 const p2p_rule p2p_rule_fleet_gpu_count = {
     .name = "fleet-gpu-count",
@@ -7,6 +6,15 @@ const p2p_rule p2p_rule_fleet_gpu_count = {
     .priority = 290,
     .cause = "A GPU is off the bus or was taken out",
     .advice = "Compare nvidia-smi -L with lspci on this node",
+};
+
+const p2p_rule p2p_rule_fleet_link_state = {
+    .name = "fleet-link-state",
+    .verdict = P2P_VERDICT_FAIL,
+    .priority = 295,
+    .cause = "A link or a bridge is down, trained lower, or is set up differently",
+    .advice = "Compare p2pbench topo with a good node's; if it differs by design, check it with "
+              "its own kind",
 };
 
 const p2p_rule p2p_rule_fleet_slow = {
@@ -17,12 +25,12 @@ const p2p_rule p2p_rule_fleet_slow = {
     .advice = "Run p2pbench compare with a good node's run and this one",
 };
 
-const p2p_rule p2p_rule_fleet_link_state = {
-    .name = "fleet-link-state",
+const p2p_rule p2p_rule_fleet_partial = {
+    .name = "fleet-partial",
     .verdict = P2P_VERDICT_FAIL,
-    .priority = 310,
-    .cause = "Its links trained, or are set up, differently",
-    .advice = "Compare p2pbench topo and the firmware's settings with a good node's",
+    .priority = 315,
+    .cause = "It was measured with other options, or had less free memory",
+    .advice = "Measure it again as the others were measured",
 };
 
 const p2p_rule p2p_rule_fleet_driver = {
@@ -49,10 +57,58 @@ const p2p_rule p2p_rule_no_report = {
     .advice = "See the job's output for this node",
 };
 
+const p2p_rule p2p_rule_baseline_lost = {
+    .name = "baseline-lost",
+    .verdict = P2P_VERDICT_FAIL,
+    .priority = 900,
+    .cause = "A GPU, a link or peer access (P2P) is gone, or the run asked for less",
+    .advice = "See what else changed, and run with the baseline's options",
+};
+
+const p2p_rule p2p_rule_baseline_regression = {
+    .name = "baseline-regression",
+    .verdict = P2P_VERDICT_FAIL,
+    .priority = 901,
+    .cause = "A change of driver, firmware or settings, or a part that has degraded",
+    .advice = "See what else changed; if the loss is intended, renew the baseline",
+};
+
+const p2p_rule p2p_rule_baseline_noisy = {
+    .name = "baseline-noisy",
+    .verdict = P2P_VERDICT_FAIL,
+    .priority = 902,
+    .cause = "These results vary by more than the tolerance",
+    .advice = "A baseline of several runs tells the noise better",
+};
+
 const p2p_rule p2p_rule_baseline_incomparable = {
     .name = "baseline-incomparable",
     .verdict = P2P_VERDICT_INCOMPLETE,
-    .priority = 900,
-    .cause = "The baseline and this run have too little in common",
-    .advice = "Measure both with the same options",
+    .priority = 903,
+    .cause = "The runs did not measure the same things in the same way",
+    .advice = "Use a baseline from the same kind of machine and the same options, and idle GPUs",
+};
+
+const p2p_rule p2p_rule_baseline_partial = {
+    .name = "baseline-partial",
+    .verdict = P2P_VERDICT_FAIL,
+    .priority = 904,
+    .cause = "The baseline asked for less, or is from an older version",
+    .advice = "Renew the baseline with this run's options",
+};
+
+const p2p_rule p2p_rule_baseline_failed = {
+    .name = "baseline-failed",
+    .verdict = P2P_VERDICT_FAIL,
+    .priority = 905,
+    .cause = "A loss may be hidden where the baseline was slow too",
+    .advice = "Renew the baseline with a run that passes",
+};
+
+const p2p_rule p2p_rule_baseline_changes = {
+    .name = "baseline-changes",
+    .verdict = P2P_VERDICT_FAIL,
+    .priority = 906,
+    .cause = "",
+    .advice = "p2pbench compare lists every change",
 };
