@@ -1,5 +1,5 @@
 /* Times our all-reduce kernels beside NCCL's, with several ranks on one GPU. This compares
- * protocols, and says nothing about any link.
+ * protocols, and says nothing about any link. versus_nccl.py sets p2pbench's rows beside it.
  *
  *     versus-nccl RANKS [LIBNCCL]   NCCL 2.30 or later, which lets ranks share a GPU
  *
@@ -11,6 +11,7 @@
 
 #include <dlfcn.h>
 #include <math.h>
+#include <omp.h>
 #include <string.h>
 
 enum {
@@ -67,10 +68,15 @@ static void enqueue(split_ranks *all, int method)
     MUST(nccl.GroupEnd());
 }
 
+static int operations_for(const split_ranks *all)
+{
+    return all->operation.bytes > 4 << 20 ? 8 : 40;
+}
+
 static double sample_us(split_ranks *all, int method)
 {
     static uint32_t ticket;
-    int ranks = all->operation.ranks, operations = all->operation.bytes > 4 << 20 ? 4 : 40;
+    int ranks = all->operation.ranks, operations = operations_for(all);
     uint64_t key = (uint64_t)++ticket << 32;
     for (int rank = 0; rank < ranks; rank++) {
         fill_input(all, rank, all->operation.bytes, key);
@@ -98,12 +104,23 @@ static double sample_us(split_ranks *all, int method)
     return slowest_ms * 1e3 / operations;
 }
 
+/* As nccl-tests times it: no gate, so the host's time to launch counts too. */
+static double ungated_sample_us(split_ranks *all, int method)
+{
+    int operations = operations_for(all);
+    double start = omp_get_wtime();
+    for (int i = 0; i < operations; i++)
+        enqueue(all, method);
+    MUST(cudaDeviceSynchronize());
+    return (omp_get_wtime() - start) * 1e6 / operations;
+}
+
 static int ascending(const void *a, const void *b)
 {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static double median_us(split_ranks *all, int method)
+static double median_us(split_ranks *all, int method, double (*sample)(split_ranks *, int))
 {
     if (!p2p_all_reduce_fits((p2p_all_reduce_algorithm)method, all->operation.ranks,
                              all->operation.bytes))
@@ -112,7 +129,7 @@ static double median_us(split_ranks *all, int method)
     MUST(cudaDeviceSynchronize());
     double us[SAMPLES];
     for (int i = 0; i < SAMPLES; i++)
-        us[i] = sample_us(all, method);
+        us[i] = sample(all, method);
     qsort(us, SAMPLES, sizeof *us, ascending);
     return us[SAMPLES / 2];
 }
@@ -129,9 +146,9 @@ static void compare(int ranks)
         double us[NCCL + 1];
         all.operation.bytes = bytes;
         for (int method = 0; method <= NCCL; method++)
-            us[method] = median_us(&all, method);
-        printf("%d,%s,%zu,%.2f,%.2f,%.2f,%.2f,%.2f\n", ranks, sms, bytes >> 10, us[0], us[1], us[2],
-               us[NCCL], us[NCCL] / fmin(us[0], fmin(us[1], us[2])));
+            us[method] = median_us(&all, method, sample_us);
+        printf("%d,%s,%zu,%.2f,%.2f,%.2f,%.2f,%.2f\n", ranks, sms, bytes, us[0], us[1], us[2],
+               us[NCCL], median_us(&all, NCCL, ungated_sample_us));
     }
     for (int rank = 0; rank < ranks; rank++)
         MUST(nccl.CommDestroy(nccl.communicators[rank]));
@@ -157,7 +174,7 @@ int main(int argc, char **argv)
         MUST(cudaEventCreate(&starts[rank]));
         MUST(cudaEventCreate(&ends[rank]));
     }
-    printf("ranks,sms,kib,one_shot_us,two_shot_us,direct_us,nccl_%d_us,times_faster\n", version);
+    printf("ranks,sms,bytes,one_shot_us,two_shot_us,direct_us,nccl_us,nccl_ungated_us\n");
     compare(ranks);
     return EXIT_SUCCESS;
 }

@@ -417,9 +417,9 @@ void *sim_local_address(sim_process_state *process, void *at);
 void sim_free_host_blocks(void);
 uint64_t sim_allocate_shareable(int gpu, size_t bytes);
 /* The allocation is gone, and its bytes are free again. */
-void sim_return_memory(int gpu, uint64_t address, size_t bytes);
+void sim_return_memory(int index, uint64_t address, size_t bytes);
 /* Makes the words of a bad-memory fault wrong, whatever was stored in them. */
-void sim_damage_bad_memory(int gpu);
+void sim_damage_bad_memory(int index);
 /* The block that holds an address, or NULL. */
 sim_host_block *sim_find_host_block(const void *at);
 

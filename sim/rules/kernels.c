@@ -40,13 +40,13 @@ static sim_operand own_range(const p2p_all_reduce *op, size_t offset)
 }
 
 #ifdef SIM_SPLIT
-/* The devices of a split GPU share its SMs, and the blocks of all ranks must run at once. */
+/* The devices of a split GPU share its SMs. Half of a share is for the next operation's blocks. */
 static const p2p_all_reduce *within_share(const p2p_all_reduce *op, p2p_all_reduce *copy)
 {
     int sms = 0;
     sim_backend_attribute(0, cudaDevAttrMultiProcessorCount, &sms);
     *copy = *op;
-    copy->sms = P2P_MAX(1, P2P_MIN(op->sms, sms / 2 / op->ranks));
+    copy->sms = P2P_MAX(1, P2P_MIN(op->sms, P2P_MIN(sms / op->ranks, sim_split_sms()) / 2));
     return copy;
 }
 #endif

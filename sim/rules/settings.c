@@ -128,6 +128,11 @@ int sim_split_devices(void)
     return (int)sim_integer_setting("P2PSIM_SPLIT", 1, SIM_MAX_DEVICES, 4);
 }
 
+int sim_split_sms(void)
+{
+    return 64 / sim_split_devices();
+}
+
 int sim_queue_depth(void)
 {
     return sim_reads(SIM_SHALLOW_QUEUE) ? 256 : 1020;

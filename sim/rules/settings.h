@@ -31,6 +31,8 @@ bool sim_reads(sim_reading reading);
 int sim_queue_depth(void);
 /* P2PSIM_SPLIT. */
 int sim_split_devices(void);
+/* The SMs that each of them gets for a collective, all of whose ranks must run at once. */
+int sim_split_sms(void);
 
 /* A variable's value; NULL if it is unset or empty. */
 const char *sim_setting(const char *name);

@@ -5,8 +5,6 @@
 
 #include <stdlib.h>
 
-#define SPLIT_SMS 64 /* for all ranks together, whose kernels must run at once */
-
 __typeof__(p2p_os_nccl_symbol) __real_p2p_os_nccl_symbol;
 
 /* The real function of the same type as `own`. */
@@ -16,7 +14,7 @@ __typeof__(p2p_os_nccl_symbol) __real_p2p_os_nccl_symbol;
 __attribute__((constructor)) static void let_ranks_share_the_gpu(void)
 {
     char sms[16];
-    P2P_TEXT(sms, "%d", SPLIT_SMS / sim_split_devices());
+    P2P_TEXT(sms, "%d", sim_split_sms());
     setenv("NCCL_MULTI_RANK_GPU_ENABLE", "1", 0);
     setenv("NCCL_MAX_CTAS", sms, 0);
 }

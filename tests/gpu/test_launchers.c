@@ -16,6 +16,7 @@ static struct {
     int launches, spread_launches;
 } gpu;
 
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
 __typeof__(cudaGetDevice) __wrap_cudaGetDevice;
 cudaError_t __wrap_cudaGetDevice(int *device)
 {
@@ -72,6 +73,7 @@ cudaError_t __wrap_cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const v
 #endif
     return cudaSuccess;
 }
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 static const p2p_span span = {.bytes = 1 << 20};
 

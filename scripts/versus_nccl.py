@@ -1,0 +1,120 @@
+#!/usr/bin/env python3
+"""Sets p2pbench's all-reduce beside NCCL's, on one GPU that is split into 2, 4 and 8 devices.
+
+This compares protocols, and says nothing about any link. Both figures are rows of one run of
+p2pbench-split. A plain loop of NCCL calls, which shares no code with p2pbench's runner, checks the
+NCCL row. It prints the table of docs/collectives.md. NCCL 2.30 or later must be on the library path.
+"""
+
+from __future__ import annotations
+
+import argparse
+import csv
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+KIB, MIB = 1 << 10, 1 << 20
+
+
+@dataclass
+class Point:
+    """Times are microseconds for one operation."""
+
+    ranks: int
+    size: int
+    algorithm: str
+    ours: float
+    nccl: float
+    loop: float
+    ungated_loop: float
+
+    @property
+    def speedup(self) -> float:
+        return self.nccl / self.ours
+
+    @property
+    def deviation(self) -> float:
+        return self.nccl / self.loop - 1
+
+
+def output_of(*command: str | Path, env: dict[str, str] | None = None) -> str:
+    done = subprocess.run(
+        command, env={**os.environ, **(env or {})}, capture_output=True, text=True, check=False
+    )
+    if done.returncode:
+        sys.exit(f"{command[0]} ended with code {done.returncode}:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def measure(build: Path, ranks: int) -> list[Point]:
+    printed = output_of(build / "tests/versus-nccl", str(ranks))
+    loops = csv.DictReader(printed[printed.index("ranks,") :].splitlines())
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch) / "run"
+        options = ["--tests", "all_reduce,nccl_all_reduce", "--sweep", "1KiB:256MiB"]
+        env = {"P2PSIM_SPLIT": str(ranks)}
+        output_of(build / "p2pbench-split", *options, "--out", folder, env=env)
+        table = csv.DictReader((folder / "results.csv").read_text().splitlines())
+        rows = {(row["test"], row["bytes"]): row for row in table}
+    for (test, size), row in rows.items():
+        if row["status"] != "ok":
+            sys.exit(f"{test} of {size} bytes on {ranks} ranks is {row['status']}: {row['reason']}")
+    return [
+        Point(
+            ranks,
+            int(loop["bytes"]),
+            rows["all_reduce", loop["bytes"]]["algorithm"],
+            float(rows["all_reduce", loop["bytes"]]["op_ns"]) / 1e3,
+            float(rows["nccl_all_reduce", loop["bytes"]]["op_ns"]) / 1e3,
+            float(loop["nccl_us"]),
+            float(loop["nccl_ungated_us"]),
+        )
+        for loop in loops
+    ]
+
+
+def size_text(size: int) -> str:
+    return f"{size // MIB} MiB" if size >= MIB else f"{size // KIB} KiB"
+
+
+def print_table(points: list[Point]) -> None:
+    print("| Ranks | Size | Ours, µs | Kernel | NCCL, µs | Times faster | Loop, µs | Ungated, µs |")
+    print("|---|---|---|---|---|---|---|---|")
+    for p in points:
+        print(
+            f"| {p.ranks} | {size_text(p.size)} | {p.ours:.1f} | `{p.algorithm}` | {p.nccl:.1f} "
+            f"| {p.speedup:.1f} | {p.loop:.1f} | {p.ungated_loop:.1f} |"
+        )
+
+
+def print_extremes(points: list[Point]) -> None:
+    for ranks in sorted({p.ranks for p in points}):
+        own = [p for p in points if p.ranks == ranks]
+        least = ", ".join(
+            f"{min(p.speedup for p in own if p.size <= size):.2f} up to {size_text(size)}"
+            for size in (16 * KIB, 256 * KIB, 256 * MIB)
+        )
+        worst = max(own, key=lambda p: abs(p.deviation))
+        print(
+            f"{ranks} ranks: the least speed-up is {least}. The NCCL row differs from the loop by at "
+            f"most {worst.deviation:+.1%}, at {size_text(worst.size)}."
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, default=Path(__file__).parent.parent / "build")
+    parser.add_argument("--ranks", type=int, nargs="+", default=[2, 4, 8], choices=[2, 4, 8])
+    arguments = parser.parse_args()
+    points = [p for ranks in arguments.ranks for p in measure(arguments.build.resolve(), ranks)]
+    print_table(points)
+    print()
+    print_extremes(points)
+
+
+if __name__ == "__main__":
+    main()
