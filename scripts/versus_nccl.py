@@ -3,7 +3,7 @@
 
 This compares protocols, and says nothing about any link. Both figures are rows of one run of
 p2pbench-split. A plain loop of NCCL calls, which shares no code with p2pbench's runner, checks the
-NCCL row. It prints the table of docs/collectives.md. NCCL 2.30 or later must be on the library path.
+NCCL row. It prints the table of docs/collectives.md. It needs NCCL 2.30 or later.
 """
 
 from __future__ import annotations
@@ -100,8 +100,8 @@ def print_extremes(points: list[Point]) -> None:
         )
         worst = max(own, key=lambda p: abs(p.deviation))
         print(
-            f"{ranks} ranks: the least speed-up is {least}. The NCCL row differs from the loop by at "
-            f"most {worst.deviation:+.1%}, at {size_text(worst.size)}."
+            f"{ranks} ranks: the least speed-up is {least}. The NCCL row differs from the loop "
+            f"by at most {worst.deviation:+.1%}, at {size_text(worst.size)}."
         )
 
 

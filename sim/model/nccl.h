@@ -1,4 +1,4 @@
-/* A model of NCCL behind its own ABI: what its two files share. It needs no nccl.h. */
+/* A model of NCCL behind its own ABI: what its files share. It needs no nccl.h. */
 #ifndef SIM_MODEL_NCCL_H
 #define SIM_MODEL_NCCL_H
 
@@ -17,11 +17,12 @@ typedef struct sim_communicator {
     uint64_t group; /* 0 while the slot is free */
     int rank, ranks, device;
     bool blocking;
-    bool starting;  /* until all ranks have joined, and the start-up time has passed */
-    bool announced; /* a call has returned "in progress" for its start */
-    bool launching; /* it does not block, and its last calls have not been queued yet */
+    sim_nccl_start *starting; /* until all ranks have joined, and the start-up time has passed */
+    bool announced;           /* a call has returned "in progress" for its start */
+    bool launching;           /* it does not block, and its last calls have not been queued yet */
     sim_nccl_result error;
-    unsigned connected; /* a bit for each sim_exchange */
+    unsigned connected;       /* a bit for each sim_exchange */
+    short gpus[SIM_MAX_GPUS]; /* by rank */
     uint64_t collectives, sends[SIM_MAX_GPUS], receives[SIM_MAX_GPUS];
 } sim_communicator;
 
@@ -31,6 +32,11 @@ typedef struct sim_communicator {
 sim_communicator *sim_communicator_of(void *handle);
 /* At the end of a group: waits for the blocking communicators that it has begun. */
 sim_nccl_result sim_finish_starts(void);
+
+/* transports.c */
+
+/* Adds to NCCL_DEBUG_FILE the line that NCCL writes when it connects to a peer. */
+void sim_log_connection(const sim_communicator *own, int peer, bool sending);
 
 /* nccl_calls.c */
 

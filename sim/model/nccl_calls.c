@@ -79,10 +79,18 @@ static double number(sim_communicator *own, sim_work *work)
         collective->sequence = work->from.span.at ? ++own->sends[collective->send_to] : 0;
         collective->receive_sequence =
             work->to.span.at ? ++own->receives[collective->receive_from] : 0;
+        if (collective->sequence == 1)
+            sim_log_connection(own, collective->send_to, true);
+        if (collective->receive_sequence == 1)
+            sim_log_connection(own, collective->receive_from, false);
         return collective->sequence == 1 || collective->receive_sequence == 1 ? CONNECT_PEERS_NS
                                                                               : 0;
     }
     bool connected = own->connected >> collective->exchange & 1;
+    if (!connected && own->ranks > 1) {
+        sim_log_connection(own, (own->rank + 1) % own->ranks, true);
+        sim_log_connection(own, (own->rank + own->ranks - 1) % own->ranks, false);
+    }
     own->connected |= 1u << collective->exchange;
     collective->sequence = ++own->collectives;
     collective->shape =

@@ -5,6 +5,7 @@
 #include "probe/os.h"
 
 #include <math.h>
+#include <string.h>
 
 #define VERSION 23007
 #define MAX_COMMUNICATORS 512
@@ -92,15 +93,16 @@ static sim_nccl_start *start_of(uint64_t group)
 /* The last rank to be done with the start frees its slot. */
 static void leave_start(sim_communicator *own)
 {
-    sim_nccl_start *start = start_of(own->group);
-    own->starting = false;
+    sim_nccl_start *start = own->starting;
+    own->starting = NULL;
+    memcpy(own->gpus, start->gpus, sizeof own->gpus);
     if (++start->left == own->ranks)
         start->group = 0;
 }
 
 static bool is_starting(sim_communicator *own)
 {
-    const sim_nccl_start *start = own->starting ? start_of(own->group) : NULL;
+    const sim_nccl_start *start = own->starting;
     if (start && start->joined == own->ranks && sim_own_time() >= start->ready_ns)
         leave_start(own);
     return own->starting;
@@ -113,7 +115,7 @@ sim_nccl_result sim_finish_starts(void)
          own < communicators + P2P_MIN(next_slot, MAX_COMMUNICATORS); own++) {
         sim_lock();
         while (own->group && own->blocking && is_starting(own)) {
-            if (sim_world->ranks == 1 && start_of(own->group)->joined < own->ranks)
+            if (sim_world->ranks == 1 && own->starting->joined < own->ranks)
                 sim_abort("endless-wait",
                           "NCCL waits for ranks that this thread has yet to start; use a group");
             sim_unlock();
@@ -128,13 +130,12 @@ sim_nccl_result sim_finish_starts(void)
     return result;
 }
 
-static cudaError_t join(void **handle, int ranks, uint64_t group, int rank, int device,
-                        bool blocking)
+static cudaError_t join(void **handle, int ranks, uint64_t group, int rank, bool blocking)
 {
     if (ranks < 1 || ranks > SIM_MAX_GPUS || rank < 0 || rank >= ranks || !group)
         return sim_break("collective", cudaErrorInvalidValue, "there is no rank %d of %d, or no id",
                          rank, ranks);
-    SIM_TRY(sim_ensure_context(device));
+    int device = sim_context();
     sim_may_block("NCCL allocates memory");
     sim_communicator *own;
     size_t tries = 0;
@@ -143,8 +144,9 @@ static cudaError_t join(void **handle, int ranks, uint64_t group, int rank, int 
     while (own->group && ++tries < MAX_COMMUNICATORS);
     if (own->group)
         sim_abort("capacity", "the simulator holds %d communicators", MAX_COMMUNICATORS);
-    *own = (sim_communicator){group, rank, ranks, device, blocking, .starting = true};
     sim_nccl_start *start = start_of(group);
+    *own = (sim_communicator){group, rank, ranks, device, blocking, .starting = start};
+    start->gpus[rank] = (short)sim_gpu_of(device);
     start->joined++;
     start->ready_ns = fmax(start->ready_ns, sim_own_time() + START_NS + ranks * START_NS_PER_RANK);
     sim_cuda.live_handles++;
@@ -152,34 +154,17 @@ static cudaError_t join(void **handle, int ranks, uint64_t group, int rank, int 
     return cudaSuccess;
 }
 
-static int after_joining(cudaError_t error)
-{
-    if (error)
-        return SIM_NCCL_CUDA_ERROR;
-    return sim_in_nccl_group() ? SIM_NCCL_SUCCESS : sim_finish_starts();
-}
-
 static int init_rank_config(void **handle, int ranks, unique_id id, int rank, const config *wanted)
 {
     bool blocking = !wanted || wanted->blocking != 0;
-    return after_joining(SIM_DRIVER_BODY(
-        SIM_NEEDS_CONTEXT, join(handle, ranks, id.group, rank, sim_context(), blocking)));
+    if (SIM_DRIVER_BODY(SIM_NEEDS_CONTEXT, join(handle, ranks, id.group, rank, blocking)))
+        return SIM_NCCL_CUDA_ERROR;
+    return sim_in_nccl_group() ? SIM_NCCL_SUCCESS : sim_finish_starts();
 }
 
 static int init_rank(void **handle, int ranks, unique_id id, int rank)
 {
     return init_rank_config(handle, ranks, id, rank, NULL);
-}
-
-static int init_all(void **handles, int ranks, const int *devices)
-{
-    unique_id id;
-    cudaError_t error = cudaSuccess;
-    get_unique_id(&id);
-    for (int rank = 0; rank < ranks && !error; rank++)
-        error = SIM_DRIVER_BODY(SIM_NEEDS_CONTEXT, join(&handles[rank], ranks, id.group, rank,
-                                                        devices ? devices[rank] : rank, true));
-    return after_joining(error);
 }
 
 static int get_async_error(void *handle, int *result)
@@ -231,7 +216,6 @@ static const sim_driver_function functions[] = {
     {"ncclGetUniqueId", 0, (void *)get_unique_id},
     {"ncclCommInitRank", 0, (void *)init_rank},
     {"ncclCommInitRankConfig", 0, (void *)init_rank_config},
-    {"ncclCommInitAll", 0, (void *)init_all},
     {"ncclCommGetAsyncError", 0, (void *)get_async_error},
     {"ncclCommDestroy", 0, (void *)destroy},
     {"ncclCommAbort", 0, (void *)abort_communicator},

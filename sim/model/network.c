@@ -14,8 +14,8 @@
 #define TCP_TRIP_NS (60 * SIM_US)
 
 /* NCCL lists the ports that are up when it starts. A GPU whose own is not takes the next of its
- * node. Returns SIM_ANY if there is none. */
-static int port_of(int gpu)
+ * node. */
+int sim_port_of(int gpu)
 {
     int per_node = sim_world->machine.gpus, first = gpu / per_node * per_node;
     for (int step = 0; step < per_node && sim_nccl_uses_ports(); step++) {
@@ -73,7 +73,7 @@ static void use_port(route *path, int gpu, int port, bool sending, bool across_l
 void sim_route_by_network(route *path, int from, int to)
 {
     sim_flow *flow = path->flow;
-    int out = port_of(from), in = port_of(to);
+    int out = sim_port_of(from), in = sim_port_of(to);
     bool across_leaves = leaf_of(from) != leaf_of(to);
     path->factor = 1;
     if (sim_find_fault(SIM_MISSING, from, SIM_ANY))

@@ -1,11 +1,15 @@
 /* The way that data takes between two members of a collective. */
 #include "sim/model/collective.h"
 
-#include <string.h>
+#include "probe/os.h"
+#include "sim/model/nccl.h"
+
+#include <stdio.h>
+#include <strings.h>
 
 static bool is_set(const char *name, const char *value)
 {
-    return sim_setting(name) && strcmp(sim_setting(name), value) == 0;
+    return sim_setting(name) && strcasecmp(sim_setting(name), value) == 0;
 }
 
 static bool lacks_imex(int gpu)
@@ -65,4 +69,40 @@ sim_work sim_transfer_between(int from, int to, bool loading, bool by_nccl)
     if (loading)
         return (sim_work){SIM_LOAD_STORE, to, .from = source};
     return (sim_work){SIM_LOAD_STORE, from, .to = destination};
+}
+
+static void name_transport(int gpu, int peer, char *name, size_t size)
+{
+    int port = sim_port_of(gpu);
+    bool direct = !sim_find_fault(SIM_NO_GPUDIRECT, sim_world->gpus[gpu].node, SIM_ANY);
+    if (!uses_network(gpu, peer))
+        p2p_text(name, size, "%s", nccl_uses_p2p(gpu, peer) ? "P2P/CUMEM" : "SHM/direct/direct");
+    else if (port == SIM_ANY || sim_port_of(peer) == SIM_ANY)
+        p2p_text(name, size, "NET/Socket/0");
+    else
+        p2p_text(name, size, "NET/IB/%d%s", port % sim_world->machine.gpus,
+                 direct ? "/GDRDMA" : "");
+}
+
+void sim_log_connection(const sim_communicator *own, int peer, bool sending)
+{
+    const char *path = sim_setting("NCCL_DEBUG_FILE");
+    int gpu = own->gpus[own->rank], from = sending ? own->rank : peer,
+        to = sending ? peer : own->rank;
+    bool network = uses_network(gpu, own->gpus[peer]);
+    FILE *log =
+        path && is_set("NCCL_DEBUG", "INFO") && (network || sending) ? fopen(path, "ae") : NULL;
+    if (!log)
+        return;
+    char host[64], transport[32];
+    p2p_os_host_name(host, sizeof host);
+    name_transport(gpu, own->gpus[peer], transport, sizeof transport);
+    int per_node = sim_world->machine.gpus;
+    fprintf(log, "%s:1:1 [%d] NCCL INFO Channel 00/1 : %d[%d] -> %d[%d] %svia %s\n", host,
+            own->device, from, own->gpus[from] % per_node, to, own->gpus[to] % per_node,
+            !network  ? ""
+            : sending ? "[send] "
+                      : "[receive] ",
+            transport);
+    fclose(log);
 }

@@ -23,7 +23,7 @@
 #define SIM_QUEUES_PER_GPU SIM_MAX_CONNECTIONS
 #define SIM_MAX_QUEUES (SIM_MAX_GPUS * SIM_QUEUES_PER_GPU)
 #define SIM_MAX_OPS (1 << 17)
-#define SIM_MAX_NCCL_STARTS 4096
+#define SIM_MAX_NCCL_STARTS 1024
 #define SIM_MAX_USES 24
 #define SIM_MAX_HOST_BLOCKS 256
 #define SIM_REAL_BYTES (16 * P2P_MIB) /* the start of each GPU's memory, for small allocations */
@@ -211,6 +211,7 @@ typedef struct sim_nccl_start {
     uint64_t group; /* 0 while the slot is free */
     int joined, left;
     double ready_ns;
+    short gpus[SIM_MAX_GPUS]; /* by rank */
 } sim_nccl_start;
 
 typedef struct sim_world_state {
@@ -387,6 +388,8 @@ void sim_step(void);
 
 /* `serial` tells this work from all other, for its noise. */
 void sim_plan_flow(const sim_work *work, uint64_t serial, sim_flow *flow);
+/* The GPU whose port NCCL uses for this one, or SIM_ANY if it falls back to TCP. */
+int sim_port_of(int gpu);
 /* For a flow between two nodes, which has crossed. */
 void sim_count_port_bytes(const sim_flow *flow, double bytes);
 /* The most GB/s that so many SMs can load, or store, at a latency. */

@@ -1,5 +1,5 @@
-/* The real NCCL on a split GPU. It knows nothing of the devices and streams that the program sees,
- * so the calls that name them are translated. */
+/* The real NCCL on a split GPU. It knows nothing of the streams that the program sees, so the calls
+ * that name one are translated. */
 #include "probe/os.h"
 #include "sim/rules/rules.h"
 
@@ -26,13 +26,6 @@ static cudaStream_t real_stream(cudaStream_t handle)
     cudaStream_t inner = sim_find_stream(handle, &stream) == cudaSuccess ? stream->inner : NULL;
     sim_unlock();
     return inner;
-}
-
-static int init_all(void **handles, int ranks, const int *devices)
-{
-    static const int all_the_first[SIM_MAX_DEVICES];
-    (void)devices;
-    return REAL("ncclCommInitAll", init_all)(handles, ranks, all_the_first);
 }
 
 static int all_reduce(const void *from, void *to, size_t count, int type, int operation,
@@ -68,13 +61,9 @@ static int receive_from(void *to, size_t count, int type, int peer, void *handle
 }
 
 static const sim_driver_function translated[] = {
-    {"ncclCommInitAll", 0, (void *)init_all},
-    {"ncclAllReduce", 0, (void *)all_reduce},
-    {"ncclReduceScatter", 0, (void *)reduce_scatter},
-    {"ncclAllGather", 0, (void *)all_gather},
-    {"ncclSend", 0, (void *)send_to},
-    {"ncclRecv", 0, (void *)receive_from},
-    {NULL, 0, NULL},
+    {"ncclAllReduce", 0, (void *)all_reduce}, {"ncclReduceScatter", 0, (void *)reduce_scatter},
+    {"ncclAllGather", 0, (void *)all_gather}, {"ncclSend", 0, (void *)send_to},
+    {"ncclRecv", 0, (void *)receive_from},    {NULL, 0, NULL},
 };
 
 void *p2p_os_nccl_symbol(const char *name)

@@ -9,6 +9,10 @@
 #define IN_PROGRESS 7
 #define NCCL(name, ...) ((int (*)(__VA_ARGS__))p2p_os_nccl_symbol("nccl" name))
 
+struct id {
+    char bytes[128];
+};
+
 static p2p_all_reduce operation;
 static void *communicators[16];
 
@@ -71,7 +75,14 @@ static void queue_nccl(int ranks)
 
 static void start_nccl(int ranks)
 {
-    OK(NCCL("CommInitAll", void **, int, const int *)(communicators, ranks, NULL));
+    struct id id;
+    OK(NCCL("GetUniqueId", struct id *)(&id));
+    OK(NCCL("GroupStart", void)());
+    for (int gpu = 0; gpu < ranks; gpu++) {
+        on(gpu);
+        OK(NCCL("CommInitRank", void **, int, struct id, int)(&communicators[gpu], ranks, id, gpu));
+    }
+    OK(NCCL("GroupEnd", void)());
     fill_terms(ranks, SPAN_BYTES);
 }
 
@@ -228,9 +239,7 @@ static void nccl_connects_on_first_use_and_hangs_until_it_is_aborted(void **stat
 static void a_non_blocking_communicator_queues_its_work_later(void **state)
 {
     (void)state;
-    struct id {
-        char bytes[128];
-    } id;
+    struct id id;
     struct {
         size_t bytes;
         unsigned magic, version;
