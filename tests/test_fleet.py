@@ -273,7 +273,7 @@ def test_nodes_that_fail_on_a_warning_are_still_a_reference(simulate):
         *simulated_fleet(
             simulate,
             "hgx-h100",
-            [f"old-link-errors:1,{fault}".strip(",") for fault in faults],
+            [f"throttle:1:0.99,{fault}".strip(",") for fault in faults],
             "--fail-on",
             "warn",
         )

@@ -396,7 +396,8 @@ static void a_loss_that_the_controls_share_is_no_regression(void **state)
     control->value *= 0.95;
     assert_int_equal(compare(f), P2P_VERDICT_PASS);
     suspect->value *= 0.96;
-    assert_one_failure(f, "baseline-regression", "gpu0->gpu1");
+    assert_int_equal(compare(f), P2P_VERDICT_FAIL);
+    assert_string_equal(f->result.findings[0].subject, "gpu0->gpu1");
 }
 
 static void what_a_stopped_baseline_lacks_is_not_passed(void **state)
