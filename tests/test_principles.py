@@ -220,7 +220,7 @@ def verdict_in(name, text):
     if name == "json":
         return json.loads(text)["verdict"]
     if name == "prometheus":
-        return re.search(r'(?m)^p2pbench_verdict\{.*verdict="(\w+)".*\} 1$', text)[1]
+        return re.search(r'(?m)^p2pbench_run_verdict\{.*verdict="(\w+)".*\} 1$', text)[1]
     line = text.splitlines()[-1] if name == "table" else text
     return re.search(r"\b(PASS|FAIL|INCOMPLETE|CORRUPT)\b", line)[1].lower()
 

@@ -22,10 +22,8 @@ typedef struct p2p_rule {
     bool applies_to_split; /* it needs no real links, so it also judges a split GPU */
 } p2p_rule;
 
-/* The rules that other files refer to. */
-extern const p2p_rule p2p_rule_busy, p2p_rule_flaky_link, p2p_rule_fleet_driver,
-    p2p_rule_fleet_gpu_count, p2p_rule_fleet_link_state, p2p_rule_fleet_slow, p2p_rule_no_report,
-    p2p_rule_unreadable;
+/* Other rules file a finding under this one where another process may have caused it. */
+extern const p2p_rule p2p_rule_busy;
 
 #define P2P_SUBJECT_NODE "node"
 

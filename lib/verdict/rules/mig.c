@@ -1,6 +1,5 @@
 /* MIG is on, which switches peer access and NVLink off. */
 #include "verdict/rule.h"
-#include "verdict/summary.h"
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
@@ -13,7 +12,7 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
         p2p_add_finding(
             findings, P2P_WARN, count == 1 ? P2P_GPU(first) : P2P_NODE,
             "MIG is enabled on %d GPU%s, whose NVLinks and peer access (P2P) were not tested",
-            count, p2p_plural((size_t)count));
+            count, count == 1 ? "" : "s");
 }
 
 const p2p_rule p2p_rule_mig = {
