@@ -31,3 +31,16 @@ def test_all_memory_is_written_by_another_ranks_gpu(launch, machine, each_rank, 
     assert [row["remark"] for row in rows] == ["", "", "bad-memory"] + [""] * (gpus - 3)
     assert all(row["path"] == "nvswitch" for row in rows)
     assert all(int(row["bytes"]) > 0.98 * int(row["working_set"]) for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("machine", "each_rank", "gpus"), [("hgx-h100", ONE_GPU_EACH, 3), ("nvl72", "", 12)]
+)
+def test_all_reduce_spans_the_ranks(launch, machine, each_rank, gpus):
+    run = launch(
+        machine, 3, "--tests=all_reduce", "--sweep=4KiB:128MiB", "--samples=1", each_rank=each_rank
+    )
+    assert run.code == 0
+    assert [(row["status"], row["ranks"]) for row in run.table("results")] == [
+        ("ok", str(gpus))
+    ] * 16

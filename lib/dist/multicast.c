@@ -108,6 +108,7 @@ p2p_status p2p_multicast_open(p2p_shared *shared, int buffer, p2p_remark *remark
         return P2P_OK;
     multicast_group group = find_group(shared, buffer);
     p2p_status status = form(&group);
+    group.object->formed = status == P2P_OK;
     if (status != P2P_OK)
         P2P_TRY(p2p_group_merge(shared->group, &group.fabric_manager, sizeof group.fabric_manager));
     *remark = group.fabric_manager ? P2P_REMARK_FABRIC_MANAGER : P2P_REMARK_NO_MULTICAST;

@@ -26,14 +26,40 @@ void p2p_shared_free(p2p_shared *shared)
     free(shared->multicast);
 }
 
+static bool touches(const p2p_flow *flow, int buffer)
+{
+    return flow->src.buffer == buffer || flow->dst.buffer == buffer;
+}
+
+/* By slot: the GPUs that execute a flow on the buffer, or a collective that maps it. */
+static void find_users(const p2p_plan *plan, int buffer, bool *uses)
+{
+    for (const p2p_job *job = plan->jobs; job < plan->jobs + plan->job_count; job++) {
+        const p2p_flow *flows = &plan->flows[job->first_flow];
+        for (int i = 0; i < job->flow_count; i++) {
+            if (!touches(&flows[i], buffer))
+                continue;
+            uses[flows[i].executor] = true;
+            for (int rank = 0; rank < job->flow_count && p2p_op_maps_all_ranks(flows->op); rank++)
+                uses[flows[rank].executor] = true;
+        }
+    }
+}
+
 static p2p_status share(p2p_shared *shared, int buffer)
 {
     const p2p_plan *plan = shared->plan;
     const p2p_gpu *gpus = shared->machine->gpus, *owner = &gpus[plan->buffers[buffer].gpu];
     p2p_importers importers = {0};
-    for (const p2p_flow *flow = plan->flows; flow < plan->flows + plan->flow_count; flow++)
-        if (flow->src.buffer == buffer || flow->dst.buffer == buffer)
-            p2p_importers_add(&importers, &gpus[flow->executor], owner);
+    bool uses[P2P_MAX_GPUS] = {0};
+    int own_users[P2P_MAX_GPUS], own_count = 0;
+    find_users(plan, buffer, uses);
+    for (const p2p_gpu *gpu = gpus; gpu < gpus + shared->machine->gpu_count; gpu++) {
+        if (gpu->rank == owner->rank && (uses[gpu - gpus] || gpu == owner))
+            own_users[own_count++] = shared->devices[gpu - gpus];
+        else if (uses[gpu - gpus])
+            p2p_importers_add(&importers, gpu, owner);
+    }
     p2p_vmm *memory = &shared->memory[buffer];
     int device = shared->devices[owner - gpus];
     p2p_status status = P2P_OK;
@@ -41,7 +67,7 @@ static p2p_status share(p2p_shared *shared, int buffer)
         status = p2p_vmm_create(memory, device, p2p_bytes_with_scratch(&plan->buffers[buffer]),
                                 importers.all_kinds);
     if (device != P2P_NONE && status == P2P_OK)
-        status = p2p_vmm_map(memory, &device, 1);
+        status = p2p_vmm_map(memory, own_users, own_count);
     P2P_TRY(p2p_group_agree(shared->group, status));
     status = p2p_exchange_pass(&shared->exchange, owner->rank, &importers, memory);
     return p2p_group_agree(shared->group, status);

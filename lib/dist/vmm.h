@@ -21,8 +21,9 @@ typedef struct p2p_vmm {
     bool held, bound;
     unsigned long long handle;
     size_t bytes, alignment;
-    char *at;  /* NULL unless it is mapped */
-    int error; /* CUDA's number for the last call on it */
+    char *at;    /* NULL unless it is mapped */
+    int error;   /* CUDA's number for the last call on it */
+    bool formed; /* a multicast object that every process has set up */
 } p2p_vmm;
 
 /* Memory of at least `bytes` on a device, which can be exported as each of `kinds`. */

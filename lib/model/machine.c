@@ -7,8 +7,8 @@
 #include <string.h>
 #include <strings.h>
 
-const char *const p2p_path_names[] = {"unknown", "local", "nvlink", "nvswitch",
-                                      "pcie",    "c2c",   "staged", NULL};
+const char *const p2p_path_names[] = {"unknown", "local",   "nvlink", "nvswitch", "pcie",
+                                      "c2c",     "network", "staged", NULL};
 const char *const p2p_distance_names[] = {"", "PIX", "PXB", "PHB", "NODE", "SYS", NULL};
 const char *const p2p_port_state_names[] = {"", "active", "initializing", "down", "disabled", NULL};
 const char *const p2p_gpu_state_names[] = {"used",        "excluded", "hidden",

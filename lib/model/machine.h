@@ -20,6 +20,7 @@ typedef enum p2p_path {
     P2P_PATH_NVSWITCH,
     P2P_PATH_PCIE,
     P2P_PATH_C2C,
+    P2P_PATH_NETWORK,
     P2P_PATH_STAGED
 } p2p_path;
 extern const char *const p2p_path_names[];

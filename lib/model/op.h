@@ -34,10 +34,11 @@ typedef enum p2p_judged {
 struct p2p_op_args; /* ops/args.h */
 
 /* What an operation that all GPUs run together has besides. Its size is that of nccl-tests: the
- * larger of one rank's input and output, which is a slice for each rank. */
+ * larger of one rank's input and output. */
 typedef struct p2p_collective {
-    int trips; /* bus bandwidth is size / time * trips * (ranks - 1) / ranks */
-    bool input_is_slice, output_is_slice;
+    int trips;   /* of each byte over the links: 2 for an all-reduce, else 1 */
+    bool sliced; /* it is cut into equal slices, one for each rank */
+    bool output_is_slice;
     int64_t reserved_bytes; /* before the input, and zeroed before each sample */
     int max_ranks;          /* 0 for any number */
     /* Each rank fills its own input and checks its own output. These return a cudaError_t. */
@@ -83,7 +84,7 @@ typedef struct p2p_op {
     int (*enqueue)(const struct p2p_op_args *args); /* returns a cudaError_t */
     bool one_launch;                                /* one kernel makes any number of operations */
     bool traced;                                    /* that kernel times each of them */
-    bool halved;                                    /* the result is half of the traced time */
+    bool round_trip;   /* an operation goes there and back, and the result is half of it */
     int operand_bytes; /* of one operation, if that is not the whole buffer */
 
     /* How it is judged. */
@@ -113,6 +114,26 @@ static inline int64_t p2p_op_moves(const p2p_op *op, int64_t bytes)
 static inline bool p2p_op_has_ranks(const p2p_op *op)
 {
     return op->collective || op->network;
+}
+
+/* Every rank needs peer access to every other's buffer. */
+static inline bool p2p_op_maps_all_ranks(const p2p_op *op)
+{
+    return op->collective && !op->nccl;
+}
+
+/* The nearest size that a collective can have: whole vectors of 16 bytes, in each slice. */
+static inline int64_t p2p_collective_size(const p2p_collective *collective, int64_t bytes,
+                                          int ranks)
+{
+    int64_t step = INT64_C(16) * (collective->sliced ? ranks : 1);
+    return P2P_MAX(bytes / step, 1) * step;
+}
+
+/* What bus bandwidth counts of one operation, as nccl-tests defines it. */
+static inline double p2p_bus_bytes(const p2p_collective *collective, int64_t bytes, int ranks)
+{
+    return (double)bytes * collective->trips * (ranks - 1) / ranks;
 }
 
 #endif

@@ -152,6 +152,8 @@ void p2p_row_clear_figures(p2p_row *row)
 
 unsigned p2p_row_scope(const p2p_row *row)
 {
+    if (row->path == P2P_PATH_NETWORK)
+        return P2P_SCOPE_NETWORK;
     if (row->src.kind == P2P_END_NUMA || row->dst.kind == P2P_END_NUMA)
         return P2P_SCOPE_HOST;
     if (row->src.kind == P2P_END_GPU && p2p_endpoint_equal(row->src, row->dst))

@@ -21,6 +21,7 @@ static const p2p_pattern pattern_all_host = {.concurrent = true, .with_host = tr
 static const p2p_pattern pattern_all_host_bidir = {
     .concurrent = true, .with_host = true, .two_way = true};
 static const p2p_pattern pattern_whole_memory = {.whole_memory = true};
+static const p2p_pattern pattern_collective = {.collective = true};
 static const p2p_pattern pattern_custom = {.concurrent = true, .user_defined = true};
 static const p2p_pattern pattern_multicast = {.multicast = true};
 
@@ -29,7 +30,7 @@ extern const p2p_op p2p_op_copy_push, p2p_op_copy_staged, p2p_op_copy_pageable, 
     p2p_op_write, p2p_op_read, p2p_op_load_or_store, p2p_op_tma_write, p2p_op_tma_read,
     p2p_op_duplex, p2p_op_atomic_rate, p2p_op_atomic_latency, p2p_op_read_latency, p2p_op_pingpong,
     p2p_op_multicast, p2p_op_copy_2d, p2p_op_tma_latency, p2p_op_multicast_reduce,
-    p2p_op_all_memory;
+    p2p_op_all_memory, p2p_op_all_reduce;
 
 enum {
     PEER = P2P_SCOPE_PEER,
@@ -106,6 +107,8 @@ const p2p_test p2p_tests[] = {
          "One store reaches all GPUs through NVSwitch"),
     TEST("multicast_reduce", multicast_reduce, multicast, PEER, FULL,
          "One load sums all GPUs' copies through NVSwitch"),
+    TEST("all_reduce", all_reduce, collective, PEER, DEFAULT,
+         "A sum over all GPUs by our own kernels: what the links allow"),
     TEST("all_memory", all_memory, whole_memory, PEER | LOCAL, FULL,
          "All free memory, written and read back across a link"),
 };

@@ -6,6 +6,7 @@
 #include "kernels/kernels.h"
 #include "model/machine.h"
 #include "model/op.h"
+#include "ops/nccl.h"
 
 typedef struct p2p_op_args {
     cudaStream_t stream;
@@ -27,6 +28,24 @@ typedef struct p2p_op_args {
      * moves in each pass, or 8 bytes for each traced operation. The runner checks that count. */
     p2p_verify_counts *counts;
     p2p_trace *trace; /* NULL on the answering side */
+
+    /* Of a collective or a network transfer, whose function queues one rank's share. */
+    int rank, ranks;
+    const p2p_nccl_calls *nccl;
+    void *communicator;
+    int algorithm;
+    uint64_t sequence;             /* 1 for the first operation of a sample */
+    char *const *buffers;          /* every rank's, from its reserved bytes on */
+    size_t src_offset, dst_offset; /* within each of them, and within `multicast` */
 } p2p_op_args;
+
+/* One rank's slice of a span, with the part of the pattern that belongs there. */
+static inline p2p_span p2p_slice(const p2p_op_args *args, p2p_span span, int rank)
+{
+    span.bytes /= (size_t)args->ranks;
+    span.at = (char *)span.at + (size_t)rank * span.bytes;
+    span.key += (size_t)rank * span.bytes / sizeof(uint64_t);
+    return span;
+}
 
 #endif

@@ -19,6 +19,6 @@ const p2p_op p2p_op_pingpong = {P2P_UNIT_NS,
                                 .one_launch = true,
                                 .traced = true,
                                 .operand_bytes = 8,
-                                .halved = true,
+                                .round_trip = true,
                                 .enqueue = pass_flag,
                                 .judged = P2P_JUDGED_AS_LATENCY};

@@ -47,18 +47,14 @@ p2p_status p2p_add_all_memory_rows(p2p_builder *builder)
         int writer =
             builder->batch.scopes & P2P_SCOPE_PEER ? choose_writer(builder, i, duties) : owner;
         duties[writer]++;
-        p2p_row *row = p2p_run_add_row(builder->run, builder->batch.test,
-                                       p2p_gpu_endpoint(&machine->gpus[writer]),
-                                       p2p_gpu_endpoint(&machine->gpus[owner]));
+        p2p_row *row = p2p_add_pending_row(
+            builder, p2p_gpu_endpoint(&machine->gpus[writer]),
+            p2p_gpu_endpoint(&machine->gpus[owner]),
+            writer == owner ? P2P_PATH_LOCAL : p2p_machine_link(machine, writer, owner)->path);
         if (!row)
             return P2P_ERR_MEMORY;
-        const char *why = refusal(builder, writer, owner);
         row->executor = row->src;
-        row->path =
-            writer == owner ? P2P_PATH_LOCAL : p2p_machine_link(machine, writer, owner)->path;
-        row->status = P2P_ROW_SKIPPED;
-        row->pending = !why;
-        P2P_TEXT(row->reason, "%s", why ? why : P2P_NOT_REACHED);
+        p2p_skip_row(row, refusal(builder, writer, owner));
     }
     return P2P_OK;
 }

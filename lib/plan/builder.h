@@ -5,9 +5,16 @@
 #include "plan/plan.h"
 
 /* Stages are numbered from 0, which also holds the host and local tests. Staged copies need peer
- * access off. Multicast comes last, so that a fault in it costs no other result. */
-#define P2P_STAGE_STAGED 1000000
-#define P2P_STAGE_MULTICAST (P2P_STAGE_STAGED + 1)
+ * access off. What has never run on real links, and NCCL, come late, so that a fault in them
+ * costs few other results. */
+enum {
+    P2P_STAGE_COLLECTIVE = 1000000,
+    P2P_STAGE_STAGED,
+    P2P_STAGE_MULTICAST,
+    P2P_STAGE_NCCL,
+    P2P_STAGE_NETWORK, /* and one more for each further pairing */
+    P2P_STAGE_WHOLE_JOB = P2P_STAGE_NETWORK + P2P_PAIRING_COUNT
+};
 
 /* One end of a transfer: a GPU's memory, or host memory that the GPU reaches. */
 typedef struct p2p_end {
@@ -60,7 +67,24 @@ typedef struct p2p_request {
     int total_row;
 } p2p_request;
 
+/* GPUs that run one operation together, in the order of their ranks. */
+typedef struct p2p_ranks {
+    const int *slots;
+    int count;
+} p2p_ranks;
+
+/* With a reason, a pending row becomes one that the hardware does not offer. */
+static inline void p2p_skip_row(p2p_row *row, const char *reason)
+{
+    row->pending = !reason;
+    if (reason)
+        P2P_TEXT(row->reason, "%s", reason);
+}
+
 /* flows.c */
+
+/* Fills in `members`, `peer_limit` and `last_stage`. */
+void p2p_find_members(p2p_builder *builder);
 
 static inline p2p_end p2p_end_of_gpu(int slot)
 {
@@ -76,13 +100,30 @@ bool p2p_cannot_execute(const p2p_gpu *gpu, const p2p_op *op, char *why, size_t 
 int64_t p2p_default_size(const p2p_builder *builder, const p2p_request *request);
 /* The largest default size that the free memory allows. */
 int64_t p2p_size_cap(const p2p_builder *builder, const p2p_request *request);
+/* The lowest cap among these GPUs. */
+int64_t p2p_ranks_cap(const p2p_builder *builder, const p2p_ranks *ranks);
 p2p_status p2p_add_buffer(p2p_builder *builder, p2p_buffer buffer);
+/* Takes bytes, for the job being built, from a buffer like `wanted`, which it adds or enlarges. */
+p2p_status p2p_take_region(p2p_builder *builder, p2p_buffer wanted, int64_t bytes,
+                           p2p_region *region);
+/* A row of the batch; NULL if there is no memory for it. */
+p2p_row *p2p_add_pending_row(p2p_builder *builder, p2p_endpoint src, p2p_endpoint dst,
+                             p2p_path path);
 /* Adds a job of these flows, and a row for each that gives a result. Flows that the hardware does
  * not offer get a skipped row; so do their partners, except in a concurrent pattern. */
 p2p_status p2p_add_job(p2p_builder *builder, const p2p_request *requests, int count, int stage,
                        int order);
 
-/* pairs.c, concurrent.c and multicast.c add the jobs of builder->batch. */
+/* ranks.c adds the job that measures a row, with one flow for each rank. */
+p2p_status p2p_add_ranks_job(p2p_builder *builder, const p2p_ranks *ranks, int row, int stage);
+/* multicast.c gives these GPUs the buffers of one multicast object; it leaves `first` as it is if
+ * they cannot have one. */
+p2p_status p2p_add_multicast_buffers(p2p_builder *builder, const p2p_ranks *ranks, int64_t bytes,
+                                     int *first);
+
+/* Each kind of pattern has a file that adds the jobs of builder->batch. */
+p2p_status p2p_plan_collective(p2p_builder *builder); /* at all its sizes */
+p2p_status p2p_plan_network(p2p_builder *builder);
 p2p_status p2p_plan_pairs(p2p_builder *builder);
 p2p_status p2p_plan_concurrent(p2p_builder *builder);
 p2p_status p2p_plan_multicast(p2p_builder *builder);

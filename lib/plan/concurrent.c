@@ -45,12 +45,11 @@ static p2p_status add_pair(wave *w, int from, int to)
 
 static p2p_status add_total(p2p_builder *builder, p2p_endpoint src, p2p_endpoint dst, int *index)
 {
-    p2p_row *row = p2p_run_add_row(builder->run, builder->batch.test, src, dst);
+    p2p_row *row = p2p_add_pending_row(builder, src, dst, P2P_PATH_UNKNOWN);
     if (!row)
         return P2P_ERR_MEMORY;
-    row->series = builder->batch.series;
-    row->status = P2P_ROW_SKIPPED;
-    P2P_TEXT(row->reason, "none of its transfers is offered");
+    row->bytes = builder->batch.size ? builder->batch.size : P2P_UNKNOWN;
+    p2p_skip_row(row, "none of its transfers is offered");
     *index = (int)builder->run->row_count - 1;
     return P2P_OK;
 }

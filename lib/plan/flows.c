@@ -15,6 +15,30 @@ static bool is_peer(const p2p_request *request)
     return request->src.gpu != request->dst.gpu;
 }
 
+static bool is_limited(const p2p_builder *builder, int accessor, int peer)
+{
+    const p2p_link *link =
+        p2p_machine_link(builder->machine, builder->members[accessor], builder->members[peer]);
+    return link->access == 1 && link->path != P2P_PATH_NVSWITCH;
+}
+
+void p2p_find_members(p2p_builder *builder)
+{
+    const p2p_machine *machine = builder->machine;
+    for (size_t slot = 0; slot < machine->gpu_count; slot++)
+        if (machine->gpus[slot].state == P2P_GPU_USED &&
+            p2p_machine_original(machine, (int)slot) == (int)slot)
+            builder->members[builder->member_count++] = (int)slot;
+    for (int a = 0; a < builder->member_count; a++) {
+        int limited_peers = 0;
+        /* Access in either direction takes up a peer at both ends. */
+        for (int b = 0; b < builder->member_count; b++)
+            limited_peers += a != b && (is_limited(builder, a, b) || is_limited(builder, b, a));
+        builder->peer_limit |= limited_peers > P2P_MAX_PEERS;
+    }
+    builder->last_stage = builder->member_count / P2P_MAX_PEERS;
+}
+
 p2p_endpoint p2p_end_endpoint(const p2p_builder *builder, p2p_end end)
 {
     const p2p_gpu *gpu = &builder->machine->gpus[end.gpu];
@@ -120,10 +144,19 @@ int64_t p2p_default_size(const p2p_builder *builder, const p2p_request *request)
         return 128 * P2P_MIB;
     case P2P_PATH_PCIE:
         return (is_peer(request) ? 32 : 64) * P2P_MIB;
+    case P2P_PATH_NETWORK:
     case P2P_PATH_STAGED:
         break;
     }
     return 64 * P2P_MIB;
+}
+
+int64_t p2p_ranks_cap(const p2p_builder *builder, const p2p_ranks *ranks)
+{
+    int64_t cap = INT64_MAX;
+    for (int i = 0; i < ranks->count; i++)
+        cap = P2P_MIN(cap, builder->caps->gpus[ranks->slots[i]]);
+    return cap;
 }
 
 /* The most regions that a request's job puts in one GPU's memory. */
@@ -145,8 +178,9 @@ int64_t p2p_size_cap(const p2p_builder *builder, const p2p_request *request)
     const p2p_size_caps *caps = builder->caps;
     int64_t cap = P2P_MIN(caps->gpus[p2p_machine_original(builder->machine, request->src.gpu)],
                           caps->gpus[p2p_machine_original(builder->machine, request->dst.gpu)]);
-    for (int i = 0; i < builder->member_count && builder->batch.test->pattern->concurrent; i++)
-        cap = P2P_MIN(cap, caps->gpus[builder->members[i]]);
+    if (builder->batch.test->pattern->concurrent)
+        cap = P2P_MIN(
+            cap, p2p_ranks_cap(builder, &(p2p_ranks){builder->members, builder->member_count}));
     for (int share = 1; share < regions_per_gpu(builder, request); share *= 2)
         cap /= 2;
     cap = P2P_MAX(cap, P2P_SMALLEST_DEFAULT_SIZE);
@@ -235,24 +269,33 @@ static bool refuse(const p2p_builder *builder, const p2p_request *request, char 
     return true;
 }
 
+p2p_row *p2p_add_pending_row(p2p_builder *builder, p2p_endpoint src, p2p_endpoint dst,
+                             p2p_path path)
+{
+    p2p_row *row = p2p_run_add_row(builder->run, builder->batch.test, src, dst);
+    if (row) {
+        row->path = path;
+        row->series = builder->batch.series;
+        row->status = P2P_ROW_SKIPPED;
+        row->pending = true;
+        P2P_TEXT(row->reason, P2P_NOT_REACHED);
+    }
+    return row;
+}
+
 static p2p_status add_row(p2p_builder *builder, const p2p_request *request, p2p_row **added)
 {
     const p2p_gpu *executor = &builder->machine->gpus[executing_end(request).gpu];
-    p2p_row *row =
-        p2p_run_add_row(builder->run, builder->batch.test, p2p_end_endpoint(builder, request->src),
-                        p2p_end_endpoint(builder, request->dst));
+    p2p_row *row = p2p_add_pending_row(builder, p2p_end_endpoint(builder, request->src),
+                                       p2p_end_endpoint(builder, request->dst),
+                                       p2p_request_path(builder, request));
     if (!row)
         return P2P_ERR_MEMORY;
     row->executor = p2p_gpu_endpoint(executor);
-    row->path = p2p_request_path(builder, request);
-    row->series = builder->batch.series;
     row->sms = builder->batch.sms ? builder->batch.sms : P2P_UNKNOWN;
     row->working_set = region_bytes(builder, request);
     row->bytes =
         request->op->operand_bytes ? request->op->operand_bytes : moved_bytes(builder, request);
-    row->status = P2P_ROW_SKIPPED;
-    row->pending = true;
-    P2P_TEXT(row->reason, P2P_NOT_REACHED);
     *added = row;
     return P2P_OK;
 }
@@ -289,8 +332,8 @@ p2p_status p2p_add_buffer(p2p_builder *builder, p2p_buffer buffer)
     return P2P_OK;
 }
 
-static p2p_status take_region(p2p_builder *builder, p2p_buffer wanted, int64_t bytes,
-                              p2p_region *region)
+p2p_status p2p_take_region(p2p_builder *builder, p2p_buffer wanted, int64_t bytes,
+                           p2p_region *region)
 {
     p2p_plan *plan = builder->plan;
     size_t i = 0;
@@ -337,9 +380,11 @@ static p2p_status add_flow(p2p_builder *builder, const p2p_request *request, int
     };
     bool both = !request->op->in_registers, stores = source_executes(request);
     if (both || !stores)
-        P2P_TRY(take_region(builder, buffer_for(builder, request, true), flow->bytes, &flow->src));
+        P2P_TRY(
+            p2p_take_region(builder, buffer_for(builder, request, true), flow->bytes, &flow->src));
     if (both || stores)
-        P2P_TRY(take_region(builder, buffer_for(builder, request, false), flow->bytes, &flow->dst));
+        P2P_TRY(
+            p2p_take_region(builder, buffer_for(builder, request, false), flow->bytes, &flow->dst));
     return P2P_OK;
 }
 

@@ -2,6 +2,7 @@
  * members of its group, its own included. */
 #include "plan/builder.h"
 
+#define MULTICAST_ARCH 90
 #define VECTOR_BYTES 16 /* what the kernels move at a time */
 
 /* Says why, if a GPU can be in no group. */
@@ -71,31 +72,46 @@ static int64_t group_bytes(const p2p_builder *builder, const int *group)
 static p2p_row *add_row(p2p_builder *builder, int slot, const char *refusal)
 {
     p2p_endpoint gpu = p2p_gpu_endpoint(&builder->machine->gpus[slot]), all = {.kind = P2P_END_ALL};
-    p2p_row *row = p2p_run_add_row(builder->run, builder->batch.test, stores(builder) ? gpu : all,
-                                   stores(builder) ? all : gpu);
+    p2p_row *row =
+        p2p_add_pending_row(builder, stores(builder) ? gpu : all, stores(builder) ? all : gpu,
+                            refusal ? P2P_PATH_UNKNOWN : P2P_PATH_NVSWITCH);
     if (row) {
         row->executor = gpu;
-        row->series = builder->batch.series;
-        row->status = P2P_ROW_SKIPPED;
-        row->pending = !refusal;
-        P2P_TEXT(row->reason, "%s", refusal ? refusal : P2P_NOT_REACHED);
+        row->bytes = builder->batch.size ? builder->batch.size : P2P_UNKNOWN;
+        p2p_skip_row(row, refusal);
     }
     return row;
 }
 
 /* The group's buffers follow each other; all tests and their soaks share them. */
-static p2p_status add_buffers(p2p_builder *builder, const int *group, int size, int *first)
+static p2p_status add_buffers(p2p_builder *builder, const p2p_ranks *group, int64_t bytes,
+                              int *first)
 {
     p2p_plan *plan = builder->plan;
-    for (*first = 0; *first < (int)plan->buffer_count; ++*first)
-        if (plan->buffers[*first].kind == P2P_BUFFER_MULTICAST &&
-            plan->buffers[*first].gpu == group[0])
-            return P2P_OK;
-    for (int i = 0; i < size; i++)
-        P2P_TRY(p2p_add_buffer(builder, (p2p_buffer){P2P_BUFFER_MULTICAST, group[i], P2P_NONE,
-                                                     .bytes = group_bytes(builder, group),
-                                                     .first_member = *first}));
+    *first = 0;
+    while (*first < (int)plan->buffer_count &&
+           !(plan->buffers[*first].kind == P2P_BUFFER_MULTICAST &&
+             plan->buffers[*first].gpu == group->slots[0]))
+        ++*first;
+    for (int i = 0; i < group->count; i++) {
+        if (*first + i == (int)plan->buffer_count)
+            P2P_TRY(p2p_add_buffer(builder, (p2p_buffer){P2P_BUFFER_MULTICAST, group->slots[i],
+                                                         P2P_NONE, .first_member = *first}));
+        plan->buffers[*first + i].bytes = P2P_MAX(plan->buffers[*first + i].bytes, bytes);
+    }
     return P2P_OK;
+}
+
+p2p_status p2p_add_multicast_buffers(p2p_builder *builder, const p2p_ranks *ranks, int64_t bytes,
+                                     int *first)
+{
+    for (int i = 0; i < ranks->count; i++) {
+        const p2p_gpu *gpu = &builder->machine->gpus[ranks->slots[i]];
+        if (gpu->multicast != 1 || gpu->kernel_arch < MULTICAST_ARCH ||
+            !reaches_group(builder->machine, ranks->slots[i], ranks->slots, i))
+            return P2P_OK;
+    }
+    return add_buffers(builder, ranks, bytes, first);
 }
 
 /* The executor's own flow comes first. The others only stand for the other members' buffers. */
@@ -107,7 +123,6 @@ static p2p_status add_executor(p2p_builder *builder, const int *group, int size,
     p2p_job *job = row ? P2P_APPEND(plan->jobs, plan->job_count) : NULL;
     if (!job)
         return P2P_ERR_MEMORY;
-    row->path = P2P_PATH_NVSWITCH;
     row->bytes = row->working_set = group_bytes(builder, group);
     *job = (p2p_job){(int)plan->flow_count,          size,
                      .stage = P2P_STAGE_MULTICAST,   .soak = row->series == P2P_SERIES_SOAK,
@@ -136,6 +151,8 @@ static p2p_status add_executor(p2p_builder *builder, const int *group, int size,
 
 p2p_status p2p_plan_multicast(p2p_builder *builder)
 {
+    if (builder->batch.series == P2P_SERIES_SIZE && builder->batch.size < VECTOR_BYTES)
+        return P2P_OK;
     bool placed[P2P_MAX_GPUS] = {0};
     for (int i = 0; i < builder->member_count; i++) {
         if (placed[i])
@@ -150,7 +167,8 @@ p2p_status p2p_plan_multicast(p2p_builder *builder)
                 return P2P_ERR_MEMORY;
             continue;
         }
-        P2P_TRY(add_buffers(builder, group, size, &first));
+        P2P_TRY(
+            add_buffers(builder, &(p2p_ranks){group, size}, group_bytes(builder, group), &first));
         for (int executor = 0; executor < size; executor++)
             P2P_TRY(add_executor(builder, group, size, executor, first));
     }

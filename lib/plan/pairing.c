@@ -2,38 +2,42 @@
 
 #include <stdlib.h>
 
-/* Pairs the first half of a range of nodes with the second; an odd range leaves its last out. */
+/* Pairs the first half of an even range of nodes with the second. */
 static int across(int node, int first, int count)
 {
-    int half = count / 2, place = node - first;
-    if (place >= 2 * half)
-        return P2P_UNKNOWN;
-    return place < half ? node + half : node - half;
+    return node - first < count / 2 ? node + count / 2 : node - count / 2;
 }
 
-/* With an odd number of nodes, each pairing leaves another one out. */
-int p2p_partner_of(int node, int nodes, p2p_pairing pairing)
+static int partner_among_even(int node, int nodes, p2p_pairing pairing)
 {
-    int odd = nodes % 2, lower = nodes / 4 * 2;
+    int lower = nodes / 4 * 2;
     switch (pairing) {
     case P2P_PAIRING_NEXT:
-        return (node ^ 1) < nodes ? node ^ 1 : P2P_UNKNOWN;
+        return node ^ 1;
     case P2P_PAIRING_PREVIOUS:
-        if (node == 0)
-            return odd ? P2P_UNKNOWN : nodes - 1;
-        return node % 2 ? (node + 1) % nodes : node - 1;
+        return (node + (node % 2 ? 1 : nodes - 1)) % nodes;
     case P2P_PAIRING_QUARTER:
-        /* An odd node out is the last of the lower part. */
-        lower += odd;
         return node < lower ? across(node, 0, lower) : across(node, lower, nodes - lower);
-    case P2P_PAIRING_HALF:
-        if (odd && node == nodes / 2)
-            return P2P_UNKNOWN;
-        return node < nodes / 2 ? node + nodes / 2 + odd : node - nodes / 2 - odd;
-    case P2P_PAIRING_COUNT:
-        break;
+    default:
+        return across(node, 0, nodes);
     }
-    return P2P_UNKNOWN;
+}
+
+int p2p_partner_of(int node, int nodes, p2p_pairing pairing)
+{
+    if (nodes % 2 == 0)
+        return partner_among_even(node, nodes, pairing);
+    /* Each pairing leaves another node out, and pairs the rest. */
+    const int idle[] = {[P2P_PAIRING_NEXT] = nodes - 1,
+                        [P2P_PAIRING_PREVIOUS] = 0,
+                        [P2P_PAIRING_QUARTER] = nodes / 4,
+                        [P2P_PAIRING_HALF] = nodes / 2};
+    if (node == idle[pairing])
+        return P2P_UNKNOWN;
+    /* Without node 0, the next of the rest are the previous of all. */
+    int partner = partner_among_even(node - (node > idle[pairing]), nodes - 1,
+                                     pairing == P2P_PAIRING_PREVIOUS ? P2P_PAIRING_NEXT : pairing);
+    return partner + (partner >= idle[pairing]);
 }
 
 typedef struct port {
@@ -76,20 +80,15 @@ static bool have_met(int a, int b, int nodes)
 /* Takes the free port that passed and is nearest to `around`, other than `except`. */
 static int take_partner(port *ports, int nodes, int suspect, int around, int except)
 {
-    int best = P2P_UNKNOWN;
     for (int step = 0; step < 2 * nodes; step++) {
         int node = around + (step % 2 ? -(step + 1) / 2 : step / 2);
-        if (node < 0 || node >= nodes || node == except || !ports[node].passed || ports[node].taken)
-            continue;
-        bool is_new = !have_met(suspect, node, nodes);
-        if (best < 0 || is_new)
-            best = node;
-        if (is_new)
-            break;
+        if (node >= 0 && node < nodes && node != except && ports[node].passed &&
+            !ports[node].taken && !have_met(suspect, node, nodes)) {
+            ports[node].taken = true;
+            return node;
+        }
     }
-    if (best >= 0)
-        ports[best].taken = true;
-    return best;
+    return P2P_UNKNOWN;
 }
 
 p2p_status p2p_pair_suspects(const p2p_port_result *results, size_t count, int nodes,

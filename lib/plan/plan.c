@@ -18,6 +18,10 @@ static p2p_status add_batch(p2p_builder *builder, p2p_batch batch)
         return P2P_OK;
     if (batch.test->pattern->whole_memory)
         return p2p_add_all_memory_rows(builder);
+    if (batch.test->pattern->collective)
+        return p2p_plan_collective(builder);
+    if (batch.test->pattern->pairings)
+        return p2p_plan_network(builder);
     if (batch.test->pattern->multicast)
         return p2p_plan_multicast(builder);
     return batch.test->pattern->concurrent ? p2p_plan_concurrent(builder) : p2p_plan_pairs(builder);
@@ -54,40 +58,61 @@ static p2p_status add_sm_sweep(p2p_builder *builder, p2p_batch batch)
     }
 }
 
-static bool can_sweep(const p2p_test *test)
+static bool transfers_have_sizes(const p2p_settings *settings)
 {
-    return p2p_test_unit(test) == P2P_UNIT_GBS && !test->pattern->concurrent &&
-           (test->pattern->alone || test->pattern->two_way);
+    for (size_t i = 0; i < settings->transfer_count; i++)
+        if (settings->transfers[i].bytes)
+            return true;
+    return false;
 }
 
-static bool is_selected(const p2p_settings *settings, const p2p_test *test)
+static bool can_sweep(const p2p_settings *settings, const p2p_test *test)
 {
+    const p2p_pattern *pattern = test->pattern;
+    return p2p_test_unit(test) == P2P_UNIT_GBS && !pattern->sweeps_sms && !pattern->whole_memory &&
+           !(pattern->user_defined && transfers_have_sizes(settings));
+}
+
+static unsigned wanted_scopes(const p2p_settings *settings)
+{
+    return settings->scopes ? settings->scopes : P2P_SCOPE_ALL;
+}
+
+/* The scopes in which the settings ask for a test; 0 if they do not. */
+static unsigned scopes_of(const p2p_settings *settings, const p2p_test *test)
+{
+    unsigned scopes = test->scopes & wanted_scopes(settings);
     if (settings->tests)
-        return settings->tests >> (test - p2p_tests) & 1;
-    return p2p_profile_includes(settings->profile, test) &&
-           (!settings->sweep_to || can_sweep(test));
+        return settings->tests >> (test - p2p_tests) & 1 ? scopes : 0;
+    /* A sweep of a pattern takes many times the size in memory, so it must be named. */
+    if (settings->sweep_to &&
+        (!can_sweep(settings, test) || test->pattern->concurrent || test->pattern->multicast))
+        return 0;
+    /* To name the network is to ask for its tests, whatever the profile. */
+    return p2p_profile_includes(settings->profile, test)
+               ? scopes
+               : scopes & settings->scopes & P2P_SCOPE_NETWORK;
 }
 
 static p2p_batch batch_of(const p2p_settings *settings, const p2p_test *test)
 {
-    return (p2p_batch){test, test->scopes & (settings->scopes ? settings->scopes : P2P_SCOPE_ALL),
-                       .size = settings->size};
+    return (p2p_batch){test, scopes_of(settings, test), .size = settings->size};
 }
 
 p2p_status p2p_plan_check(const p2p_settings *settings)
 {
     bool in_scope = false, swept = false;
     for (const p2p_test *test = p2p_tests; test < p2p_tests + p2p_test_count; test++) {
-        bool runs = is_selected(settings, test) && batch_of(settings, test).scopes != 0;
+        bool runs = scopes_of(settings, test) != 0;
         in_scope |= runs;
-        swept |= runs && can_sweep(test);
+        swept |= runs && can_sweep(settings, test);
     }
     if (!in_scope)
         return p2p_fail(P2P_ERR_USAGE,
                         "none of the tests has that --scope; 'p2pbench list' shows their scopes");
     if (settings->sweep_to && !swept)
         return p2p_fail(P2P_ERR_USAGE,
-                        "--sweep needs a test of one link's bandwidth, such as copy_push or write");
+                        "--sweep needs a test of bandwidth, such as copy_push, ring or all_reduce");
     return P2P_OK;
 }
 
@@ -95,15 +120,15 @@ static p2p_status add_test(p2p_builder *builder, const p2p_test *test)
 {
     const p2p_settings *settings = builder->settings;
     p2p_batch batch = batch_of(settings, test);
-    if (!is_selected(settings, test)) {
-        batch.scopes &=
-            test->shows_acs && !settings->tests && !settings->sweep_to ? P2P_SCOPE_PEER : 0;
+    if (test->shows_acs && !p2p_profile_includes(settings->profile, test) && !settings->tests &&
+        !settings->sweep_to) {
+        batch.scopes = P2P_SCOPE_PEER & wanted_scopes(settings);
         batch.below_switches = true;
         return add_batch(builder, batch);
     }
     if (test->pattern->sweeps_sms)
         return add_sm_sweep(builder, batch);
-    if (settings->sweep_to && can_sweep(test))
+    if (settings->sweep_to && can_sweep(settings, test) && !test->pattern->collective)
         return add_size_sweep(builder, batch, settings->sweep_from, settings->sweep_to);
     P2P_TRY(add_batch(builder, batch));
     if (settings->profile != P2P_PROFILE_FULL || test->profile != P2P_PROFILE_QUICK)
@@ -119,41 +144,16 @@ static p2p_status add_soak(p2p_builder *builder, const p2p_test *test)
     const p2p_settings *settings = builder->settings;
     p2p_batch batch = batch_of(settings, test);
     batch.series = P2P_SERIES_SOAK;
-    if (settings->tests)
-        return is_selected(settings, test) ? add_batch(builder, batch) : P2P_OK;
-    batch.scopes &= test->soak_scopes;
+    if (!settings->tests)
+        batch.scopes = test->soak_scopes & wanted_scopes(settings);
     return add_batch(builder, batch);
-}
-
-static bool is_limited(const p2p_builder *builder, int accessor, int peer)
-{
-    const p2p_link *link =
-        p2p_machine_link(builder->machine, builder->members[accessor], builder->members[peer]);
-    return link->access == 1 && link->path != P2P_PATH_NVSWITCH;
-}
-
-static void find_members(p2p_builder *builder)
-{
-    const p2p_machine *machine = builder->machine;
-    for (size_t slot = 0; slot < machine->gpu_count; slot++)
-        if (machine->gpus[slot].state == P2P_GPU_USED &&
-            p2p_machine_original(machine, (int)slot) == (int)slot)
-            builder->members[builder->member_count++] = (int)slot;
-    for (int a = 0; a < builder->member_count; a++) {
-        int limited_peers = 0;
-        /* Access in either direction takes up a peer at both ends. */
-        for (int b = 0; b < builder->member_count; b++)
-            limited_peers += a != b && (is_limited(builder, a, b) || is_limited(builder, b, a));
-        builder->peer_limit |= limited_peers > P2P_MAX_PEERS;
-    }
-    builder->last_stage = builder->member_count / P2P_MAX_PEERS;
 }
 
 static p2p_status add_jobs(const p2p_settings *settings, const p2p_size_caps *caps, p2p_run *run,
                            p2p_plan *plan)
 {
     p2p_builder builder = {settings, run, &run->machine, plan, .caps = caps};
-    find_members(&builder);
+    p2p_find_members(&builder);
     p2p_status status = P2P_OK;
     for (size_t i = 0; i < p2p_test_count && status == P2P_OK; i++)
         status = add_test(&builder, &p2p_tests[i]);
@@ -225,10 +225,7 @@ static p2p_status record_caps(p2p_run *run, const p2p_size_caps *caps)
 
 static bool user_chose_sizes(const p2p_settings *settings)
 {
-    bool chose = settings->size || settings->sweep_to;
-    for (size_t i = 0; i < settings->transfer_count; i++)
-        chose |= settings->transfers[i].bytes != 0;
-    return chose;
+    return settings->size || settings->sweep_to || transfers_have_sizes(settings);
 }
 
 static void discard(p2p_plan *plan, p2p_run *run)

@@ -74,8 +74,9 @@ typedef struct p2p_job {
     bool overlap; /* its results are valid only if all its flows were running */
     bool ungated; /* queueing these copies may block the host, so no gate kernel holds them */
     bool soak;
-    int batch; /* only jobs of one batch, the same test at the same size, share a round */
-    int order; /* within the batch, an order that packs well */
+    int batch;     /* only jobs of one batch, the same test at the same size, share a round */
+    int order;     /* within the batch, an order that packs well */
+    int multicast; /* of a collective: the first buffer of its multicast object, or P2P_NONE */
 } p2p_job;
 
 typedef struct p2p_round {
@@ -104,6 +105,10 @@ p2p_status p2p_plan_build(const p2p_settings *settings, int64_t host_bytes, p2p_
  * for each, with a buffer of bytes[slot]. `plan` must be empty; free it even on failure. */
 p2p_status p2p_plan_all_memory(const p2p_settings *settings, const p2p_run *run,
                                const int64_t *bytes, p2p_plan *plan);
+/* The plan that measures each suspect port against ports that passed, whose rows it adds. */
+p2p_status p2p_plan_port_retests(const p2p_settings *settings, p2p_run *run, p2p_plan *plan);
+/* Whether a row is a network transfer that was slow, wrong or stuck. */
+bool p2p_is_network_suspect(const p2p_row *row);
 void p2p_plan_free(p2p_plan *plan);
 
 static inline bool p2p_awaits_all_memory(const p2p_row *row)

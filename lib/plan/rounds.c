@@ -4,6 +4,7 @@
  * - A job has each of its GPUs to itself. Even the opposite direction of a link is not free,
  *   since it carries requests and acknowledgements.
  * - That is all for NVLink and for NVSwitch, which does not block.
+ * - Network transfers are meant to load the fabric together, even with --serial.
  * - PCIe traffic takes its GPUs' CPU sockets, even below one switch, where ACS may send it up to
  *   the root complex.
  * - Whatever cannot be placed takes the whole host: staged copies, far memory, unknown paths,
@@ -30,7 +31,8 @@ static bool uses_far_memory(const p2p_plan *plan, const p2p_gpu *gpu, p2p_region
 
 static uint32_t sockets_of(const p2p_plan *plan, const p2p_flow *flow, const p2p_gpu *gpu)
 {
-    if (p2p_path_is_nvlink(flow->path) || (flow->path == P2P_PATH_LOCAL && flow->peer == P2P_NONE))
+    if (p2p_path_is_nvlink(flow->path) || flow->path == P2P_PATH_NETWORK ||
+        (flow->path == P2P_PATH_LOCAL && flow->peer == P2P_NONE))
         return 0;
     bool placed = (flow->path == P2P_PATH_PCIE || flow->path == P2P_PATH_C2C) &&
                   gpu->package >= 0 && gpu->virtualized != 1 &&
@@ -106,7 +108,8 @@ p2p_status p2p_plan_rounds(p2p_plan *plan, const p2p_machine *machine, bool seri
             status = P2P_ERR_MEMORY;
             break;
         }
-        *round = (p2p_round){(int)first, serial ? 1 : gather_round(plan, machine, first, passed)};
+        bool alone = serial && !plan->flows[plan->jobs[first].first_flow].op->network;
+        *round = (p2p_round){(int)first, alone ? 1 : gather_round(plan, machine, first, passed)};
         first += (size_t)round->job_count;
     }
     free(passed);

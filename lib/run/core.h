@@ -24,6 +24,8 @@ typedef struct p2p_job_state {
     bool lockstep; /* its copies take turns on a copy engine, so they are timed over one window */
     bool started;  /* it has had its smoke test and its warm-up or pilot */
     p2p_sample_mode mode;
+    int algorithm;     /* of a collective that has several */
+    bool stalled;      /* in its last sample, a kernel gave up waiting for another */
     bool ended;        /* nothing more can come of it */
     double margin;     /* how much longer than the timed phase its tails are */
     double fastest_ns; /* the shortest time of an operation among its flows; 0 if unknown */
@@ -47,7 +49,9 @@ typedef struct p2p_runner {
     struct p2p_row_state *rows;   /* by row; see rows.h */
     unsigned char *access;        /* by accessor and peer; see peers.c */
     struct p2p_refusal *refusals; /* the same; see refusals.h */
-    p2p_work *work;               /* the current sample */
+    const struct p2p_nccl_calls *nccl;
+    void **communicators; /* by flow, while its stage lasts: of its job's ranks, in their order */
+    p2p_work *work;       /* the current sample */
     p2p_flow_result *results;
     size_t work_count;
 

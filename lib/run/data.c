@@ -5,6 +5,7 @@
 
 #include "kernels/pattern.h"
 #include "model/stats.h"
+#include "run/ranks.h"
 #include "run/resources.h"
 #include "run/sizing.h"
 
@@ -22,7 +23,7 @@ static const p2p_buffer *buffer_of(const p2p_runner *runner, p2p_region region)
     return region.buffer == P2P_NONE ? NULL : &runner->plan.buffers[region.buffer];
 }
 
-/* The gpu whose own memory a region is; NULL for host memory and another process's. */
+/* The GPU whose own memory a region is; NULL for host memory and another process's. */
 static p2p_gpu_context *owner_of(const p2p_runner *runner, p2p_region region)
 {
     const p2p_buffer *buffer = buffer_of(runner, region);
@@ -56,8 +57,9 @@ static void lay_out_flow(p2p_runner *runner, p2p_work *work, bool smoke_test)
     const p2p_buffer *src = buffer_of(runner, flow->src), *dst = buffer_of(runner, flow->dst);
     size_t bytes = smoke_test ? (size_t)P2P_MIN(flow->bytes, SMOKE_TEST_BYTES)
                               : p2p_sample_bytes(runner, work);
-    ptrdiff_t sender =
-        flow->role == P2P_ROLE_RECEIVER ? work->job->first_flow : flow - runner->plan.flows;
+    ptrdiff_t sender = flow->role == P2P_ROLE_RECEIVER || flow->role == P2P_ROLE_MEMBER
+                           ? work->job->first_flow
+                           : flow - runner->plan.flows;
     uint64_t key = p2p_pattern_word(runner->key, (uint64_t)runner->ticket << 32 | (uint64_t)sender);
     if (src && p2p_buffer_is_host(src))
         key = p2p_buffer_key(runner, flow->src.buffer);
@@ -66,8 +68,11 @@ static void lay_out_flow(p2p_runner *runner, p2p_work *work, bool smoke_test)
         p2p_region region = src ? flow->src : flow->dst;
         key = p2p_buffer_key(runner, region.buffer) + (uint64_t)region.offset / sizeof key;
     }
-    work->src = span_of(runner, flow->src, bytes, key);
-    work->dst = span_of(runner, flow->dst, bytes, key);
+    if (flow->op->collective)
+        bytes = (size_t)p2p_collective_size(flow->op->collective, (int64_t)bytes,
+                                            work->job->flow_count);
+    work->src = span_of(runner, p2p_region_in_use(runner, work, flow->src), bytes, key);
+    work->dst = span_of(runner, p2p_region_in_use(runner, work, flow->dst), bytes, key);
     work->src.width = work->dst.width = (size_t)flow->op->width;
     work->src.pitch = work->dst.pitch = (size_t)flow->op->pitch;
 
@@ -111,7 +116,7 @@ void p2p_lay_out(p2p_runner *runner, const int *jobs, int count, bool smoke_test
             first[i].partner = first[i].flow->role == P2P_ROLE_RECEIVER ? first : NULL;
             lay_out_flow(runner, &first[i], smoke_test);
         }
-        if (job->flow_count == 2 && !job->overlap) {
+        if (job->flow_count == 2 && !job->overlap && !p2p_op_has_ranks(first->flow->op)) {
             first[0].partner = &first[1];
             first[1].partner = &first[0];
         }
@@ -141,7 +146,10 @@ static cudaError_t prepare_flow(const p2p_runner *runner, const p2p_work *work)
         initial.key = ~initial.key;
     if (!dst_owner && initial.at)
         p2p_host_write(initial);
-    cudaError_t error = src_owner ? fill(src_owner, work->src) : cudaSuccess;
+    cudaError_t error = cudaSuccess;
+    if (src_owner)
+        error =
+            work->flow->op->collective ? p2p_fill_rank(runner, work) : fill(src_owner, work->src);
     return error || !dst_owner ? error : fill(dst_owner, initial);
 }
 
@@ -216,6 +224,8 @@ static cudaError_t verify_flow(const p2p_runner *runner, const p2p_work *work)
             p2p_host_read(span, added, &work->result->owner_counts);
         return cudaSuccess;
     }
+    if (work->flow->op->collective)
+        return p2p_verify_rank(runner, work);
     cudaError_t error = cudaSetDevice(owner->device);
     return error ? error
                  : p2p_launch_read(owner->streams[0].stream, work->dst, added, 0,
@@ -227,7 +237,10 @@ p2p_status p2p_verify_data(p2p_runner *runner)
     for (const p2p_work *work = runner->work; work < runner->work + runner->work_count; work++) {
         if (!owner_compares(work))
             continue;
-        work->result->owner_bytes = work->dst.bytes;
+        const p2p_collective *collective = work->flow->op->collective;
+        work->result->owner_bytes =
+            work->dst.bytes /
+            (collective && collective->output_is_slice ? (size_t)work->job->flow_count : 1);
         cudaError_t error = verify_flow(runner, work);
         if (error)
             return p2p_cuda(error, "verifying %s", p2p_flow_label(runner, work->flow).text);
@@ -244,7 +257,7 @@ static void read_trace(const p2p_trace *trace, const p2p_work *work)
         return;
     double cycle_ns = (double)(result->after_ns[P2P_TIMED] - result->after_ns[P2P_LEAD]) /
                       (double)trace->span_cycles;
-    double scale = work->flow->op->halved ? cycle_ns / 2 : cycle_ns;
+    double scale = work->flow->op->round_trip ? cycle_ns / 2 : cycle_ns;
     double times[P2P_TRACE_MAX], sum = 0;
     for (size_t i = 0; i < count; i++) {
         times[i] = trace->cycles[i] * scale;

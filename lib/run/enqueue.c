@@ -2,6 +2,7 @@
 #include "run/enqueue.h"
 
 #include "ops/args.h"
+#include "run/ranks.h"
 
 static p2p_span first_bytes(p2p_span span, size_t bytes)
 {
@@ -42,6 +43,8 @@ static void describe_memory(const p2p_runner *runner, const p2p_work *work, size
 cudaError_t p2p_enqueue(const p2p_runner *runner, p2p_work *work, p2p_amount amount)
 {
     const p2p_flow *flow = work->flow;
+    if (p2p_op_has_ranks(flow->op))
+        return p2p_enqueue_ranks(runner, work, amount);
     const p2p_gpu_context *executor = &runner->gpus[flow->executor];
     /* What a duplex kernel loads is the data of the opposite flow. */
     const p2p_work *loaded =

@@ -1,5 +1,6 @@
 #include "run/figures.h"
 
+#include "run/ranks.h"
 #include "run/sizing.h"
 
 #include <math.h>
@@ -46,8 +47,11 @@ static double op_ns_of(const p2p_work *work)
 
 static double value_of(const p2p_work *work)
 {
-    double bytes = (double)work->flow->moved_bytes;
-    switch (work->flow->op->unit) {
+    const p2p_op *op = work->flow->op;
+    double bytes = op->collective
+                       ? p2p_bus_bytes(op->collective, work->flow->bytes, work->job->flow_count)
+                       : (double)work->flow->moved_bytes;
+    switch (op->unit) {
     case P2P_UNIT_GBS:
         return bytes / op_ns_of(work);
     case P2P_UNIT_GOPS:
@@ -55,7 +59,7 @@ static double value_of(const p2p_work *work)
     case P2P_UNIT_NS:
         break;
     }
-    return op_ns_of(work);
+    return op->round_trip && !op->traced ? op_ns_of(work) / 2 : op_ns_of(work);
 }
 
 static bool has_stalled(const p2p_work *work)
@@ -112,9 +116,12 @@ static void check_data(p2p_runner *runner, const p2p_work *work)
         return;
     }
     P2P_TEXT_ADD(reason, ", ", "%.1f s into the run", p2p_seconds_now(runner));
-    if (work->flow->role == P2P_ROLE_RECEIVER)
+    if (work->flow->role == P2P_ROLE_RECEIVER || work->flow->op->collective)
         P2P_TEXT_ADD(reason, ", ", "on %s",
-                     p2p_gpu_label(&runner->run->machine, work->flow->peer).text);
+                     p2p_gpu_label(&runner->run->machine, work->flow->op->collective
+                                                              ? work->flow->executor
+                                                              : work->flow->peer)
+                         .text);
     p2p_end_row(row, why);
     if (work->flow->total_row != P2P_NONE)
         p2p_end_row(&runner->run->rows[work->flow->total_row],
@@ -130,7 +137,7 @@ static const char *timing_error_of(const p2p_work *work)
     if (work->result->blocked)
         return "launches block, so the transfers did not overlap";
     if (has_stalled(work))
-        return "the two kernels did not run at the same time";
+        return work->partner ? "the two kernels did not run at the same time" : P2P_RANKS_STALLED;
     return op_ns_of(work) <= 0 ? "the events gave no time" : NULL;
 }
 
@@ -198,6 +205,7 @@ static p2p_status record_job(p2p_runner *runner, const p2p_work *work)
     const p2p_job *job = work->job;
     p2p_job_state *state = p2p_state_of(runner, job);
     bool any_open = false;
+    state->stalled = p2p_op_has_ranks(work->flow->op) && p2p_combine_ranks(work);
     for (int i = 0; i < job->flow_count; i++) {
         check_data(runner, &work[i]);
         if (op_ns_of(&work[i]) > 0 && !work[i].result->expired)

@@ -34,19 +34,29 @@ static p2p_status switch_to(p2p_runner *runner, int accessor, int peer, bool on)
 }
 
 /* Both directions get the same treatment: CUDA does not say which of them a copy depends on. */
-static void mark(p2p_runner *runner, const p2p_flow *flow)
+static void mark_pair(p2p_runner *runner, const p2p_flow *flow, int peer)
 {
-    if (flow->peer == P2P_NONE || flow->op->multicast || !p2p_is_ours(runner, flow->executor))
-        return;
-    if (!p2p_is_ours(runner, flow->peer)) {
-        *access_of(runner, flow->executor, flow->peer) |= IMPORTED;
+    if (!p2p_is_ours(runner, peer)) {
+        *access_of(runner, flow->executor, peer) |= IMPORTED;
         return;
     }
-    int ends[] = {flow->executor, flow->peer};
+    int ends[] = {flow->executor, peer};
     for (int i = 0; i < 2; i++)
         if (p2p_machine_link(&runner->run->machine, ends[i], ends[1 - i])->access == 1)
             *access_of(runner, ends[i], ends[1 - i]) |=
                 flow->path == P2P_PATH_STAGED ? FORBIDDEN : WANTED;
+}
+
+static void mark(p2p_runner *runner, const p2p_job *job, const p2p_flow *flow)
+{
+    if (flow->op->multicast || !p2p_is_ours(runner, flow->executor))
+        return;
+    if (flow->peer != P2P_NONE)
+        mark_pair(runner, flow, flow->peer);
+    const p2p_flow *ranks = &runner->plan.flows[job->first_flow];
+    for (int i = 0; i < job->flow_count && p2p_op_maps_all_ranks(flow->op); i++)
+        if (&ranks[i] != flow)
+            mark_pair(runner, flow, ranks[i].executor);
 }
 
 /* Mapping large buffers takes long, and unmapping them at the end takes as long again. */
@@ -114,7 +124,7 @@ p2p_status p2p_peers_enter(p2p_runner *runner, const p2p_job *stage_of)
         runner->access[pair] &= (unsigned char)~(WANTED | FORBIDDEN | IMPORTED);
     for (const p2p_job *job = plan->jobs; job < plan->jobs + plan->job_count; job++)
         for (int i = 0; i < job->flow_count && p2p_same_stage(job, stage_of); i++)
-            mark(runner, &plan->flows[job->first_flow + i]);
+            mark(runner, job, &plan->flows[job->first_flow + i]);
     /* The limit on peers holds across processes, so all give up access before any takes more. */
     p2p_status status = p2p_shared_unmap(&runner->shared);
     P2P_TRY(p2p_agree(runner, status == P2P_OK ? switch_marked(runner, stage_of, false) : status));

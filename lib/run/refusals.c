@@ -12,10 +12,13 @@ static bool joins(const p2p_flow *flow, int a, int b)
 static bool needs_pair(const p2p_plan *plan, const p2p_job *job, int a, int b)
 {
     const p2p_flow *flows = plan->flows + job->first_flow;
-    for (const p2p_flow *flow = flows; flow < flows + job->flow_count; flow++)
+    int ranks = 0;
+    for (const p2p_flow *flow = flows; flow < flows + job->flow_count; flow++) {
         if (joins(flow, a, b))
             return true;
-    return false;
+        ranks += p2p_op_maps_all_ranks(flow->op) && (flow->executor == a || flow->executor == b);
+    }
+    return ranks == 2;
 }
 
 /* Too little memory, or too many peers, is the job's own trouble. Any other refusal of access that

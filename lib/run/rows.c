@@ -58,6 +58,8 @@ p2p_status p2p_summarise_row(p2p_row *row)
     double headline = latency ? LATENCY_HEADLINE : RATE_HEADLINE;
     row->sample_count = (int)count;
     row->value = p2p_quantile(values, count, headline);
+    if (row->test->op->collective)
+        row->op_ns = p2p_bus_bytes(row->test->op->collective, row->bytes, row->ranks) / row->value;
     row->precision = p2p_quantile_error(values, count, headline) / row->value;
     row->median = p2p_quantile(values, count, 0.5);
     row->p10 = p2p_quantile(values, count, 0.1);

@@ -6,6 +6,7 @@
 #include "run/all_memory.h"
 #include "run/figures.h"
 #include "run/load_plan.h"
+#include "run/port_retests.h"
 #include "run/recheck.h"
 #include "run/rows.h"
 #include "run/schedule.h"
@@ -84,11 +85,12 @@ p2p_status p2p_runner_soak(p2p_runner *runner)
 
 bool p2p_runner_has_last_steps(const p2p_runner *runner)
 {
-    return p2p_all_memory_ns(runner->run) > 0;
+    return p2p_has_suspect_ports(runner->run) || p2p_all_memory_ns(runner->run) > 0;
 }
 
 p2p_status p2p_runner_last_steps(p2p_runner *runner)
 {
+    P2P_TRY(p2p_in_own_context(runner, p2p_retest_ports));
     return p2p_in_own_context(runner, p2p_test_all_memory);
 }
 

@@ -13,6 +13,7 @@
 /* An operation of the default size takes a millisecond or two. On a link that needs this long for
  * one, whole operations would make the run last many minutes, and a piece gives the same rate. */
 #define VERY_SLOW_NS (40 * P2P_MS)
+#define VERY_SLOW_COLLECTIVE_GBS 0.5
 #define PIECE_BYTES (8 * P2P_MIB)
 
 enum {
@@ -37,7 +38,8 @@ size_t p2p_sample_bytes(const p2p_runner *runner, const p2p_work *work)
     int64_t bytes = flow->bytes;
     if (flow->op->one_launch || state->lockstep)
         return (size_t)bytes;
-    if (state->mode == P2P_PILOT || (flow->divisible && op_ns > VERY_SLOW_NS))
+    bool crawls = flow->op->collective && op_ns > (double)bytes / VERY_SLOW_COLLECTIVE_GBS;
+    if (state->mode == P2P_PILOT || crawls || (flow->divisible && op_ns > VERY_SLOW_NS))
         bytes = P2P_MIN(bytes, PIECE_BYTES);
     /* The queue of the fastest flow must outlast an operation of the slowest. */
     double share = MAX_TIMED_OVERLAPPING * state->fastest_ns / op_ns;
@@ -170,9 +172,28 @@ static void equalize_flows(const p2p_runner *runner, const p2p_work *work)
         op_ns[i] = slowest_ns;
 }
 
+/* All ranks queue the same. The leads are whole operations: they bring the ranks into step, and
+ * wake just the links that the timed ones use. A long operation needs neither. */
+static void size_ranks(const p2p_runner *runner, p2p_work *work, double target_ns)
+{
+    double op_ns = op_ns_of(runner, work);
+    unsigned leads = op_ns > 2 * SAMPLE_NS ? 0
+                     : op_ns > 0           ? clamp(SAMPLE_NS / 4 / op_ns, 1, MAX_LEAD)
+                                           : 1;
+    unsigned timed = P2P_MIN(timed_count(runner, work, target_ns), (unsigned)MAX_TIMED_OVERLAPPING);
+    for (p2p_work *rank = work; rank < work + work->job->flow_count; rank++) {
+        rank->amounts[P2P_LEAD] = (p2p_amount){work->dst.bytes, leads};
+        rank->amounts[P2P_TIMED] = (p2p_amount){work->dst.bytes, timed};
+    }
+}
+
 void p2p_size_job(const p2p_runner *runner, p2p_work *work)
 {
     double target_ns = work->job->soak ? SOAK_SAMPLE_NS : SAMPLE_NS;
+    if (p2p_op_has_ranks(work->flow->op)) {
+        size_ranks(runner, work, target_ns);
+        return;
+    }
     if (work->job->overlap) {
         if (p2p_state_of(runner, work->job)->lockstep)
             equalize_flows(runner, work);

@@ -1,11 +1,13 @@
 #include "run/visit.h"
 
+#include "run/algorithms.h"
 #include "run/figures.h"
 #include "run/preflight.h"
 #include "run/sample.h"
 #include "run/sizing.h"
 
 #define FIRST_MARGIN 1.15
+#define PILOTED_BYTES (64 * P2P_MIB)
 
 static p2p_status sample_and_record(p2p_runner *runner, const int *jobs, int count)
 {
@@ -15,18 +17,34 @@ static p2p_status sample_and_record(p2p_runner *runner, const int *jobs, int cou
     return status == P2P_OK ? P2P_OK : p2p_agree(runner, status);
 }
 
+static void set_mode(p2p_runner *runner, const int *jobs, int count, p2p_sample_mode mode)
+{
+    for (int i = 0; i < count; i++)
+        runner->jobs[jobs[i]].mode = mode;
+}
+
+/* No rank can run alone, so a piece of a large operation stands in for the smoke test. */
+static p2p_status try_small(p2p_runner *runner, const int *jobs, int count)
+{
+    const p2p_flow *flow = &runner->plan.flows[runner->plan.jobs[jobs[0]].first_flow];
+    if (!p2p_op_has_ranks(flow->op))
+        return p2p_smoke_test(runner, jobs, count);
+    set_mode(runner, jobs, count, P2P_PILOT);
+    return flow->bytes > PILOTED_BYTES ? sample_and_record(runner, jobs, count) : P2P_OK;
+}
+
 static p2p_status start(p2p_runner *runner, const int *jobs, int count, p2p_sample_mode mode)
 {
     for (int i = 0; i < count; i++) {
-        p2p_job_state *state = &runner->jobs[jobs[i]];
-        state->started = true;
-        state->margin = FIRST_MARGIN;
-        state->mode = mode;
+        runner->jobs[jobs[i]].started = true;
+        runner->jobs[jobs[i]].margin = FIRST_MARGIN;
+        p2p_start_algorithm(runner, jobs[i]);
     }
-    P2P_TRY(p2p_smoke_test(runner, jobs, count));
+    P2P_TRY(try_small(runner, jobs, count));
+    set_mode(runner, jobs, count, mode);
+    P2P_TRY(p2p_choose_algorithms(runner, jobs, count, sample_and_record));
     P2P_TRY(sample_and_record(runner, jobs, count));
-    for (int i = 0; i < count; i++)
-        runner->jobs[jobs[i]].mode = P2P_MEASURE;
+    set_mode(runner, jobs, count, P2P_MEASURE);
     return P2P_OK;
 }
 

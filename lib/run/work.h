@@ -44,6 +44,7 @@ typedef struct p2p_work {
     p2p_span src, dst;
     bool verifies; /* its destination is poisoned before, and compared after */
     bool under_way;
+    unsigned queued;                 /* operations of a collective, so far */
     cudaEvent_t last_event;          /* recorded, and not yet seen to have been reached */
     int executor_index, owner_index; /* into those GPUs' p2p_kernel_output.counts */
 } p2p_work;

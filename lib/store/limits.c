@@ -22,6 +22,8 @@ static unsigned path_scopes(int path)
     switch (path) {
     case P2P_PATH_LOCAL:
         return P2P_SCOPE_LOCAL;
+    case P2P_PATH_NETWORK:
+        return P2P_SCOPE_NETWORK;
     case P2P_PATH_C2C:
         return P2P_SCOPE_HOST;
     case P2P_PATH_PCIE:
@@ -42,7 +44,8 @@ static unsigned endpoint_scopes(p2p_endpoint src, p2p_endpoint dst)
     if (src.kind != P2P_END_GPU || dst.kind != P2P_END_GPU)
         return P2P_SCOPE_ALL;
     /* The same index is a peer only on another host. */
-    return src.index == dst.index ? P2P_SCOPE_LOCAL | P2P_SCOPE_PEER : P2P_SCOPE_PEER;
+    return src.index == dst.index ? P2P_SCOPE_LOCAL | P2P_SCOPE_PEER | P2P_SCOPE_NETWORK
+                                  : P2P_SCOPE_PEER | P2P_SCOPE_NETWORK;
 }
 
 static p2p_status check_can_match(const p2p_limit *limit)

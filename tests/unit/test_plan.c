@@ -88,7 +88,7 @@ static void every_pair_has_its_rows(const planned *p)
     for (const p2p_test *test = p2p_tests; test < p2p_tests + p2p_test_count; test++)
         if (p2p_profile_includes(p->settings.profile, test) && (test->scopes & P2P_SCOPE_PEER) &&
             test->pattern->partners == P2P_PARTNERS_ALL && !test->pattern->sweeps_sms &&
-            !test->pattern->multicast && !test->pattern->whole_memory)
+            !test->pattern->multicast && !test->pattern->whole_memory && !test->pattern->collective)
             check_pairs_of(p, test);
 }
 
