@@ -76,7 +76,13 @@ def test_a_hang_is_not_taken_for_wrong_data(simulate):
     ("fault", "kind"), [("slow-link:2-5:0.3", "slow-link"), ("corrupt:2-5", "corrupt")]
 )
 def test_a_bad_link_is_still_blamed_on_the_link(simulate, fault, kind):
-    assert alarms(simulate("hgx-h100", faults=fault)) == [(kind, "gpu2->gpu5")]
+    assert alarms(simulate("hgx-a100", faults=fault)) == [(kind, "gpu2->gpu5")]
+
+
+def test_sleeping_nvlinks_do_not_spoil_a_small_size(simulate):
+    small, _ = passed(simulate("hgx-h100", "--samples=5")).rows(test="all_reduce")
+    assert float(small["p10"]) > 0.9 * float(small["value"])
+    assert float(small["op_ns"]) < 5000
 
 
 def test_little_memory_shrinks_the_large_size(simulate):

@@ -65,6 +65,8 @@ typedef struct p2p_flow {
     bool cached;         /* its regions are so small that its row must say so */
     bool divisible; /* its size is only a default, so a piece will do if the link is very slow */
     bool compared_later; /* its destination is compared in a later sample */
+    int64_t
+        wake_bytes; /* of a small collective: each region has so many more, from the next 4 KiB */
     p2p_region src, dst;
 } p2p_flow;
 

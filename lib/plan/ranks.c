@@ -6,6 +6,21 @@
 /* NCCL's own kernels take up to 32 SMs. Ours must leave room for the next operation's blocks. */
 #define MOST_SMS 32
 
+/* Idle NVLinks sleep, and a small operation does not reach all of them. One of this size does. */
+#define WAKE_BYTES (8 * P2P_MIB)
+
+static int64_t wake_bytes(const p2p_builder *builder, const p2p_ranks *ranks, const p2p_row *row)
+{
+    const p2p_collective *collective = row->test->op->collective;
+    bool nvlink = false;
+    for (int i = 1; i < ranks->count; i++)
+        nvlink |= p2p_path_is_nvlink(
+            p2p_machine_link(builder->machine, ranks->slots[0], ranks->slots[i])->path);
+    if (!collective || !nvlink || 2 * row->bytes > WAKE_BYTES)
+        return 0;
+    return p2p_collective_size(collective, WAKE_BYTES, ranks->count);
+}
+
 static int sms_of(const p2p_builder *builder, const p2p_ranks *ranks)
 {
     int sms = MOST_SMS;
@@ -29,13 +44,14 @@ static p2p_status take_regions(p2p_builder *builder, p2p_buffer_kind kind, p2p_f
     const p2p_op *op = flow->op;
     p2p_buffer buffer = {kind, flow->executor, .numa_node = P2P_NONE};
     bool both = op->collective || op->round_trip, sends = flow->role == P2P_ROLE_MAIN;
+    int64_t bytes = (int64_t)p2p_round_up(flow->bytes, 4 * P2P_KIB) + flow->wake_bytes;
     p2p_region reserved;
     if (op->collective)
         P2P_TRY(p2p_take_region(builder, buffer, op->collective->reserved_bytes, &reserved));
     if (both || sends)
-        P2P_TRY(p2p_take_region(builder, buffer, flow->bytes, &flow->src));
+        P2P_TRY(p2p_take_region(builder, buffer, bytes, &flow->src));
     if (both || !sends)
-        P2P_TRY(p2p_take_region(builder, buffer, flow->bytes, &flow->dst));
+        P2P_TRY(p2p_take_region(builder, buffer, bytes, &flow->dst));
     return P2P_OK;
 }
 
@@ -62,6 +78,7 @@ p2p_status p2p_add_ranks_job(p2p_builder *builder, const p2p_ranks *ranks, int r
                              .sms = sms_of(builder, ranks),
                              .bytes = row->bytes,
                              .passes = 1,
+                             .wake_bytes = wake_bytes(builder, ranks, row),
                              .moved_bytes = row->bytes,
                              .src = {P2P_NONE, 0},
                              .dst = {P2P_NONE, 0}};

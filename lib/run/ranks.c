@@ -56,13 +56,32 @@ cudaError_t p2p_verify_rank(const p2p_runner *runner, const p2p_work *work)
     return error ? error : (cudaError_t)work->flow->op->collective->verify(&args);
 }
 
-static cudaError_t enqueue_rank(const p2p_runner *runner, p2p_work *work, char *const *buffers)
+/* The operation that wakes the links has memory of its own, which is not verified. */
+static void aim_at_wake_regions(const p2p_runner *runner, const p2p_flow *flow, p2p_op_args *args)
+{
+    const p2p_collective *collective = flow->op->collective;
+    size_t skipped = p2p_round_up((uint64_t)flow->bytes, 4 * P2P_KIB);
+    args->src_offset += skipped;
+    args->dst_offset += skipped;
+    args->src.at = p2p_buffer_address(runner, flow->src.buffer) + args->src_offset;
+    args->dst.at = p2p_buffer_address(runner, flow->dst.buffer) + args->dst_offset;
+    args->src.bytes = args->dst.bytes = (size_t)flow->wake_bytes;
+    args->multicast = NULL;
+    for (int i = 0; i < collective->algorithm_count; i++)
+        if (!collective->algorithms[i].fits && !collective->algorithms[i].multicast)
+            args->algorithm = i;
+}
+
+static cudaError_t enqueue_rank(const p2p_runner *runner, p2p_work *work, char *const *buffers,
+                                bool wakes)
 {
     p2p_op_args args = args_of(runner, work, work->executor_index);
     args.buffers = buffers;
     args.sequence = ++work->queued;
     if (uses_multicast(runner, work))
         args.multicast = runner->shared.multicast[work->job->multicast].at;
+    if (wakes)
+        aim_at_wake_regions(runner, work->flow, &args);
     if (work->flow->op->nccl) {
         args.nccl = runner->nccl;
         args.communicator = runner->communicators[work->flow - runner->plan.flows];
@@ -73,7 +92,8 @@ static cudaError_t enqueue_rank(const p2p_runner *runner, p2p_work *work, char *
 
 /* One operation on each of our ranks from `work` on. NCCL needs a group when one thread drives
  * several, and a network transfer has only one in a process. */
-static cudaError_t enqueue_once(const p2p_runner *runner, p2p_work *work, char *const *buffers)
+static cudaError_t enqueue_once(const p2p_runner *runner, p2p_work *work, char *const *buffers,
+                                bool wakes)
 {
     const p2p_op *op = work->flow->op;
     const p2p_work *end = p2p_first_work(runner, work) + work->job->flow_count;
@@ -83,7 +103,7 @@ static cudaError_t enqueue_once(const p2p_runner *runner, p2p_work *work, char *
     cudaError_t error = cudaSuccess;
     for (; work < end && !error; work++)
         if (p2p_is_ours(runner, work->flow->executor))
-            error = enqueue_rank(runner, work, buffers);
+            error = enqueue_rank(runner, work, buffers, wakes);
     cudaError_t ended = nccl ? p2p_nccl_error(nccl->group_end()) : cudaSuccess;
     return error ? error : ended;
 }
@@ -100,7 +120,7 @@ cudaError_t p2p_enqueue_ranks(const p2p_runner *runner, p2p_work *work, p2p_amou
         buffers[i] = p2p_buffer_address(runner, first[i].flow->src.buffer);
     cudaError_t error = cudaSuccess;
     for (unsigned i = 0; i < amount.count && !error; i++)
-        error = enqueue_once(runner, work, buffers);
+        error = enqueue_once(runner, work, buffers, amount.bytes > work->dst.bytes);
     return error;
 }
 

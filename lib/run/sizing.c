@@ -172,8 +172,8 @@ static void equalize_flows(const p2p_runner *runner, const p2p_work *work)
         op_ns[i] = slowest_ns;
 }
 
-/* All ranks queue the same. The leads are whole operations: they bring the ranks into step, and
- * wake just the links that the timed ones use. A long operation needs neither. */
+/* All ranks queue the same: one operation to wake the links, if theirs are too small for that, and
+ * leads that bring the ranks into step. A long operation needs neither. */
 static void size_ranks(const p2p_runner *runner, p2p_work *work, double target_ns)
 {
     double op_ns = op_ns_of(runner, work);
@@ -182,6 +182,8 @@ static void size_ranks(const p2p_runner *runner, p2p_work *work, double target_n
                                            : 1;
     unsigned timed = P2P_MIN(timed_count(runner, work, target_ns), (unsigned)MAX_TIMED_OVERLAPPING);
     for (p2p_work *rank = work; rank < work + work->job->flow_count; rank++) {
+        rank->amounts[P2P_PROBE] =
+            (p2p_amount){(size_t)work->flow->wake_bytes, work->flow->wake_bytes > 0};
         rank->amounts[P2P_LEAD] = (p2p_amount){work->dst.bytes, leads};
         rank->amounts[P2P_TIMED] = (p2p_amount){work->dst.bytes, timed};
     }
