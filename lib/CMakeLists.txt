@@ -1,6 +1,6 @@
 # The parts that need no GPU. The operations refer to kernels, so link a runtime after it.
 file(GLOB_RECURSE data_sources CONFIGURE_DEPENDS model/*.c ops/*.c plan/*.c store/*.c import/*.c
-     verdict/*.c compare/*.c fleet/*.c report/*.c)
+     verdict/*.c compare/*.c fleet/*.c trend/*.c report/*.c)
 
 # The list of the verdict's rules follows from their definitions, so a new rule is one new file.
 file(GLOB rule_sources CONFIGURE_DEPENDS verdict/rules/*.c)
