@@ -1,7 +1,6 @@
 /* Opening, finishing and closing a runner. */
 #include "run/runner.h"
 
-#include "dist/nccl_log.h"
 #include "model/stats.h"
 #include "probe/os.h"
 #include "run/all_memory.h"
@@ -169,10 +168,8 @@ p2p_status p2p_runner_finish(p2p_runner *runner, p2p_status result)
 {
     char stopped[P2P_ERROR_MAX];
     P2P_TEXT(stopped, "%s", p2p_last_error());
-    if (runner->shared.any_device != P2P_NONE) {
+    if (runner->shared.any_device != P2P_NONE)
         p2p_set_read_after(runner->set);
-        p2p_nccl_log_read(p2p_set_machine(runner->set));
-    }
     if (p2p_group_share_gpus(runner->group, runner->set, &runner->run->machine) != P2P_OK &&
         result == P2P_OK)
         return p2p_runner_stop(runner);

@@ -10,7 +10,6 @@
 #include "run/sample.h"
 
 #include "probe/os.h"
-#include "run/communicators.h"
 #include "run/data.h"
 #include "run/enqueue.h"
 #include "run/preflight.h"
@@ -228,7 +227,7 @@ static p2p_status await_sample(p2p_runner *runner)
 {
     P2P_TRY(p2p_await_flows(runner, timeout_ns(runner)));
     for (p2p_work *work = runner->work; work < runner->work + runner->work_count; work++)
-        if (p2p_queues_here(runner, work->flow) && !work->result->nccl_failed)
+        if (p2p_queues_here(runner, work->flow))
             P2P_TRY(p2p_flow_failed(runner, work, read_events(runner, work)));
     return P2P_OK;
 }
@@ -257,29 +256,9 @@ static p2p_status queue_sample(p2p_runner *runner, bool gated)
     return P2P_OK;
 }
 
-/* NCCL connects, and loads its kernels, when it first runs an operation of some size. */
-static bool can_gate(const p2p_runner *runner, const int *jobs, int count)
-{
-    for (int i = 0; i < count; i++) {
-        const p2p_job *job = &runner->plan.jobs[jobs[i]];
-        if (job->ungated ||
-            (runner->plan.flows[job->first_flow].op->nccl && !runner->jobs[jobs[i]].connected))
-            return false;
-    }
-    return !runner->ungated;
-}
-
-/* Aborting a communicator ends its kernels, which frees the GPUs for the other tests. */
-static p2p_status recover_from_nccl(p2p_runner *runner)
-{
-    bool any;
-    P2P_TRY(p2p_communicators_end_failed(runner, &any));
-    return any ? p2p_share_results(runner, p2p_await_flows(runner, P2P_SAMPLE_TIMEOUT_NS)) : P2P_OK;
-}
-
 p2p_status p2p_take_sample(p2p_runner *runner, const int *jobs, int count)
 {
-    bool gated = can_gate(runner, jobs, count);
+    bool gated = !runner->ungated && !runner->plan.jobs[jobs[0]].ungated;
     p2p_lay_out(runner, jobs, count, false);
     P2P_TRY(p2p_prepare_sample(runner));
 
@@ -293,7 +272,6 @@ p2p_status p2p_take_sample(p2p_runner *runner, const int *jobs, int count)
     status = await_sample(runner);
     P2P_TRY(p2p_share_results(
         runner, p2p_note_sticky_error(runner, status, runner->work, runner->work_count)));
-    P2P_TRY(recover_from_nccl(runner));
 
     status = p2p_await_owners(runner, p2p_verify_data(runner));
     if (status == P2P_OK)
