@@ -18,8 +18,10 @@ NVCC = next(
     re.search(r'CMAKE_CUDA_COMPILER "(.+?)"', path.read_text())[1]
     for path in BUILD.glob("CMakeFiles/*/CMakeCUDACompiler.cmake")
 )
+# The wheels' tools cannot read what CUDA 12 makes.
 WHEELS = Path(sys.prefix).glob("lib/python*/site-packages/nvidia/cu13/bin")
-TOOLS = os.pathsep.join(map(str, [*WHEELS, Path(NVCC).parent, os.environ["PATH"]]))
+FOLDERS = [Path(NVCC).parent, *([] if needs_cuda(13, 0).args[0] else WHEELS), os.environ["PATH"]]
+TOOLS = os.pathsep.join(map(str, FOLDERS))
 pytestmark = [
     pytest.mark.skipif(not shutil.which("cuobjdump", path=TOOLS), reason="needs cuobjdump"),
     pytest.mark.xdist_group("compiled"),
