@@ -12,6 +12,14 @@ endforeach()
 set_target_properties(check-kernels check-all-reduce versus-nccl outcomes-real outcomes-sim
   outcomes-split PROPERTIES  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
+add_executable(check-all-memory gpu/all_memory.c)
+p2p_link_runtime(check-all-memory real)
+add_executable(check-all-memory-sim gpu/all_memory.c)
+p2p_link_runtime(check-all-memory-sim sim)
+set_target_properties(check-all-memory check-all-memory-sim PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_test(NAME check-all-memory-sim COMMAND check-all-memory-sim)
+
 # The library's example, on the simulator.
 add_executable(example-sim ../examples/library/pair.c)
 p2p_link_runtime(example-sim sim)

@@ -80,7 +80,7 @@ static cudaError_t enqueue_rank(const p2p_runner *runner, p2p_work *work, char *
     args.sequence = ++work->queued;
     if (uses_multicast(runner, work))
         args.multicast = runner->shared.multicast[work->job->multicast].at;
-    if (wakes)
+    if (wakes && work->flow->op->collective)
         aim_at_wake_regions(runner, work->flow, &args);
     if (work->flow->op->nccl) {
         args.nccl = runner->nccl;
