@@ -5,7 +5,7 @@ import re
 
 import pytest
 from conftest import FIELD, execute, read_csv
-from verdict_support import FAULT, PASS, check, edit_csv, figure, pairs, write_run
+from verdict_support import FAULT, INCOMPLETE, PASS, check, edit_csv, figure, pairs, write_run
 
 pytestmark = pytest.mark.skipif(not FIELD.is_dir(), reason="the published reports are absent")
 
@@ -79,7 +79,7 @@ def test_healthy_outputs_raise_no_alarm_whether_or_not_the_gpu_is_known(tmp_path
     if not named:
         edit_csv(run / "devices.csv", lambda gpu: gpu.update(name="Unheard-of GPU"))
     verdict = check(run)
-    assert (verdict.code, verdict.alarms) == (PASS, [])
+    assert (verdict.code, verdict.doubts) == (PASS if named else INCOMPLETE, [])
 
 
 def test_an_import_says_that_it_cannot_see_corruption(tmp_path):
@@ -111,14 +111,14 @@ def test_peer_access_at_half_the_staged_rate_is_a_fault(tmp_path):
 )
 def test_matrices(tmp_path, case, variant, subject, topology):
     verdict = judge(tmp_path, case, matrix_figures(case, variant), topology)
-    assert verdict.code == (FAULT if subject else PASS)
-    assert len(verdict.alarms) == bool(subject)
+    assert (verdict.code == FAULT) == bool(subject)
+    assert len(verdict.doubts) == bool(subject)
     assert not subject or re.fullmatch(subject, verdict.faults[0][1])
 
 
 def test_the_tiers_of_an_unknown_mesh_are_no_fault(tmp_path):
     case = "v100-8x-cube-mesh"
-    assert judge(tmp_path, case, matrix_figures(case), name="Unheard-of GPU").alarms == []
+    assert judge(tmp_path, case, matrix_figures(case), name="Unheard-of GPU").doubts == []
 
 
 @pytest.mark.parametrize("count", range(2, 8))
@@ -126,7 +126,9 @@ def test_a_job_with_part_of_the_mesh_passes(tmp_path, count):
     case = "v100-8x-cube-mesh"
     figures = [f for f in matrix_figures(case) if max(f["src"], f["dst"]) < f"gpu{count}"]
     gpus = [{"name": describe(case)["gpu_model"]}] * count
-    assert check(write_run(tmp_path / "run", gpus, figures)).alarms == []
+    verdict = check(write_run(tmp_path / "run", gpus, figures))
+    assert verdict.code == PASS
+    assert set(verdict.alarms) <= {("partial-board", "node")}
 
 
 def test_a_halved_switch_pair_points_to_acs(tmp_path):

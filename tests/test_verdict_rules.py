@@ -107,9 +107,10 @@ def test_a_link_that_was_read_while_idle_is_no_fault(judge):
     assert judge([{"name": H100, **GEN5, "pcie_gen": 1}], host_copies(55, 55)).alarms == []
 
 
-@pytest.mark.parametrize(("gbs", "code"), [(26, PASS), (12.5, FAULT)])
-def test_a_host_may_be_one_pcie_generation_older_but_not_two(judge, gbs, code):
-    assert judge([{"name": H100}], host_copies(gbs, gbs), source="imported").code == code
+@pytest.mark.parametrize(("gbs", "code", "alarms"), [(26, PASS, 0), (14.2, PASS, 1), (6, FAULT, 1)])
+def test_an_import_may_come_from_a_cloud_host_with_a_narrow_link(judge, gbs, code, alarms):
+    verdict = judge([{"name": H100}], host_copies(gbs, gbs), source="imported")
+    assert (verdict.code, len(verdict.alarms)) == (code, alarms)
 
 
 def test_an_uplink_that_trained_down_is_one_finding(judge):
@@ -120,14 +121,15 @@ def test_an_uplink_that_trained_down_is_one_finding(judge):
     figures = [row for i in range(4) for row in host_copies(*[13 if i > 1 else 55] * 2, gpu=i)]
     verdict = judge(gpus, figures)
     assert verdict.alarms == [("pcie-uplink", "gpu2")]
-    assert "gpu3 is behind it too" in verdict.summary
+    assert "gpu3 is behind it too" in verdict.findings[0]["evidence"]
 
 
 @pytest.mark.parametrize(
     ("state", "code"),
     [
         ({"other_processes": 0, "utilization": 0}, FAULT),
-        ({"other_processes": 1, "utilization": 0}, INCOMPLETE),
+        ({"other_processes": 1, "utilization": 0}, FAULT),
+        ({"other_processes": 1}, INCOMPLETE),
         ({"other_processes": 0, "utilization": 90}, INCOMPLETE),
     ],
 )
@@ -367,7 +369,8 @@ def test_a_copy_engine_may_be_far_slower_than_the_memory(judge, gbs, code):
 )
 def test_one_low_cell_on_the_cuda_samples_diagonal_only_warns(judge, tool, code):
     figures = [figure("copy_push", gpu, gpu, 76 if gpu == 1 else 177) for gpu in range(4)]
-    gpus = [{"name": "GeForce GTX 1080 Ti"}] * 4
+    figures += host_copies(12, 12)
+    gpus = [{"name": "GeForce RTX 2080 Ti"}] * 4
     verdict = judge(gpus, figures, source="imported", import_tool=tool)
     assert (verdict.code, verdict.alarms) == (code, [("slow-memory", "gpu1")])
 
@@ -383,10 +386,10 @@ def test_a_gpu_that_is_a_link_short_in_every_pair_is_not_excused_silently(judge,
 
 
 @pytest.mark.parametrize("state", [{"other_processes": 1}, {"throttle": 0x20}])
-def test_a_gpu_with_good_figures_does_not_excuse_anothers_collapse(judge, state):
+def test_a_gpu_with_good_figures_does_not_excuse_another(judge, state):
     gpus = [{"name": H100, **GEN5, **state}, {"name": H100, **GEN5}]
     figures = [figure("all_host", "numa0", 0, 50), figure("all_host", "numa0", 1, 2)]
-    assert judge(gpus, figures).faults == [("collapse", "gpu1")]
+    assert judge(gpus, figures).faults == [("slow-host-link", "gpu1")]
 
 
 @pytest.mark.parametrize(
@@ -426,7 +429,7 @@ def test_a_card_whose_bridge_partner_runs_mig_has_no_links_by_design(judge):
     gpus = [{"name": "NVIDIA A100 80GB PCIe", "nvlinks_active": n} for n in (0, 0, 12, 12)]
     assert judge(gpus, host_copies(25, 25)).faults == [("nvlink-down", "gpu0->gpu1")]
     gpus[1].update(mig="yes", state="hidden")
-    assert judge(gpus, host_copies(25, 25)).alarms == []
+    assert judge(gpus, host_copies(25, 25)).faults == []
 
 
 def with_detours(name, share):
@@ -444,14 +447,14 @@ def with_detours(name, share):
         ("NVIDIA A100-SXM4-80GB", 1, PASS, 0),
         ("NVIDIA A100-SXM4-80GB", 0.65, PASS, 1),
         ("NVIDIA A100-SXM4-80GB", 0.5, FAULT, 1),
-        ("Unheard-of GPU", 0.65, PASS, 0),
-        ("Unheard-of GPU", 0.5, PASS, 1),
+        ("Unheard-of GPU", 0.65, INCOMPLETE, 0),
+        ("Unheard-of GPU", 0.5, INCOMPLETE, 1),
         ("Unheard-of GPU", 0.2, FAULT, 1),
     ],
 )
 def test_staged_copies_show_the_host_link_of_a_gpu_on_nvlink(judge, name, share, code, alarms):
     verdict = judge(*with_detours(name, share), source="imported")
-    assert (verdict.code, verdict.alarms) == (code, [("slow-host-link", "gpu5")] * alarms)
+    assert (verdict.code, verdict.doubts) == (code, [("slow-host-link", "gpu5")] * alarms)
 
 
 def test_staged_copies_alone_can_fail(judge):
@@ -465,7 +468,7 @@ def test_a_slow_gpu_stands_out_from_tiers_of_unknown_wiring(judge, share, faults
         return (26 if a // 4 == b // 4 else 18) * (share if 6 in (a, b) else 1)
 
     figures = [figure("copy_push", *pair, gbs(*pair)) for pair in pairs(8)]
-    assert judge([{"name": ""}] * 8, figures, source="imported").alarms == faults
+    assert judge([{"name": ""}] * 8, figures, source="imported").doubts == faults
 
 
 @pytest.mark.parametrize(("gbs", "alarms"), [(13, []), (6.3, [("slow-host-link", "gpu0")])])
@@ -487,13 +490,7 @@ def test_the_odd_card_among_unknown_bridged_ones_passes(judge):
         figure("copy_push", a, b, 52 if a // 2 == b // 2 else 26 if a // 4 == b // 4 else 18)
         for a, b in pairs(7)
     ]
-    assert judge([{"name": ""}] * 7, figures, source="imported").alarms == []
-
-
-@pytest.mark.parametrize("name", ["", H100])
-def test_an_import_that_passes_says_so_if_the_gpu_is_unknown(judge, name):
-    verdict = judge([{"name": name}], host_copies(55, 55), source="imported")
-    assert (verdict.code, "should reach" in verdict.summary) == (PASS, not name)
+    assert judge([{"name": ""}] * 7, figures, source="imported").doubts == []
 
 
 @pytest.mark.parametrize("lowest", [370, 180])

@@ -4,18 +4,19 @@ import re
 
 import pytest
 from conftest import alarms
-from verdict_faults import ALL, FAULTS, first_alarm, place
+from verdict_faults import BY_DESIGN, FAULTS, HEALTHY, first_alarm, place
 from verdict_support import CORRUPT, FAULT, PASS, check
 
 LARGE = ("dgx2-v100", "pcie-16")
 CASES = [(fault, machine) for fault in FAULTS for machine in fault.machines if machine not in LARGE]
 
 
-@pytest.mark.parametrize("machine", ALL)
+@pytest.mark.parametrize("machine", HEALTHY)
 @pytest.mark.parametrize(("profile", "seed"), [("default", 1), ("quick", 2), ("quick", 3)])
 def test_healthy_machines_raise_no_alarm(simulate, machine, profile, seed):
     run = simulate(machine, "--profile", profile, seed=seed)
-    assert (run.code, alarms(run)) == (PASS, [])
+    warnings = [(BY_DESIGN[machine], "node")] if machine in BY_DESIGN else []
+    assert (run.code, alarms(run)) == (PASS, warnings)
     assert run.process.stdout.splitlines()[-1].startswith("PASS (simulated)")
 
 
@@ -25,7 +26,9 @@ def test_healthy_machines_raise_no_alarm(simulate, machine, profile, seed):
 def test_each_fault_gets_its_code_and_subject_and_check_agrees(simulate, fault, machine):
     faults, subject = place(fault, machine, seed=0)
     run = simulate(machine, "--profile", fault.profile, faults=faults)
-    assert (run.code, first_alarm(run.findings)) == (fault.code, (fault.kind, subject)), faults
+    assert (run.code, first_alarm(run.findings, machine)) == (fault.code, (fault.kind, subject)), (
+        faults
+    )
     again = check(run.folder)
     assert (again.code, again.summary) == (run.code, run.facts["summary"])
 
@@ -121,7 +124,8 @@ def test_a_bridged_pair_without_access_either_way_fails(simulate):
 
 def test_a_suspect_is_measured_again_and_named_in_full(simulate):
     run = simulate("hgx-h100", "--profile", "quick", faults="slow-link:2-5:0.92")
-    assert {(row["src"], row["dst"]) for row in run.rows(rechecked="yes")} == {("gpu2", "gpu5")}
+    suspects = [row for row in run.rows(rechecked="yes") if row["control"] != "yes"]
+    assert {(row["src"], row["dst"]) for row in suspects} == {("gpu2", "gpu5")}
     finding, gpu = run.findings[0], run.table("devices")[5]
     assert gpu["pci"] in finding["identity"]
     assert gpu["uuid"] in finding["identity"]
@@ -183,9 +187,9 @@ def test_a_lost_gpu_keeps_the_number_that_nvidia_smi_gives_it(simulate, when):
 
 @pytest.mark.parametrize("machine", ["dgx1-v100", "pcie-16"])
 def test_fan_out_shows_a_collapse_that_shared_uplinks_hide_in_all_to_all(simulate, machine):
-    assert alarms(simulate(machine, "--tests", "fan_out_kernel")) == []
+    assert first_alarm(simulate(machine, "--tests", "fan_out_kernel").findings, machine) == ("", "")
     run = simulate(machine, "--tests", "fan_out_kernel", faults="write-collapse")
-    assert (run.code, first_alarm(run.findings)) == (FAULT, ("collapse", "node"))
+    assert (run.code, first_alarm(run.findings, machine)) == (FAULT, ("collapse", "node"))
 
 
 def test_throttling_comes_before_the_droop_that_it_causes(simulate):
@@ -204,7 +208,7 @@ def test_throttling_comes_before_the_droop_that_it_causes(simulate):
 )
 def test_a_pass_says_so_if_speed_was_not_judged(simulate, options, judged):
     run = simulate("gh200", "--tests", *options.split())
-    assert (run.code, "not judged" not in run.facts["summary"]) == (PASS, judged)
+    assert (run.code, "speed" not in run.facts["summary"]) == (PASS, judged)
 
 
 @pytest.mark.parametrize(

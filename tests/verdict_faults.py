@@ -25,6 +25,14 @@ NVLINK = ALL[:6]
 SEVERAL = ALL[:10]
 WITH_PEERS = [machine for machine in SEVERAL if machine != "no-p2p"]
 WITH_PCIE = [machine for machine in ALL if machine != "gh200"]
+HEALTHY = [*ALL, "hgx-b300", "h100-nvl", "h200-nvl", "l40s", "rtx-pro-6000", "cloud-h100"]
+# Healthy machines with something that may be by design, and the one kind of warning that says so.
+BY_DESIGN = {
+    "pcie-16": "nvlink-down",
+    "islands": "nvlink-down",
+    "rtx-pro-6000": "slow-node",
+    "cloud-h100": "slow-host-link",
+}
 GROUPS = {"bridged-a100": [{0, 1}, {2, 3}], "islands": [{1, 2}, {3, 4, 5}]}
 LINK, GPU = "gpu{a}->gpu{b}", "gpu{a}"
 
@@ -86,6 +94,12 @@ def place(fault, machine, seed):
     return fault.pattern.format(a=a, b=b), fault.subject.format(a=a, b=b)
 
 
-def first_alarm(findings):
-    alarms = [(f["kind"], f["subject"]) for f in findings if f["severity"] != "info"]
+def first_alarm(findings, machine):
+    """Without the warning that the machine gets when it is healthy."""
+    alarms = [
+        (f["kind"], f["subject"])
+        for f in findings
+        if f["severity"] != "info"
+        and (f["severity"], f["kind"], f["subject"]) != ("warn", BY_DESIGN.get(machine), "node")
+    ]
     return alarms[0] if alarms else ("", "")

@@ -64,6 +64,11 @@ class Verdict:
     def alarms(self):
         return self.named("fail", "warn")
 
+    @property
+    def doubts(self):
+        """The alarms, without the one that every import of an unknown GPU gets."""
+        return [alarm for alarm in self.alarms if alarm[0] != "no-reference"]
+
 
 def check(*args):
     process = execute("check", "--format", "json", *args)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The long form of test_verdict_simulated.py, which gives the figures in docs/findings.md.
+"""The long form of test_verdict_simulated.py, which gives the figures in docs/speed.md.
 
     tests/verdict_sweep.py healthy [SEEDS]   each machine without faults (100 seeds)
     tests/verdict_sweep.py faults [PLACES]   each fault on each machine where it applies (3 places)
@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from conftest import execute, read_csv
-from verdict_faults import ALL, FAULTS, first_alarm, place
+from verdict_faults import FAULTS, HEALTHY, first_alarm, place
 
 
 def measure(machine, faults, seed):
@@ -20,14 +20,14 @@ def measure(machine, faults, seed):
         env = {"P2PSIM_MACHINE": machine, "P2PSIM_FAULTS": faults, "P2PSIM_SEED": str(seed)}
         process = execute("run", "--out", Path(scratch) / "run", env=env)
         findings = Path(scratch) / "run/findings.csv"
-        alarm = first_alarm(read_csv(findings) if findings.exists() else [])
+        alarm = first_alarm(read_csv(findings) if findings.exists() else [], machine)
         return process.returncode, alarm, (process.stdout or process.stderr).splitlines()[-1]
 
 
 def cases(mode, count):
     for seed in range(1, count + 1):
         if mode == "healthy":
-            yield from ((machine, "", seed, (0, ("", ""))) for machine in ALL)
+            yield from ((machine, "", seed, (0, ("", ""))) for machine in HEALTHY)
             continue
         for fault in FAULTS:
             for machine in fault.machines:

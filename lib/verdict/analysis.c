@@ -16,6 +16,7 @@ p2p_status p2p_analysis_open(p2p_analysis *analysis, p2p_run *run)
     size_t gpus = run->machine.gpu_count;
     *analysis = (p2p_analysis){
         .run = run, .machine = &run->machine, .gpu_count = (int)gpus, .row_count = run->row_count};
+    analysis->tool = p2p_run_quirks(run);
     analysis->gpus = p2p_analysis_alloc(analysis, gpus, sizeof *analysis->gpus);
     analysis->routes = p2p_analysis_alloc(analysis, gpus * gpus, sizeof *analysis->routes);
     analysis->rows = p2p_analysis_alloc(analysis, run->row_count, sizeof *analysis->rows);
@@ -33,6 +34,8 @@ p2p_status p2p_analysis_open(p2p_analysis *analysis, p2p_run *run)
                                              .dst = p2p_endpoint_slot(&run->machine, row->dst),
                                              .scope = p2p_row_scope(row),
                                              .nominal_gbs = NAN,
+                                             .peak_gbs = NAN,
+                                             .similar_leeway = 1,
                                              .alone_gbs = NAN};
     }
     return P2P_OK;
@@ -91,10 +94,29 @@ bool p2p_is_between_gpus(const p2p_graded_row *graded)
     return graded->src >= 0 && graded->dst >= 0 && graded->src != graded->dst;
 }
 
+bool p2p_gpu_is_busy(const p2p_analysis *analysis, int slot)
+{
+    int utilization = analysis->machine->gpus[slot].utilization;
+    return analysis->gpus[slot].maybe_busy &&
+           (utilization == P2P_UNKNOWN || utilization >= P2P_BUSY_UTILIZATION);
+}
+
 bool p2p_touches_busy_gpu(const p2p_analysis *analysis, const p2p_graded_row *graded)
 {
-    return (graded->src >= 0 && analysis->gpus[graded->src].maybe_busy) ||
-           (graded->dst >= 0 && analysis->gpus[graded->dst].maybe_busy);
+    return (graded->src >= 0 && p2p_gpu_is_busy(analysis, graded->src)) ||
+           (graded->dst >= 0 && p2p_gpu_is_busy(analysis, graded->dst));
+}
+
+size_t p2p_direction_count(const p2p_analysis *analysis)
+{
+    size_t ends = (size_t)analysis->gpu_count + 1;
+    return ends * ends;
+}
+
+size_t p2p_direction_index(const p2p_analysis *analysis, const p2p_graded_row *graded)
+{
+    return (size_t)(graded->src + 1) * ((size_t)analysis->gpu_count + 1) +
+           (size_t)(graded->dst + 1);
 }
 
 p2p_observation p2p_observe_row(const p2p_analysis *analysis, const p2p_graded_row *graded,
@@ -105,29 +127,15 @@ p2p_observation p2p_observe_row(const p2p_analysis *analysis, const p2p_graded_r
                              (size_t)(graded - analysis->rows)};
 }
 
-bool p2p_is_plainly_slow(const p2p_graded_row *graded)
+p2p_symptom p2p_symptom_of(const p2p_graded_row *graded)
 {
-    return graded->grade != P2P_GRADE_FINE && graded->basis != P2P_BASIS_UNSTEADY &&
-           graded->basis != P2P_BASIS_LATENCY && graded->basis != P2P_BASIS_LOAD;
-}
-
-void p2p_set_grade(p2p_graded_row *graded, p2p_grade grade, p2p_basis basis, double measured,
-                   double reference)
-{
-    bool more_telling =
-        basis == P2P_BASIS_FARTHER && graded->basis != basis && graded->basis != P2P_BASIS_STAGED;
-    if (grade < graded->grade || (grade == graded->grade && !more_telling))
-        return;
-    graded->grade = grade;
-    graded->basis = basis;
-    graded->measured = measured;
-    graded->reference = reference;
-}
-
-void p2p_grade_against(p2p_graded_row *graded, p2p_basis basis, double figure, double reference,
-                       p2p_marks marks)
-{
-    if (figure < marks.bad || figure < marks.doubtful)
-        p2p_set_grade(graded, figure < marks.bad ? P2P_GRADE_BAD : P2P_GRADE_DOUBTFUL, basis,
-                      graded->row->value, reference);
+    if (graded->grade == P2P_GRADE_FINE)
+        return P2P_SYMPTOM_NONE;
+    if (graded->basis == P2P_BASIS_LATENCY)
+        return P2P_SYMPTOM_LATENCY;
+    if (graded->basis == P2P_BASIS_DROOP)
+        return P2P_SYMPTOM_DROOP;
+    if (graded->loaded)
+        return P2P_SYMPTOM_UNDER_LOAD;
+    return graded->basis == P2P_BASIS_UNSTEADY ? P2P_SYMPTOM_AT_TIMES : P2P_SYMPTOM_SLOW;
 }

@@ -3,6 +3,7 @@
 #ifndef P2P_VERDICT_ANALYSIS_H
 #define P2P_VERDICT_ANALYSIS_H
 
+#include "import/quirks.h"
 #include "model/record.h"
 #include "verdict/locate.h"
 #include "verdict/product.h"
@@ -53,31 +54,61 @@ typedef enum p2p_basis {
     P2P_BASIS_REVERSE,
     P2P_BASIS_FARTHER,
     P2P_BASIS_STAGED,
-    P2P_BASIS_UNSTEADY,
+    P2P_BASIS_UNSTEADY, /* its own best samples */
+    P2P_BASIS_DROOP,    /* the start of its soak */
     P2P_BASIS_LATENCY,
-    P2P_BASIS_LOAD
+    P2P_BASIS_LOAD /* its share of the links that simultaneous transfers use */
 } p2p_basis;
+
+/* Why a healthy machine may be slow in a row. A shortfall of such a row warns, and does not fail
+ * until it is deeper than that reason can explain. */
+typedef enum p2p_known_limit {
+    P2P_LIMITED_BY_NOTHING,
+    P2P_LIMITED_BY_HIDDEN_LINK,  /* a hypervisor may hide a narrow link above the GPU */
+    P2P_LIMITED_BY_ROOT_COMPLEX, /* a CPU may forward simultaneous peer traffic badly */
+    P2P_LIMITED_BY_PCIE_READS,   /* a driver may default to slow peer loads */
+    P2P_LIMITED_BY_SHARING,      /* a switch need not share a link evenly */
+    P2P_LIMITED_BY_COLD_START    /* an imported tool did not warm up */
+} p2p_known_limit;
 
 typedef struct p2p_graded_row {
     p2p_row *row;
     int src, dst; /* slots; P2P_UNKNOWN for an end that is not a GPU */
     unsigned scope;
+
+    /* What it is held to. Rates are NAN if unknown. */
     p2p_route_class route_class;
-    bool far;           /* its host memory is not, or may not be, the nearest */
-    double nominal_gbs; /* NAN if unknown */
-    double alone_gbs;   /* what it should reach with the link to itself; NAN if unknown */
+    bool far; /* its host memory is not, or may not be, the nearest */
+    double nominal_gbs;
+    double peak_gbs;  /* what it should reach with the link to itself, once it has started */
+    double alone_gbs; /* the same, with the time to start */
+    double slack;     /* a factor on all its thresholds */
+    double start_ns;  /* the longest that it may take to start */
+    bool shrunk;      /* lack of memory may have made its transfers smaller */
+    p2p_known_limit known_limit;
+    double known_limit_share; /* of a threshold, down to which that can explain a shortfall */
     double similar_bad, similar_doubtful; /* shares of what similar links reach; 0 to not compare */
-    double gpu_bad, gpu_doubtful;         /* the same, if all such rows of a GPU fall short */
-    double reverse_bad;                   /* the same, of the other direction */
+    double similar_leeway;                /* see p2p_marks */
+    double gpu_bad, gpu_doubtful; /* the same shares, if all such rows of a GPU fall short */
+    double reverse_bad;           /* the same, of the other direction */
+
+    /* Only for one of several simultaneous transfers. */
+    double sharers;      /* transfers on the busiest link that it crosses; 0 for any other row */
+    bool measured_alone; /* another row has the rate of its direction with nothing else running */
+    bool loaded;         /* if it is slow, the other transfers may be why */
 
     p2p_grade grade;
     p2p_basis basis;
     double measured, reference; /* the two figures behind the grade */
+    bool by_known_limit;        /* it is doubtful, and `known_limit` may be why */
+    bool undecided;             /* it would fall short if its transfers had their usual size */
+    double most_gbs;            /* what its link can carry, if the row claims more; else 0 */
 } p2p_graded_row;
 
 typedef struct p2p_analysis {
     p2p_run *run;
     const p2p_machine *machine;
+    p2p_quirks tool; /* of the tool that measured an import */
     int gpu_count;
     p2p_gpu_facts *gpus;
     int islands[P2P_MAX_GPUS]; /* by host; see p2p_machine_islands() */
@@ -86,7 +117,6 @@ typedef struct p2p_analysis {
     p2p_graded_row *rows;
     size_t row_count;
     p2p_status status; /* the first failure; later steps go on harmlessly */
-
 } p2p_analysis;
 
 /* Everything is unknown, and every row is fine. */
@@ -107,7 +137,19 @@ bool p2p_row_is_measured(const p2p_row *row);
 /* Whether it moves enough data, with all SMs, for its rate to say something of its link. */
 bool p2p_row_shows_rate(const p2p_row *row);
 bool p2p_is_between_gpus(const p2p_graded_row *graded);
+/* Whether other work loads the GPU. A process that NVML shows to be idle does not count. */
+bool p2p_gpu_is_busy(const p2p_analysis *analysis, int slot);
 bool p2p_touches_busy_gpu(const p2p_analysis *analysis, const p2p_graded_row *graded);
+
+/* Numbers the directions between GPUs, to and from the host, and within a GPU. */
+size_t p2p_direction_count(const p2p_analysis *analysis);
+size_t p2p_direction_index(const p2p_analysis *analysis, const p2p_graded_row *graded);
+
+/* The source, or the destination if the source is no GPU; P2P_UNKNOWN if neither is. */
+static inline int p2p_first_gpu(const p2p_graded_row *graded)
+{
+    return graded->src >= 0 ? graded->src : graded->dst;
+}
 
 static inline bool p2p_row_is_on(p2p_component component, const p2p_graded_row *graded)
 {
@@ -123,21 +165,15 @@ static inline bool p2p_takes_route(const p2p_graded_row *graded, p2p_routes rout
 p2p_observation p2p_observe_row(const p2p_analysis *analysis, const p2p_graded_row *graded,
                                 double weight);
 
-/* Grading. */
-
-/* Records a shortfall, unless the row has a graver one, or one as grave that tells as much. */
-void p2p_set_grade(p2p_graded_row *graded, p2p_grade grade, p2p_basis basis, double measured,
-                   double reference);
-/* Whether the row's headline rate is too low, rather than unsteady or low only under load. */
-bool p2p_is_plainly_slow(const p2p_graded_row *graded);
-
-/* A result below these is bad, or doubtful. */
-typedef struct p2p_marks {
-    double bad, doubtful;
-} p2p_marks;
-
-/* Records that the row falls short of `reference`, if `figure` is below one of the marks. */
-void p2p_grade_against(p2p_graded_row *graded, p2p_basis basis, double figure, double reference,
-                       p2p_marks marks);
+/* How a row is slow. */
+typedef enum p2p_symptom {
+    P2P_SYMPTOM_NONE,
+    P2P_SYMPTOM_SLOW,     /* all the time */
+    P2P_SYMPTOM_AT_TIMES, /* in some of its samples */
+    P2P_SYMPTOM_DROOP,    /* later in a soak than at its start */
+    P2P_SYMPTOM_LATENCY,
+    P2P_SYMPTOM_UNDER_LOAD /* beside other transfers */
+} p2p_symptom;
+p2p_symptom p2p_symptom_of(const p2p_graded_row *graded);
 
 #endif

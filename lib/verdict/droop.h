@@ -10,6 +10,7 @@ typedef struct p2p_droop {
 } p2p_droop;
 
 p2p_droop p2p_droop_of(const p2p_graded_row *graded);
-bool p2p_is_bad_droop(const p2p_graded_row *graded);
+/* A sample of the row is low below this share of its usual rate; 0 if its speed is not judged. */
+double p2p_low_share(const p2p_graded_row *graded);
 
 #endif

@@ -1,14 +1,11 @@
-/* What each rate should be, given its link, and how far below that is a fault. */
-#include "import/quirks.h"
+/* What each rate should be, given its link, and how far from that is a fault. */
 #include "verdict/grading.h"
-#include "verdict/survey.h"
 
 #include <math.h>
 
-typedef struct circumstances {
-    bool ungated;
-    p2p_quirks tool;
-} circumstances;
+typedef struct run_facts {
+    bool ungated, shrunk;
+} run_facts;
 
 static const p2p_rate_rule *rate_rule_of(const p2p_graded_row *graded)
 {
@@ -20,106 +17,20 @@ static const p2p_rate_rule *rate_rule_of(const p2p_graded_row *graded)
     return judged == P2P_JUDGED_AS_KERNEL && !two_way ? &rates->kernel : &rates->other_kernel;
 }
 
-static int gpu_of(const p2p_graded_row *graded)
+static const p2p_product *product_at(const p2p_analysis *analysis, int slot)
 {
-    return graded->src >= 0 ? graded->src : graded->dst;
-}
-
-static p2p_route_class pcie_route_class(const p2p_analysis *analysis, int from, int to)
-{
-    p2p_distance distance = p2p_link_of(analysis, from, to)->distance;
-    if (p2p_share_a_switch(analysis, from, to))
-        return P2P_ROUTE_PCIE_SWITCH;
-    if (distance == P2P_DISTANCE_UNKNOWN || analysis->machine->gpus[from].virtualized == 1)
-        return P2P_ROUTE_PCIE;
-    return distance == P2P_DISTANCE_SYS ? P2P_ROUTE_PCIE_SOCKETS : P2P_ROUTE_PCIE_ROOT;
-}
-
-static void classify_pair(const p2p_analysis *analysis, p2p_graded_row *graded)
-{
-    const p2p_gpu_facts *src = &analysis->gpus[graded->src], *dst = &analysis->gpus[graded->dst];
-    p2p_path direct = p2p_route_of(analysis, graded->src, graded->dst)->path;
-    p2p_path path = graded->row->path == P2P_PATH_UNKNOWN ? direct : graded->row->path;
-    if (path == P2P_PATH_LOCAL || direct == P2P_PATH_LOCAL) /* ranks that share a GPU take turns */
-        return;
-    graded->nominal_gbs = fmin(src->host_gbs, dst->host_gbs);
-    if (graded->row->test->op->staged && direct != P2P_PATH_STAGED) {
-        graded->route_class = P2P_ROUTE_DETOUR;
-    } else if (p2p_path_is_nvlink(path)) {
-        graded->route_class = P2P_ROUTE_NVLINK;
-        graded->nominal_gbs = p2p_nvlink_nominal_gbs(analysis, graded->src, graded->dst);
-    } else if (path == P2P_PATH_STAGED) {
-        graded->route_class = P2P_ROUTE_STAGED;
-    } else if (path == P2P_PATH_PCIE) {
-        graded->route_class = pcie_route_class(analysis, graded->src, graded->dst);
-        if (graded->route_class == P2P_ROUTE_PCIE_SWITCH)
-            graded->nominal_gbs = fmin(src->slot_gbs, dst->slot_gbs);
-    } else {
-        graded->route_class = P2P_ROUTE_UNKNOWN;
-    }
-    if (graded->route_class != P2P_ROUTE_NVLINK && (src->c2c || dst->c2c))
-        graded->nominal_gbs = NAN;
-}
-
-static void classify_host(const p2p_analysis *analysis, p2p_graded_row *graded)
-{
-    const p2p_gpu *gpu = &analysis->machine->gpus[gpu_of(graded)];
-    const p2p_gpu_facts *known = &analysis->gpus[gpu_of(graded)];
-    int node = graded->src < 0 ? graded->row->src.index : graded->row->dst.index;
-    if (analysis->run->source != P2P_SOURCE_IMPORTED)
-        graded->far = gpu->numa_node >= 0 ? node != gpu->numa_node
-                                          : analysis->machine->hosts[gpu->host].numa_count > 1;
-    graded->route_class = known->c2c ? P2P_ROUTE_HOST_C2C : P2P_ROUTE_HOST_PCIE;
-    if (!known->c2c)
-        graded->nominal_gbs = known->host_gbs;
-    else if (known->product && known->product->c2c_gbs > 0 && !graded->far)
-        graded->nominal_gbs = known->product->c2c_gbs;
-}
-
-/* A row between one GPU and all others: a fan's total, or a multicast. */
-static void classify_fan(const p2p_analysis *analysis, p2p_graded_row *graded)
-{
-    int slot = gpu_of(graded), peer = slot == 0 ? 1 : 0;
-    if (!analysis->gpus[slot].on_switch || peer >= analysis->gpu_count)
-        return;
-    graded->route_class = P2P_ROUTE_NVLINK;
-    if (p2p_row_is_total(graded->row))
-        graded->nominal_gbs = p2p_nvlink_nominal_gbs(analysis, slot, peer);
-}
-
-static void classify(const p2p_analysis *analysis, p2p_graded_row *graded)
-{
-    if (gpu_of(graded) < 0 || graded->row->test->op->judged == P2P_JUDGED_NOT_ON_SPEED)
-        return;
-    const p2p_gpu *gpu = &analysis->machine->gpus[gpu_of(graded)];
-    /* MIG gives a slice of the memory, and confidential computing encrypts every transfer. */
-    if (gpu->confidential == 1 || (gpu->mig == 1 && graded->scope == P2P_SCOPE_LOCAL))
-        return;
-    if (graded->scope == P2P_SCOPE_LOCAL) {
-        graded->route_class = P2P_ROUTE_LOCAL;
-        graded->nominal_gbs = gpu->memory_gbs;
-    } else if (graded->scope == P2P_SCOPE_HOST) {
-        classify_host(analysis, graded);
-    } else if (p2p_is_between_gpus(graded)) {
-        classify_pair(analysis, graded);
-    } else {
-        classify_fan(analysis, graded);
-    }
-}
-
-static double published_efficiency(const p2p_analysis *analysis, const p2p_graded_row *graded)
-{
-    const p2p_product *product = analysis->gpus[gpu_of(graded)].product;
-    return product ? product->copy_efficiency : 0;
+    return slot >= 0 ? analysis->gpus[slot].product : NULL;
 }
 
 static double peak_gbs(const p2p_analysis *analysis, const p2p_graded_row *graded,
-                       const p2p_rate_rule *applied)
+                       const p2p_rate_rule *rule)
 {
-    double peak = graded->nominal_gbs * applied->efficiency;
+    double peak = graded->nominal_gbs * rule->efficiency;
     if (graded->route_class == P2P_ROUTE_NVLINK) {
-        double efficiency = published_efficiency(analysis, graded);
-        return peak * (efficiency > 0 ? efficiency : p2p_thresholds.unpublished_efficiency);
+        const p2p_product *product = product_at(analysis, p2p_first_gpu(graded));
+        return peak * (product && product->copy_efficiency > 0
+                           ? product->copy_efficiency
+                           : p2p_thresholds.unpublished_efficiency);
     }
     return p2p_takes_route(graded, P2P_ROUTES_PCIE_PEER) &&
                    graded->nominal_gbs < p2p_thresholds.old_pcie_gbs
@@ -134,68 +45,106 @@ static double after_start_up(double gbs, int64_t bytes, double start_ns)
 }
 
 /* What lowers every threshold of a row. */
-static double slack_of(const p2p_analysis *analysis, const p2p_graded_row *graded,
-                       circumstances run)
+static double slack_of(const p2p_analysis *analysis, const p2p_graded_row *graded)
 {
-    const p2p_gpu *gpu = &analysis->machine->gpus[gpu_of(graded)];
+    const p2p_gpu *gpu = &analysis->machine->gpus[p2p_first_gpu(graded)];
     double slack = graded->far ? p2p_thresholds.slack_far : 1;
-    if (run.ungated)
-        slack *= p2p_thresholds.slack_start_up;
     if ((graded->scope == P2P_SCOPE_HOST || p2p_takes_route(graded, P2P_ROUTES_STAGED)) &&
         gpu->virtualized == 1)
         slack *= p2p_thresholds.slack_shared_host;
     if (graded->row->series == P2P_SERIES_SIZE && graded->route_class != P2P_ROUTE_NVLINK)
         slack *= p2p_thresholds.slack_sweep;
     if (graded->src == 0 && graded->dst == 1 && graded->route_class == P2P_ROUTE_NVLINK)
-        slack *= run.tool.first_pair_slack;
+        slack *= analysis->tool.first_pair_slack;
     return slack;
+}
+
+/* A row of --transfers does not say which operation it timed. */
+static bool may_load_from_peer(const p2p_row *row)
+{
+    const p2p_test *test = row->test;
+    return (test->op->kernel || test->pattern->user_defined) &&
+           (p2p_endpoint_equal(row->executor, row->dst) || test->op->executor == P2P_SIDE_DST ||
+            test->pattern->one_executor);
+}
+
+static void find_known_limit(const p2p_analysis *analysis, p2p_graded_row *graded)
+{
+    int slot = p2p_first_gpu(graded), virtualized = analysis->machine->gpus[slot].virtualized;
+    const p2p_gpu_facts *gpu = &analysis->gpus[slot];
+    bool crosses_cpu =
+        p2p_takes_route(graded, P2P_ROUTES_UPLINK) && graded->route_class != P2P_ROUTE_HOST_C2C;
+    if (p2p_row_may_be_cold(&analysis->tool, graded->row)) {
+        graded->known_limit = P2P_LIMITED_BY_COLD_START;
+        graded->known_limit_share = p2p_thresholds.cold_share;
+    } else if (crosses_cpu && p2p_takes_route(graded, P2P_ROUTES_PCIE_PEER) &&
+               may_load_from_peer(graded->row)) {
+        graded->known_limit = P2P_LIMITED_BY_PCIE_READS;
+    } else if (crosses_cpu && virtualized == 1) {
+        graded->known_limit = P2P_LIMITED_BY_HIDDEN_LINK;
+        graded->known_limit_share = p2p_thresholds.hidden_link_share;
+    } else if (crosses_cpu && virtualized != 0 && gpu->pcie_inferred &&
+               p2p_product_on_board(gpu->product)) {
+        graded->known_limit = P2P_LIMITED_BY_HIDDEN_LINK;
+        graded->known_limit_share = p2p_thresholds.unread_link_share;
+    }
 }
 
 static bool may_stage_slowly(const p2p_analysis *analysis, const p2p_graded_row *graded)
 {
+    if (graded->route_class != P2P_ROUTE_STAGED)
+        return graded->route_class == P2P_ROUTE_DETOUR;
     return p2p_share_a_switch(analysis, graded->src, graded->dst) ||
            p2p_link_of(analysis, graded->src, graded->dst)->distance == P2P_DISTANCE_UNKNOWN ||
-           p2p_product_may_stage_slowly(analysis->gpus[graded->src].product) ||
-           p2p_product_may_stage_slowly(analysis->gpus[graded->dst].product);
+           p2p_product_may_stage_slowly(product_at(analysis, graded->src)) ||
+           p2p_product_may_stage_slowly(product_at(analysis, graded->dst));
+}
+
+/* Whether healthy machines agree well enough on this rate for it to be printed as `expected`. */
+static bool is_predictable(const p2p_analysis *analysis, const p2p_graded_row *graded)
+{
+    const p2p_product *product = product_at(analysis, graded->src);
+    if (graded->route_class == P2P_ROUTE_LOCAL)
+        return graded->row->test->op->kernel || !product || !product->copies_slowly;
+    return graded->route_class != P2P_ROUTE_UNKNOWN && !may_stage_slowly(analysis, graded);
 }
 
 /* What lowers only the floor under it. */
 static double floor_slack_of(const p2p_analysis *analysis, const p2p_graded_row *graded)
 {
-    if (p2p_takes_route(graded, P2P_ROUTES_STAGED))
-        return graded->route_class == P2P_ROUTE_DETOUR || may_stage_slowly(analysis, graded)
-                   ? p2p_thresholds.slack_staging
-                   : 1;
+    if (may_stage_slowly(analysis, graded))
+        return p2p_thresholds.slack_staging;
     bool reads = graded->row->test->op->executor == P2P_SIDE_DST;
     return p2p_takes_route(graded, P2P_ROUTES_PCIE_PEER) && reads ? p2p_thresholds.slack_pcie_read
                                                                   : 1;
 }
 
 /* What lowers only the share that it must reach of similar links. */
-static double similar_slack_of(const p2p_analysis *analysis, const p2p_graded_row *graded,
-                               circumstances run)
+static double similar_slack_of(const p2p_analysis *analysis, const p2p_graded_row *graded)
 {
+    const p2p_quirks *tool = &analysis->tool;
     if (graded->route_class == P2P_ROUTE_STAGED &&
         p2p_link_of(analysis, graded->src, graded->dst)->distance == P2P_DISTANCE_UNKNOWN)
         return p2p_thresholds.slack_neighbours;
     if (graded->route_class == P2P_ROUTE_LOCAL)
-        return run.tool.local_slack;
+        return tool->local_slack;
     if (graded->route_class != P2P_ROUTE_NVLINK)
         return 1;
-    return graded->row->value > run.tool.fast_nvlink_gbs ? run.tool.fast_nvlink_slack
-                                                         : run.tool.nvlink_slack;
+    return graded->row->value > tool->fast_nvlink_gbs ? tool->fast_nvlink_slack
+                                                      : tool->nvlink_slack;
 }
 
 static void compare_with_staged(const p2p_analysis *analysis, p2p_graded_row *graded)
 {
     const p2p_row *row = graded->row;
-    if (!p2p_is_between_gpus(graded) || graded->route_class == P2P_ROUTE_STAGED ||
-        !row->test->op->beats_staged || row->series != P2P_SERIES_NONE)
+    if (!p2p_is_between_gpus(graded) || row->path == P2P_PATH_STAGED ||
+        graded->route_class == P2P_ROUTE_STAGED || !row->test->op->beats_staged ||
+        !row->test->pattern->alone || row->series != P2P_SERIES_NONE)
         return;
     double staged = p2p_route_of(analysis, graded->src, graded->dst)->staged_gbs;
     p2p_grade_against(graded, P2P_BASIS_STAGED, row->value, staged,
                       (p2p_marks){p2p_thresholds.staged_share * staged,
-                                  p2p_thresholds.staged_share_warn * staged});
+                                  p2p_thresholds.staged_share_warn * staged, 1});
 }
 
 /* The nominal rate of a GPU's own generation at full width, if it is a card whose link is known
@@ -210,54 +159,58 @@ static double full_link_gbs(const p2p_analysis *analysis, int slot)
 /* A link that follows from the figures always suits them. A narrow slot may be by design, so what
  * is far below the card's own link is only in doubt. */
 static void compare_with_full_link(const p2p_analysis *analysis, p2p_graded_row *graded,
-                                   const p2p_rate_rule *applied, double slack)
+                                   const p2p_rate_rule *rule)
 {
     const p2p_row *row = graded->row;
-    double one = full_link_gbs(analysis, gpu_of(graded));
+    double one = full_link_gbs(analysis, p2p_first_gpu(graded));
     double other = graded->dst >= 0 ? full_link_gbs(analysis, graded->dst) : one;
     if (isnan(one) || isnan(other) || row->test->op->kernel ||
-        graded->route_class == P2P_ROUTE_LOCAL || graded->route_class == P2P_ROUTE_NVLINK)
+        !p2p_takes_route(graded, P2P_ROUTES_PCIE))
         return;
-    double peak = fmin(one, other) * applied->efficiency;
-    double lowest = after_start_up(peak, row->bytes, p2p_thresholds.slow_start_ns) * slack *
-                    p2p_thresholds.full_link_share;
-    p2p_grade_against(graded, P2P_BASIS_FULL_LINK, row->value, peak, (p2p_marks){0, lowest});
+    double peak = fmin(one, other) * rule->efficiency;
+    double lowest = after_start_up(peak, row->bytes, graded->start_ns) * graded->slack *
+                    floor_slack_of(analysis, graded) * p2p_thresholds.full_link_share;
+    p2p_grade_against(graded, P2P_BASIS_FULL_LINK, row->value, peak, (p2p_marks){0, lowest, 1});
 }
 
 static void compare_with_link(const p2p_analysis *analysis, p2p_graded_row *graded,
-                              const p2p_rate_rule *applied, circumstances run)
+                              const p2p_rate_rule *rule)
 {
-    const p2p_row *row = graded->row;
-    double peak = peak_gbs(analysis, graded, applied), slack = slack_of(analysis, graded, run);
-    double floor_slack = slack * floor_slack_of(analysis, graded);
-    double lowest = after_start_up(peak, row->bytes, p2p_thresholds.slow_start_ns);
-    p2p_marks marks = {lowest * applied->floor * floor_slack, lowest * applied->floor_warn * slack};
-    if (run.tool.small_buffer && row->bytes <= 0) {
+    p2p_marks shares = {rule->floor * floor_slack_of(analysis, graded), rule->floor_warn, 1};
+    if (analysis->tool.small_buffer && graded->row->bytes <= 0) {
         /* What even the smallest size would reach is a fault, and what lies between in doubt. */
-        marks.doubtful = fmax(marks.doubtful, marks.bad);
-        marks.bad *= after_start_up(peak, (int64_t)p2p_thresholds.smallest_judged_bytes,
-                                    p2p_thresholds.slow_start_ns) /
-                     peak;
+        shares.doubtful = fmax(shares.doubtful, shares.bad);
+        shares.bad *=
+            after_start_up(graded->peak_gbs, (int64_t)p2p_thresholds.smallest_judged_bytes,
+                           graded->start_ns) /
+            graded->peak_gbs;
     }
-    p2p_grade_against(graded, P2P_BASIS_LINK, row->value,
-                      after_start_up(peak, row->bytes, p2p_thresholds.start_ns), marks);
-    compare_with_full_link(analysis, graded, applied, floor_slack);
+    p2p_grade_against_rate(graded, P2P_BASIS_LINK, graded->alone_gbs, shares,
+                           is_predictable(analysis, graded));
+    compare_with_full_link(analysis, graded, rule);
+}
+
+static double unmodelled_share_of(const p2p_graded_row *graded)
+{
+    return graded->route_class == P2P_ROUTE_NVLINK ? p2p_thresholds.unmodelled_share_nvlink
+                                                   : p2p_thresholds.unmodelled_share;
 }
 
 /* Sets the shares that similar.c holds the row to. */
 static void set_similar_shares(const p2p_analysis *analysis, p2p_graded_row *graded,
-                               const p2p_rate_rule *applied, double slack, double similar_slack)
+                               const p2p_rate_rule *rule)
 {
-    graded->similar_bad = applied->similar * slack * similar_slack;
-    graded->similar_doubtful = applied->similar_warn * slack * similar_slack;
+    double slack = graded->slack, similar_slack = similar_slack_of(analysis, graded);
+    graded->similar_bad = rule->similar * slack * similar_slack;
+    graded->similar_doubtful = rule->similar_warn * slack * similar_slack;
     if (!p2p_op_measures_link(graded->row->test->op)) {
-        graded->similar_bad = p2p_thresholds.unmodelled_share * slack;
+        graded->similar_bad = unmodelled_share_of(graded) * slack;
         graded->similar_doubtful = 0;
     }
     graded->reverse_bad = fmin(graded->similar_bad / similar_slack, p2p_thresholds.reverse_share);
     /* A card's narrow slot may be by design, and matters little if its peers have other paths. */
     if (graded->route_class != P2P_ROUTE_DETOUR ||
-        p2p_product_on_board(analysis->gpus[graded->src].product))
+        p2p_product_on_board(product_at(analysis, graded->src)))
         graded->gpu_bad = p2p_thresholds.gpu_share * slack;
     if (graded->route_class == P2P_ROUTE_DETOUR)
         graded->gpu_doubtful =
@@ -265,52 +218,112 @@ static void set_similar_shares(const p2p_analysis *analysis, p2p_graded_row *gra
             slack;
 }
 
-static void grade_rate(const p2p_analysis *analysis, p2p_graded_row *graded, circumstances run)
+/* Similar links differ in their time to start, which matters where transfers are short. */
+static double similar_leeway_of(const p2p_graded_row *graded, run_facts run)
 {
-    p2p_row *row = graded->row;
-    const p2p_rate_rule *applied = rate_rule_of(graded);
-    double peak = peak_gbs(analysis, graded, applied), slack = slack_of(analysis, graded, run);
-    double moving_ns = (double)row->bytes / fmax(peak, row->value);
-    bool brief = row->bytes > 0 && moving_ns < p2p_thresholds.brief_ns;
-    bool modelled = p2p_op_measures_link(row->test->op);
-    if (!brief && !graded->far && modelled)
-        graded->alone_gbs = after_start_up(peak, row->bytes, p2p_thresholds.start_ns);
-    if (row->test->pattern->concurrent || row->series == P2P_SERIES_SOAK)
-        return;
+    const p2p_row *row = graded->row;
+    double ns = (double)row->bytes / fmax(graded->peak_gbs, row->value);
+    bool matters =
+        ns < p2p_thresholds.brief_ns || row->series == P2P_SERIES_SIZE || run.shrunk || run.ungated;
+    double spread_ns = run.ungated ? graded->start_ns : p2p_thresholds.start_spread_ns;
+    return row->bytes > 0 && matters ? fmax(p2p_thresholds.least_leeway, ns / (ns + spread_ns)) : 1;
+}
 
-    if (graded->route_class != P2P_ROUTE_UNKNOWN && graded->route_class != P2P_ROUTE_DETOUR)
-        row->expected = graded->alone_gbs;
-    if (brief || (row->series == P2P_SERIES_SIZE && row->bytes > 0))
-        slack *= fmax(p2p_thresholds.slack_start_up,
-                      moving_ns / (moving_ns + p2p_thresholds.start_spread_ns));
-    set_similar_shares(analysis, graded, applied, slack, similar_slack_of(analysis, graded, run));
-    if (!modelled)
+/* The most that a GPU's host link can carry, by its product or its own report; NAN if unknown. */
+static double most_host_gbs(const p2p_analysis *analysis, int slot)
+{
+    const p2p_gpu_facts *gpu = &analysis->gpus[slot];
+    if (gpu->c2c)
+        return p2p_thresholds.c2c_gbs;
+    return fmax(gpu->product ? p2p_product_pcie_gbs(gpu->product) : NAN,
+                p2p_pcie_gbs(analysis->machine->gpus[slot].pcie_gpu_gen, 16));
+}
+
+/* The same over all its NVLinks. */
+static double most_nvlink_gbs(const p2p_product *product)
+{
+    if (!product || (product->nvlinks == 0 && p2p_product_on_board(product)))
+        return INFINITY;
+    return product->nvlinks * product->nvlink_gbs;
+}
+
+/* The rate above which a row's timing must be wrong; not finite if there is no such rate. */
+static double too_fast_gbs(const p2p_analysis *analysis, const p2p_graded_row *graded)
+{
+    int slot = p2p_first_gpu(graded);
+    const p2p_row *row = graded->row;
+    if (row->remark == P2P_REMARK_CACHED || p2p_row_is_total(row) ||
+        analysis->machine->gpus[slot].integrated == 1)
+        return NAN;
+    if (graded->route_class == P2P_ROUTE_LOCAL)
+        return row->bytes > analysis->machine->gpus[slot].info.l2_bytes * 4
+                   ? graded->nominal_gbs * p2p_thresholds.too_fast_local
+                   : NAN;
+    double most = most_host_gbs(analysis, slot);
+    if (p2p_is_between_gpus(graded)) {
+        bool read = analysis->run->source != P2P_SOURCE_IMPORTED && row->path != P2P_PATH_UNKNOWN;
+        if (read && p2p_path_is_nvlink(row->path))
+            most = graded->nominal_gbs;
+        else if (!read)
+            most = fmax(most, most_nvlink_gbs(product_at(analysis, slot)));
+    } else if (graded->scope != P2P_SCOPE_HOST) {
+        return NAN;
+    }
+    return most * p2p_thresholds.too_fast;
+}
+
+static void grade_rate(const p2p_analysis *analysis, p2p_graded_row *graded, run_facts run)
+{
+    const p2p_row *row = graded->row;
+    double too_fast = too_fast_gbs(analysis, graded);
+    if (row->value > too_fast) {
+        graded->most_gbs = too_fast;
+        return;
+    }
+    const p2p_rate_rule *rule = rate_rule_of(graded);
+    graded->peak_gbs = peak_gbs(analysis, graded, rule);
+    graded->alone_gbs = after_start_up(graded->peak_gbs, row->bytes, p2p_thresholds.start_ns);
+    graded->start_ns = run.ungated ? p2p_thresholds.ungated_start_ns : p2p_thresholds.slow_start_ns;
+    graded->slack = slack_of(analysis, graded);
+    graded->similar_leeway = similar_leeway_of(graded, run);
+    find_known_limit(analysis, graded);
+    if (row->test->pattern->concurrent || row->remark == P2P_REMARK_ONE_WINDOW)
+        return;
+    graded->loaded = row->test->pattern->multicast; /* it goes at the pace of its slowest link */
+    set_similar_shares(analysis, graded, rule);
+    if (!p2p_op_measures_link(row->test->op))
         return;
     compare_with_staged(analysis, graded);
-    compare_with_link(analysis, graded, applied, run);
+    compare_with_link(analysis, graded, rule);
+}
+
+static void grade_row(const p2p_analysis *analysis, p2p_graded_row *graded, run_facts run)
+{
+    const p2p_row *row = graded->row;
+    p2p_unit unit = p2p_test_unit(row->test);
+    graded->shrunk = run.shrunk && unit == P2P_UNIT_GBS && !p2p_row_is_swept(row);
+    if (p2p_row_shows_rate(row))
+        grade_rate(analysis, graded, run);
+    else if (graded->shrunk)
+        graded->undecided = true;
+    else if (unit == P2P_UNIT_GOPS && graded->route_class == P2P_ROUTE_NVLINK)
+        graded->similar_bad = graded->reverse_bad = p2p_thresholds.unmodelled_share;
+    else if (row->test->op->judged == P2P_JUDGED_AS_LATENCY && graded->scope != P2P_SCOPE_LOCAL &&
+             row->test->pattern->alone && row->value > p2p_thresholds.most_latency_ns)
+        p2p_set_grade(graded, P2P_GRADE_BAD, P2P_BASIS_LATENCY, row->value,
+                      p2p_thresholds.most_latency_ns);
 }
 
 void p2p_grade_against_links(p2p_analysis *analysis)
 {
-    circumstances run = {.ungated = p2p_run_fact(analysis->run, P2P_FACT_UNGATED) != NULL,
-                         .tool = p2p_run_quirks(analysis->run)};
+    run_facts run = {.ungated = p2p_run_fact(analysis->run, P2P_FACT_UNGATED) != NULL,
+                     .shrunk = p2p_run_fact(analysis->run, P2P_FACT_SHRUNK) != NULL};
     for (size_t i = 0; i < analysis->row_count; i++) {
         p2p_graded_row *graded = &analysis->rows[i];
-        if (!p2p_row_is_measured(graded->row) || graded->row->remark == P2P_REMARK_ONE_WINDOW)
-            continue;
-        classify(analysis, graded);
-        if (graded->route_class == P2P_ROUTE_NONE)
-            continue;
-        const p2p_row *row = graded->row;
-        p2p_unit unit = p2p_test_unit(row->test);
-        if (p2p_row_shows_rate(graded->row))
-            grade_rate(analysis, graded, run);
-        else if (unit == P2P_UNIT_GOPS && graded->route_class == P2P_ROUTE_NVLINK)
-            graded->similar_bad = graded->reverse_bad = p2p_thresholds.unmodelled_share;
-        else if (row->test->op->judged == P2P_JUDGED_AS_LATENCY &&
-                 graded->scope != P2P_SCOPE_LOCAL && row->test->pattern->alone &&
-                 row->value > p2p_thresholds.most_latency_ns)
-            p2p_set_grade(graded, P2P_GRADE_BAD, P2P_BASIS_LATENCY, row->value,
-                          p2p_thresholds.most_latency_ns);
+        if (p2p_row_is_measured(graded->row))
+            p2p_classify_row(analysis, graded);
+        if (graded->route_class != P2P_ROUTE_NONE)
+            grade_row(analysis, graded, run);
     }
+    p2p_grade_simultaneous(analysis);
 }

@@ -22,18 +22,52 @@ static bool test_matches(const p2p_limit *limit, const p2p_row *row)
            (!row->test->pattern->concurrent || p2p_row_is_total(row) || names_both);
 }
 
-bool p2p_limit_applies(const p2p_analysis *analysis, const p2p_limit *limit,
+static bool model_matches(const p2p_analysis *analysis, const p2p_limit *limit, int slot)
+{
+    return p2p_name_has_words(analysis->machine->gpus[slot].info.name, limit->model);
+}
+
+bool p2p_limit_suits_machine(const p2p_analysis *analysis, const p2p_limit *limit)
+{
+    for (int slot = 0; slot < analysis->gpu_count; slot++)
+        if (model_matches(analysis, limit, slot))
+            return true;
+    return !limit->model[0];
+}
+
+bool p2p_limit_selects(const p2p_analysis *analysis, const p2p_limit *limit,
                        const p2p_graded_row *graded)
 {
     const p2p_row *row = graded->row;
-    if (!end_matches(limit->src, row->src) || !end_matches(limit->dst, row->dst))
+    if (!end_matches(limit->src, row->src) || !end_matches(limit->dst, row->dst) ||
+        (row->series != P2P_SERIES_NONE && row->series != P2P_SERIES_SOAK) ||
+        !test_matches(limit, row) || (limit->scope >= 0 && graded->scope != 1U << limit->scope))
         return false;
-    p2p_path path = row->path;
-    if (path == P2P_PATH_UNKNOWN && p2p_is_between_gpus(graded))
-        path = p2p_route_of(analysis, graded->src, graded->dst)->path;
-    return p2p_row_is_measured(graded->row) && row->series == P2P_SERIES_NONE &&
-           test_matches(limit, row) && (limit->path < 0 || limit->path == (int)path) &&
-           (limit->scope < 0 || graded->scope == 1U << limit->scope);
+    if (p2p_first_gpu(graded) < 0)
+        return p2p_limit_suits_machine(analysis, limit);
+    return model_matches(analysis, limit, p2p_first_gpu(graded)) &&
+           (graded->dst < 0 || model_matches(analysis, limit, graded->dst));
+}
+
+/* A pair whose NVLinks are down is still held to the limits for NVLink. */
+static bool path_matches(const p2p_analysis *analysis, const p2p_limit *limit,
+                         const p2p_graded_row *graded)
+{
+    p2p_path path = graded->row->path;
+    if (p2p_is_between_gpus(graded) && !graded->row->test->op->staged) {
+        const p2p_route *route = p2p_route_of(analysis, graded->src, graded->dst);
+        if (route->nvlinks_down > 0 && limit->path == P2P_PATH_NVLINK)
+            return true;
+        path = path == P2P_PATH_UNKNOWN ? route->path : path;
+    }
+    return limit->path < 0 || limit->path == (int)path;
+}
+
+bool p2p_limit_applies(const p2p_analysis *analysis, const p2p_limit *limit,
+                       const p2p_graded_row *graded)
+{
+    return p2p_row_is_measured(graded->row) && p2p_limit_selects(analysis, limit, graded) &&
+           path_matches(analysis, limit, graded);
 }
 
 /* A test's rows lie together, so a limit that names one need not look at a rack's others. */
@@ -45,12 +79,26 @@ p2p_row_range *p2p_limit_ranges(const p2p_run *run)
     p2p_row_range *by_test = ranges + run->limit_count;
     for (size_t i = 0; i < run->row_count && run->limit_count > 0; i++) {
         p2p_row_range *rows = &by_test[run->rows[i].test - p2p_tests];
-        if (run->rows[i].series == P2P_SERIES_NONE)
-            *rows = (p2p_row_range){rows->end > 0 ? rows->first : i, i + 1};
+        *rows = (p2p_row_range){rows->end > 0 ? rows->first : i, i + 1};
     }
     for (size_t i = 0; i < run->limit_count; i++) {
         const p2p_test *test = run->limits[i].test;
         ranges[i] = test ? by_test[test - p2p_tests] : (p2p_row_range){0, run->row_count};
     }
     return ranges;
+}
+
+p2p_limit_use p2p_limit_use_of(const p2p_analysis *analysis, const p2p_limit *limit,
+                               p2p_row_range rows)
+{
+    if (!p2p_limit_suits_machine(analysis, limit))
+        return P2P_LIMIT_OTHER_MODEL;
+    p2p_limit_use use = P2P_LIMIT_NOT_RUN;
+    for (size_t i = rows.first; i < rows.end; i++) {
+        if (p2p_limit_applies(analysis, limit, &analysis->rows[i]))
+            return P2P_LIMIT_USED;
+        if (p2p_limit_selects(analysis, limit, &analysis->rows[i]))
+            use = P2P_LIMIT_OTHER_PATH;
+    }
+    return use;
 }

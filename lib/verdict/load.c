@@ -1,23 +1,19 @@
-/* Transfers that run together: what each should get of the links that it shares, and whether a
- * GPU's transfers add up to that. Sums are judged, since no link promises to be fair. */
+/* Transfers that run together: what each should get of the links that it shares, and whether it
+ * does. No link promises to be fair, so the sum of each GPU's transfers is judged as well. */
 #include "model/row_groups.h"
-#include "model/stats.h"
 #include "verdict/grading.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define TRANSFERS_AT_ONCE 7.0 /* for each GPU; more than that run in waves */
-
-/* How many fields of the key agree among rows of one test and size, and among those of them that
- * ran at the same time. */
+/* How many fields of the key agree among the rows that ran at the same time. */
 enum {
-    SAME_BATCH = 4,
     SAME_ROUND = 5
 };
 
 typedef enum resource {
+    MEMORY,
     NVLINK_OUT,
     NVLINK_IN,
     SLOT_OUT,
@@ -28,20 +24,31 @@ typedef enum resource {
     RESOURCE_COUNT
 } resource;
 
+typedef struct rate_sum {
+    double measured, fair;
+} rate_sum;
+
 typedef struct gpu_load {
     int uplink, socket;
-    int transfers;
+    bool behind_switch; /* it shares a PCIe switch with another GPU */
+
+    /* In one round. */
+    int transfers; /* that it runs */
+    int owned;     /* that are counted under it */
     double load[RESOURCE_COUNT];
-    /* Over a whole test, of the transfers that are counted under this GPU: [0] others, [1] NVLink.
-     */
-    double measured[2], fair[2];
-    bool unmapped;
+    rate_sum nvlink, others; /* of the transfers that are counted under this GPU */
+    bool crosses_cpu;        /* one of those is PCIe peer traffic through a root complex */
 } gpu_load;
 
 typedef struct used_links {
     double *loads[5];
     int count;
 } used_links;
+
+static p2p_graded_row *row_at(const p2p_analysis *analysis, p2p_row_group round, size_t i)
+{
+    return &analysis->rows[round.rows[i].tag];
+}
 
 /* The GPU that a transfer is counted under. */
 static int owner_of(const p2p_graded_row *graded)
@@ -62,6 +69,8 @@ static void map_gpus(const p2p_analysis *analysis, gpu_load *loads)
                 loads[slot].uplink = other;
             if (gpus[slot].package == gpus[other].package)
                 loads[slot].socket = other;
+            if (p2p_share_a_switch(analysis, slot, other))
+                loads[slot].behind_switch = loads[other].behind_switch = true;
         }
     }
 }
@@ -70,10 +79,13 @@ static used_links links_used_by(const p2p_analysis *analysis, const p2p_graded_r
                                 gpu_load *loads)
 {
     used_links used = {.count = 0};
+    if (p2p_row_is_total(graded->row) || graded->route_class == P2P_ROUTE_NONE)
+        return used;
     bool nvlink = graded->route_class == P2P_ROUTE_NVLINK;
     bool leaves_switch = !nvlink && graded->route_class != P2P_ROUTE_PCIE_SWITCH;
-    if (graded->route_class == P2P_ROUTE_LOCAL ||
-        (nvlink && !analysis->gpus[graded->src].on_switch))
+    if (graded->route_class == P2P_ROUTE_LOCAL)
+        return (used_links){{&loads[graded->src].load[MEMORY]}, 1};
+    if (nvlink && !analysis->gpus[graded->src].on_switch)
         return used;
     if (graded->src >= 0) {
         gpu_load *src = &loads[graded->src];
@@ -92,45 +104,131 @@ static used_links links_used_by(const p2p_analysis *analysis, const p2p_graded_r
     return used;
 }
 
-static bool is_transfer(const p2p_graded_row *graded)
-{
-    return !p2p_row_is_total(graded->row) && graded->route_class != P2P_ROUTE_NONE;
-}
-
 /* The share of the round's waves in which a transfer runs. */
 static double presence(const p2p_graded_row *graded, const gpu_load *loads)
 {
-    return graded->src < 0 ? 1 : fmin(1, TRANSFERS_AT_ONCE / loads[graded->src].transfers);
+    int executor = graded->row->test->op->executor == P2P_SIDE_DST ? graded->dst : graded->src;
+    return executor < 0 || graded->row->test->pattern->user_defined
+               ? 1
+               : fmin(1, p2p_thresholds.transfers_at_once / P2P_MAX(loads[executor].transfers, 1));
 }
 
-static void share_links(const p2p_analysis *analysis, p2p_row_group round, gpu_load *loads)
+static double fair_gbs(const p2p_graded_row *graded)
 {
-    for (int slot = 0; slot < analysis->gpu_count; slot++) {
-        loads[slot].transfers = 0;
-        memset(loads[slot].load, 0, sizeof loads[slot].load);
+    return graded->alone_gbs / fmax(graded->sharers, 1);
+}
+
+static void count_sharers(const p2p_analysis *analysis, p2p_row_group round, gpu_load *loads)
+{
+    for (size_t i = 0; i < round.count; i++) {
+        const p2p_graded_row *graded = row_at(analysis, round, i);
+        if (p2p_is_between_gpus(graded))
+            loads[graded->row->test->op->executor == P2P_SIDE_DST ? graded->dst : graded->src]
+                .transfers++;
     }
     for (size_t i = 0; i < round.count; i++) {
-        const p2p_graded_row *graded = &analysis->rows[round.rows[i].tag];
-        if (is_transfer(graded) && graded->src >= 0)
-            loads[graded->src].transfers++;
-    }
-    for (size_t i = 0; i < round.count; i++) {
-        const p2p_graded_row *graded = &analysis->rows[round.rows[i].tag];
-        used_links used =
-            is_transfer(graded) ? links_used_by(analysis, graded, loads) : (used_links){0};
+        /* A transfer that delivered wrong data has no rate, yet it took its share. */
+        p2p_graded_row transfer = *row_at(analysis, round, i);
+        p2p_classify_row(analysis, &transfer);
+        used_links used = links_used_by(analysis, &transfer, loads);
         for (int k = 0; k < used.count; k++)
-            *used.loads[k] += presence(graded, loads);
+            *used.loads[k] += presence(&transfer, loads);
     }
     for (size_t i = 0; i < round.count; i++) {
-        const p2p_graded_row *graded = &analysis->rows[round.rows[i].tag];
-        if (!is_transfer(graded) || graded->route_class == P2P_ROUTE_LOCAL)
-            continue;
+        p2p_graded_row *graded = row_at(analysis, round, i);
         used_links used = links_used_by(analysis, graded, loads);
-        double sharers = 1;
+        graded->sharers = 1;
         for (int k = 0; k < used.count; k++)
-            sharers = fmax(sharers, *used.loads[k]);
-        graded->row->expected = graded->alone_gbs / sharers;
+            graded->sharers = fmax(graded->sharers, *used.loads[k]);
     }
+}
+
+/* Transfers that were timed in one window all show the slowest one's rate, so they can be judged
+ * only where all links are alike. */
+static bool has_own_rate(const p2p_analysis *analysis, const p2p_graded_row *graded)
+{
+    return !isnan(graded->alone_gbs) && (graded->row->remark != P2P_REMARK_ONE_WINDOW ||
+                                         (graded->route_class == P2P_ROUTE_NVLINK &&
+                                          analysis->gpus[owner_of(graded)].on_switch));
+}
+
+static bool is_peer_traffic_through_cpu(const p2p_graded_row *graded)
+{
+    return p2p_takes_route(graded, P2P_ROUTES_PCIE_PEER & P2P_ROUTES_UPLINK);
+}
+
+static rate_sum *sum_of(const p2p_graded_row *graded, gpu_load *loads)
+{
+    gpu_load *owner = &loads[owner_of(graded)];
+    return graded->route_class == P2P_ROUTE_NVLINK ? &owner->nvlink : &owner->others;
+}
+
+static void add_to_sum(const p2p_graded_row *graded, gpu_load *loads)
+{
+    /* A last, narrow wave shares little, and its rates must not make up for the others'. */
+    double weight = presence(graded, loads), most = weight < 1 ? 2 * fair_gbs(graded) : INFINITY;
+    sum_of(graded, loads)->measured += fmin(graded->row->value, most) * weight;
+    sum_of(graded, loads)->fair += fair_gbs(graded) * weight;
+    loads[owner_of(graded)].owned++;
+    loads[owner_of(graded)].crosses_cpu |= is_peer_traffic_through_cpu(graded);
+}
+
+/* Whether all the links that the transfer shares are known. */
+static bool is_mapped(const p2p_analysis *analysis, const p2p_graded_row *graded)
+{
+    const p2p_gpu *gpu = &analysis->machine->gpus[p2p_first_gpu(graded)];
+    if (!p2p_takes_route(graded, P2P_ROUTES_PCIE) || graded->route_class == P2P_ROUTE_HOST_C2C)
+        return true;
+    return p2p_takes_route(graded, P2P_ROUTES_PCIE_TREE | P2P_ROUTES_HOST) && gpu->pci_root[0] &&
+           gpu->virtualized != 1;
+}
+
+static void set_known_limit(p2p_graded_row *graded, p2p_known_limit limit)
+{
+    graded->known_limit = limit;
+    graded->known_limit_share = 0;
+}
+
+/* A transfer of --transfers may be a copy or a kernel, so the lower floor holds. */
+static void grade_lone_transfer(p2p_graded_row *graded)
+{
+    const p2p_route_rates *rates = &p2p_rate_table[graded->route_class];
+    bool staged = p2p_takes_route(graded, P2P_ROUTES_STAGED);
+    double floor = fmin(rates->copy.floor, rates->kernel.floor);
+    graded->sharers = 0;
+    p2p_grade_against_rate(
+        graded, P2P_BASIS_LINK, graded->alone_gbs,
+        (p2p_marks){floor * (staged ? p2p_thresholds.slack_staging : 1), rates->copy.floor_warn, 1},
+        !staged && graded->route_class != P2P_ROUTE_UNKNOWN);
+}
+
+static void grade_transfer(const p2p_analysis *analysis, p2p_graded_row *graded, gpu_load *loads)
+{
+    const gpu_load *owner = &loads[owner_of(graded)];
+    bool nvlink = graded->route_class == P2P_ROUTE_NVLINK;
+    /* Stores that wait on PCIe can hold up the same GPU's stores to NVLink. */
+    bool held_up = nvlink && owner->others.fair > 0 && !graded->row->test->pattern->user_defined;
+    bool mapped = is_mapped(analysis, graded);
+    double share = !mapped || held_up || graded->scope == P2P_SCOPE_HOST
+                       ? p2p_thresholds.load_unmapped
+                   : nvlink ? p2p_thresholds.load_nvlink
+                            : p2p_thresholds.load_pcie;
+
+    graded->loaded = graded->sharers > 1 || graded->measured_alone || owner->owned > 1;
+    const rate_sum *sum = sum_of(graded, loads);
+    if (is_peer_traffic_through_cpu(graded) || (owner->crosses_cpu && !owner->behind_switch))
+        set_known_limit(graded, P2P_LIMITED_BY_ROOT_COMPLEX);
+    else if (graded->sharers > 1 && sum->measured >= share * sum->fair &&
+             (graded->measured_alone || !nvlink) && graded->scope != P2P_SCOPE_HOST)
+        set_known_limit(graded, P2P_LIMITED_BY_SHARING);
+    p2p_grade_against_rate(graded, P2P_BASIS_LOAD, fair_gbs(graded), (p2p_marks){share, 0, 1},
+                           mapped);
+
+    if (graded->scope == P2P_SCOPE_HOST)
+        graded->similar_bad = p2p_thresholds.load_similar * graded->slack;
+    else if (nvlink && !held_up && graded->sharers == 1 &&
+             !graded->row->test->pattern->user_defined)
+        graded->similar_bad = p2p_rate_table[P2P_ROUTE_NVLINK].two_way_copy.similar * graded->slack;
 }
 
 static bool counts_towards(const p2p_analysis *analysis, p2p_endpoint end, p2p_endpoint total_end)
@@ -140,140 +238,92 @@ static bool counts_towards(const p2p_analysis *analysis, p2p_endpoint end, p2p_e
     return p2p_endpoint_equal(end, total_end);
 }
 
-/* Returns false if the round holds none of the total's transfers, as in an import. */
-static bool expect_total(const p2p_analysis *analysis, p2p_row *total, p2p_row_group round,
-                         const gpu_load *loads)
+/* A total is judged through its transfers. NAN if one of those has no expected rate. */
+static double expected_total(const p2p_analysis *analysis, const p2p_row *total,
+                             p2p_row_group round, const gpu_load *loads)
 {
     double sum = 0;
-    bool found = false;
     for (size_t i = 0; i < round.count; i++) {
-        const p2p_graded_row *graded = &analysis->rows[round.rows[i].tag];
+        const p2p_graded_row *graded = row_at(analysis, round, i);
         const p2p_row *row = graded->row;
-        if (p2p_row_is_total(row) || !counts_towards(analysis, row->src, total->src) ||
-            !counts_towards(analysis, row->dst, total->dst))
-            continue;
-        sum += is_transfer(graded) ? row->expected * presence(graded, loads) : NAN;
-        found = true;
+        if (!p2p_row_is_total(row) && counts_towards(analysis, row->src, total->src) &&
+            counts_towards(analysis, row->dst, total->dst))
+            sum += row->expected * presence(graded, loads);
     }
-    total->expected = found ? sum : NAN;
-    return found;
+    return sum > 0 ? sum : NAN;
 }
 
-static bool is_unmapped(const p2p_analysis *analysis, const p2p_graded_row *graded)
+static void grade_round(const p2p_analysis *analysis, p2p_row_group round, gpu_load *loads)
 {
-    const p2p_row *row = graded->row;
-    if (row->test->pattern->user_defined || graded->scope == P2P_SCOPE_HOST)
-        return true;
-    return graded->route_class != P2P_ROUTE_NVLINK &&
-           (!p2p_takes_route(graded, P2P_ROUTES_PCIE_TREE) ||
-            !analysis->machine->gpus[graded->src].pci_root[0]);
-}
-
-static void sum_round(const p2p_analysis *analysis, p2p_row_group round, gpu_load *loads)
-{
-    share_links(analysis, round, loads);
+    for (gpu_load *gpu = loads; gpu < loads + analysis->gpu_count; gpu++)
+        *gpu = (gpu_load){gpu->uplink, gpu->socket, gpu->behind_switch, .transfers = 0};
+    count_sharers(analysis, round, loads);
+    size_t transfers = 0;
     for (size_t i = 0; i < round.count; i++) {
-        const p2p_graded_row *graded = &analysis->rows[round.rows[i].tag];
-        double weight = 1;
-        if (!p2p_row_is_total(graded->row))
-            weight = is_transfer(graded) ? presence(graded, loads) : 0;
-        else if (expect_total(analysis, graded->row, round, loads))
+        const p2p_graded_row *graded = row_at(analysis, round, i);
+        transfers += !p2p_row_is_total(graded->row);
+        if (!p2p_row_is_total(graded->row) && has_own_rate(analysis, graded))
+            add_to_sum(graded, loads);
+    }
+    for (size_t i = 0; i < round.count; i++) {
+        p2p_graded_row *graded = row_at(analysis, round, i);
+        /* An import may have a total without its transfers. */
+        if (!has_own_rate(analysis, graded) || (p2p_row_is_total(graded->row) && transfers > 0))
             continue;
+        if (transfers == 1 && analysis->run->source != P2P_SOURCE_IMPORTED)
+            grade_lone_transfer(graded);
         else
-            graded->row->expected = graded->alone_gbs;
-        if (isnan(graded->row->expected))
-            continue;
-        gpu_load *owner = &loads[owner_of(graded)];
-        /* A last, narrow wave shares little, and its rates must not make up for the others'. */
-        double most = weight < 1 ? 2 * graded->row->expected : INFINITY;
-        owner->measured[graded->route_class == P2P_ROUTE_NVLINK] +=
-            fmin(graded->row->value, most) * weight;
-        owner->fair[graded->route_class == P2P_ROUTE_NVLINK] += graded->row->expected * weight;
-        owner->unmapped |= is_unmapped(analysis, graded);
+            grade_transfer(analysis, graded, loads);
+    }
+    for (size_t i = 0; i < round.count && transfers > 0; i++) {
+        p2p_row *row = row_at(analysis, round, i)->row;
+        if (p2p_row_is_total(row) && p2p_row_is_measured(row))
+            row->expected = expected_total(analysis, row, round, loads);
     }
 }
 
-/* Stores that wait on PCIe can hold up a GPU's NVLink stores, so those can fail only alone. */
-static bool is_all_nvlink(const gpu_load *gpu)
+static void find_lone_rates(p2p_analysis *analysis)
 {
-    return gpu->fair[0] == 0 && gpu->fair[1] > 0;
-}
-
-static double typical_switch_share(const p2p_analysis *analysis, const gpu_load *loads,
-                                   double *scratch)
-{
-    size_t count = 0;
-    for (int slot = 0; slot < analysis->gpu_count; slot++)
-        if (is_all_nvlink(&loads[slot]) && analysis->gpus[slot].on_switch && !loads[slot].unmapped)
-            scratch[count++] = loads[slot].measured[1] / loads[slot].fair[1];
-    return count > 2 ? fmin(p2p_median(scratch, count), 1) : 0;
-}
-
-static void grade_batch(const p2p_analysis *analysis, p2p_row_group batch, gpu_load *loads,
-                        double *scratch)
-{
-    for (int slot = 0; slot < analysis->gpu_count; slot++)
-        loads[slot] = (gpu_load){.uplink = loads[slot].uplink, .socket = loads[slot].socket};
-    for (p2p_row_group round = {0}; p2p_next_group(batch, SAME_ROUND, &round);)
-        sum_round(analysis, round, loads);
-    double nvlink_share =
-        fmax(p2p_thresholds.load_nvlink,
-             p2p_thresholds.load_similar * typical_switch_share(analysis, loads, scratch));
-    for (size_t i = 0; i < batch.count; i++) {
-        p2p_graded_row *graded = &analysis->rows[batch.rows[i].tag];
-        if (owner_of(graded) < 0 || isnan(graded->row->expected))
-            continue;
-        const gpu_load *owner = &loads[owner_of(graded)];
-        bool nvlink = is_all_nvlink(owner);
-        double share = owner->unmapped ? p2p_thresholds.load_unmapped
-                       : nvlink        ? nvlink_share
-                                       : p2p_thresholds.load_pcie;
-        bool own = graded->route_class == P2P_ROUTE_NVLINK;
-        if (owner->measured[own] <
-            (own == nvlink ? share : p2p_thresholds.load_unmapped) * owner->fair[own])
-            p2p_set_grade(graded, own == nvlink ? P2P_GRADE_BAD : P2P_GRADE_DOUBTFUL,
-                          P2P_BASIS_LOAD, graded->row->value, graded->row->expected);
-    }
-}
-
-/* A transfer that delivered wrong data has no figure, yet it took its share of the links. */
-static bool has_corrupt_row(const p2p_analysis *analysis, const p2p_test *test)
-{
-    for (size_t i = 0; i < analysis->row_count; i++)
-        if (analysis->rows[i].row->test == test && analysis->rows[i].row->status == P2P_ROW_CORRUPT)
-            return true;
-    return false;
+    bool *alone = p2p_analysis_alloc(analysis, p2p_direction_count(analysis), sizeof *alone);
+    p2p_graded_row *end = analysis->rows + analysis->row_count;
+    for (const p2p_graded_row *graded = analysis->rows; alone && graded < end; graded++)
+        alone[p2p_direction_index(analysis, graded)] |=
+            !isnan(graded->row->expected) && graded->row->test->pattern->alone;
+    for (p2p_graded_row *graded = analysis->rows; alone && graded < end; graded++)
+        graded->measured_alone = alone[p2p_direction_index(analysis, graded)];
+    free(alone);
 }
 
 static p2p_row_key key_of(const p2p_graded_row *graded)
 {
     const p2p_row *row = graded->row;
+    const struct p2p_pattern *pattern = row->test->pattern;
     return (p2p_row_key){{p2p_test_key(row->test), row->series,
                           row->series == P2P_SERIES_SIZE ? row->bytes : 0,
-                          row->test->pattern->with_host && row->dst.kind == P2P_END_NUMA,
-                          row->test->pattern->hub != P2P_HUB_NONE ? owner_of(graded) : 0}};
+                          pattern->with_host && !pattern->two_way && row->dst.kind == P2P_END_NUMA,
+                          pattern->hub != P2P_HUB_NONE ? owner_of(graded) : 0}};
 }
 
-void p2p_grade_loads(p2p_analysis *analysis)
+void p2p_grade_simultaneous(p2p_analysis *analysis)
 {
     p2p_row_index index;
     gpu_load *loads = p2p_analysis_alloc(analysis, (size_t)analysis->gpu_count, sizeof *loads);
-    if (!loads ||
-        p2p_row_index_init(&index, analysis->row_count + (size_t)analysis->gpu_count) != P2P_OK) {
+    if (!loads || p2p_row_index_init(&index, analysis->row_count) != P2P_OK) {
         analysis->status = P2P_ERR_MEMORY;
         free(loads);
         return;
     }
     for (size_t i = 0; i < analysis->row_count; i++) {
         const p2p_row *row = analysis->rows[i].row;
-        if (row->test->pattern->concurrent && p2p_row_is_measured(row))
+        if (row->test->pattern->concurrent &&
+            (p2p_row_is_measured(row) || row->status == P2P_ROW_CORRUPT))
             p2p_row_index_add(&index, row, (int)i, key_of(&analysis->rows[i]));
     }
+    find_lone_rates(analysis);
     map_gpus(analysis, loads);
     p2p_row_group all = p2p_row_index_sort(&index);
-    for (p2p_row_group batch = {0}; p2p_next_group(all, SAME_BATCH, &batch);)
-        if (!has_corrupt_row(analysis, batch.rows[0].row->test))
-            grade_batch(analysis, batch, loads, index.scratch);
+    for (p2p_row_group round = {0}; p2p_next_group(all, SAME_ROUND, &round);)
+        grade_round(analysis, round, loads);
     p2p_row_index_free(&index);
     free(loads);
 }

@@ -64,7 +64,7 @@ const p2p_product p2p_products[] = {
     {"H200", FABRIC(5, 8), NVLINKS(18, 25, 6, 18), .copy_efficiency = 0.88,
      .source = "as H100: [azure] has one limit for both"},
     {"H20 NVL16", FABRIC(5, 0), .source = "its links are not published"},
-    {"H20", FABRIC(5, 8), NVLINKS(18, 25, 18)},
+    {"H20", FABRIC(5, 8), NVLINKS(18, 25, 18), .copies_slowly = true, .source = "[nvbandwidth#48]"},
     {"GH200", FABRIC(5, 0), NVLINKS(18, 25, 6, 18), .c2c_gbs = 300, .source = "[nvbandwidth#23]"},
     {"B200", FABRIC(5, 8), NVLINKS(18, 50, 18)},
     {"B300", FABRIC(6, 8), NVLINKS(18, 50, 18), .copy_efficiency = 0.85,
@@ -90,13 +90,13 @@ static bool has_word(const char *name, const char *word, size_t length)
     return false;
 }
 
-static bool has_words(const char *name, const char *words)
+bool p2p_name_has_words(const char *name, const char *words)
 {
     while (*words) {
-        size_t length = strcspn(words, " ");
-        if (!has_word(name, words, length))
+        size_t length = strcspn(words, " -");
+        if (length > 0 && !has_word(name, words, length))
             return false;
-        words += length + (words[length] == ' ');
+        words += length + (words[length] != '\0');
     }
     return true;
 }
@@ -104,7 +104,7 @@ static bool has_words(const char *name, const char *words)
 const p2p_product *p2p_product_find(const char *name)
 {
     for (size_t i = 0; i < p2p_product_count; i++)
-        if (has_words(name, p2p_products[i].words))
+        if (p2p_name_has_words(name, p2p_products[i].words))
             return &p2p_products[i];
     return NULL;
 }

@@ -27,8 +27,12 @@ typedef struct p2p_product {
     double copy_efficiency;       /* share of nominal that a peer copy reaches; 0 if unpublished */
     double c2c_gbs;               /* what a host copy reaches, where the host link is NVLink */
     bool stages_slowly;           /* it copies through the host at about half the usual rate */
+    bool copies_slowly;           /* the same within its own memory */
     const char *source; /* of a measured figure or a wiring; the rest is NVIDIA's specification */
 } p2p_product;
+
+/* Whether each of these words is a word of the GPU's name, in any letter case. */
+bool p2p_name_has_words(const char *name, const char *words);
 
 /* The first match wins, so a longer name stands before a shorter one. */
 extern const p2p_product p2p_products[];

@@ -4,6 +4,7 @@ const p2p_route_rates p2p_rate_table[P2P_ROUTE_COUNT] = {
     [P2P_ROUTE_LOCAL] =
         {
             .name = "Local",
+            .low = 0.80,
             .copy = {.efficiency = 0.45, .floor = 0.40, .similar = 0.60, .similar_warn = 0.85},
             .kernel = {.efficiency = 0.93, .floor = 0.50, .similar = 0.60, .similar_warn = 0.85},
             .two_way_copy = {.efficiency = 0.45, .floor = 0.40, .similar = 0.60},
@@ -14,6 +15,7 @@ const p2p_route_rates p2p_rate_table[P2P_ROUTE_COUNT] = {
     [P2P_ROUTE_HOST_PCIE] =
         {
             .name = "Host, PCIe",
+            .low = 0.60,
             .copy = {.efficiency = 0.88, .floor = 0.50, .floor_warn = 0.65, .similar = 0.70},
             .kernel = {.efficiency = 0.80, .floor = 0.40, .similar = 0.55},
             .two_way_copy = {.efficiency = 0.55, .floor = 0.35, .similar = 0.55},
@@ -24,6 +26,7 @@ const p2p_route_rates p2p_rate_table[P2P_ROUTE_COUNT] = {
     [P2P_ROUTE_HOST_C2C] =
         {
             .name = "Host, C2C",
+            .low = 0.60,
             .copy = {.efficiency = 1.00, .floor = 0.45, .similar = 0.70},
             .kernel = {.efficiency = 1.00, .floor = 0.35, .similar = 0.55},
             .two_way_copy = {.efficiency = 0.70, .floor = 0.30, .similar = 0.55},
@@ -33,6 +36,7 @@ const p2p_route_rates p2p_rate_table[P2P_ROUTE_COUNT] = {
     [P2P_ROUTE_STAGED] =
         {
             .name = "Staged, for a pair without peer access",
+            .low = 0.60,
             .copy = {.efficiency = 0.65, .floor = 0.58, .similar = 0.65},
             .kernel = {.efficiency = 0.65, .floor = 0.40, .similar = 0.50},
             .two_way_copy = {.efficiency = 0.35, .floor = 0.45, .similar = 0.45},
@@ -43,12 +47,14 @@ const p2p_route_rates p2p_rate_table[P2P_ROUTE_COUNT] = {
     [P2P_ROUTE_DETOUR] =
         {
             .name = "Staged, for any other pair",
+            .low = 0.60,
             .copy = {.efficiency = 0.65, .floor = 0.30, .similar = 0.30},
             .source = "A100 neighbours reach 57% of other pairs in a public report",
         },
     [P2P_ROUTE_UNKNOWN] =
         {
             .name = "Unknown path",
+            .low = 0.75,
             .copy = {.efficiency = 0.70, .floor = 0.35, .similar = 0.60},
             .kernel = {.efficiency = 0.65, .floor = 0.25, .similar = 0.50},
             .two_way_copy = {.efficiency = 0.70, .floor = 0.25, .similar = 0.60},
@@ -58,10 +64,11 @@ const p2p_route_rates p2p_rate_table[P2P_ROUTE_COUNT] = {
     [P2P_ROUTE_NVLINK] =
         {
             .name = "NVLink",
+            .low = 0.85,
             .copy = {.efficiency = 1.00, .floor = 0.85, .similar = 0.935, .similar_warn = 0.955},
             .kernel = {.efficiency = 0.93, .floor = 0.65, .similar = 0.935, .similar_warn = 0.955},
             .two_way_copy = {.efficiency = 0.95, .floor = 0.65, .similar = 0.70},
-            .other_kernel = {.efficiency = 0.88, .floor = 0.40, .similar = 0.70},
+            .other_kernel = {.efficiency = 0.88, .floor = 0.65, .similar = 0.70},
             .source = "Copies: H100 370 to 397 GB/s ([nccl#1264]), A100 262 to 276 ([abci]); the "
                       "floors match Azure's limits ([azure]). Pairs agree within 0.5% ([h800]), "
                       "but two-way A100 pairs give 410 or 518. Kernels 0.80 to 0.87 of nominal, "
@@ -70,6 +77,7 @@ const p2p_route_rates p2p_rate_table[P2P_ROUTE_COUNT] = {
     [P2P_ROUTE_PCIE] =
         {
             .name = "PCIe, distance unknown or virtual",
+            .low = 0.75,
             .copy = {.efficiency = 0.70, .floor = 0.35, .similar = 0.60},
             .kernel = {.efficiency = 0.65, .floor = 0.25, .similar = 0.50},
             .two_way_copy = {.efficiency = 0.70, .floor = 0.25, .similar = 0.60},
@@ -79,6 +87,7 @@ const p2p_route_rates p2p_rate_table[P2P_ROUTE_COUNT] = {
     [P2P_ROUTE_PCIE_SOCKETS] =
         {
             .name = "PCIe, two sockets",
+            .low = 0.75,
             .copy = {.efficiency = 0.60, .floor = 0.45, .similar = 0.75},
             .kernel = {.efficiency = 0.55, .floor = 0.30, .similar = 0.65},
             .two_way_copy = {.efficiency = 0.60, .floor = 0.35, .similar = 0.65},
@@ -89,6 +98,7 @@ const p2p_route_rates p2p_rate_table[P2P_ROUTE_COUNT] = {
     [P2P_ROUTE_PCIE_ROOT] =
         {
             .name = "PCIe, one socket",
+            .low = 0.75,
             .copy = {.efficiency = 0.80, .floor = 0.45, .similar = 0.75},
             .kernel = {.efficiency = 0.75, .floor = 0.30, .similar = 0.65},
             .two_way_copy = {.efficiency = 0.75, .floor = 0.35, .similar = 0.65},
@@ -98,6 +108,7 @@ const p2p_route_rates p2p_rate_table[P2P_ROUTE_COUNT] = {
     [P2P_ROUTE_PCIE_SWITCH] =
         {
             .name = "PCIe, one switch",
+            .low = 0.80,
             .copy = {.efficiency = 0.84, .floor = 0.65, .similar = 0.88},
             .kernel = {.efficiency = 0.78, .floor = 0.45, .similar = 0.85},
             .two_way_copy = {.efficiency = 0.80, .floor = 0.45, .similar = 0.75},

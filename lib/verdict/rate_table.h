@@ -47,6 +47,7 @@ typedef struct p2p_rate_rule {
 
 typedef struct p2p_route_rates {
     const char *name;
+    double low; /* a sample is low below this share of its row's usual rate */
     p2p_rate_rule copy, kernel, two_way_copy;
     p2p_rate_rule other_kernel; /* two-way kernels, and those for which nothing is published */
     const char *source;

@@ -1,10 +1,13 @@
 #include "verdict/rule.h"
 #include "store/cell.h"
+#include "verdict/droop.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static void append_evidence(p2p_finding *finding, const char *format, va_list args)
 {
@@ -38,6 +41,14 @@ p2p_finding *p2p_add_finding(p2p_findings *findings, p2p_severity severity, p2p_
     return finding;
 }
 
+bool p2p_rule_has_findings(const p2p_findings *findings)
+{
+    for (size_t i = 0; i < findings->count; i++)
+        if (strcmp(findings->items[i].kind, findings->rule->name) == 0)
+            return true;
+    return false;
+}
+
 void p2p_add_extent(p2p_finding *finding, const p2p_cause *cause)
 {
     if (cause->bad_paths < 2)
@@ -60,80 +71,125 @@ void p2p_report_causes(p2p_findings *findings, size_t count, p2p_cause_reporter 
     free(causes.items);
 }
 
+/* The share of its reference that a slow row reaches. */
+static double depth_of(const p2p_graded_row *graded)
+{
+    return fmin(graded->measured, graded->reference) / fmax(graded->measured, graded->reference);
+}
+
 /* One-way figures tell a direction best, then copies, which need no kernel; then the slowest. */
 double p2p_slow_row_weight(const p2p_graded_row *graded)
 {
     const p2p_test *test = graded->row->test;
-    double shortfall =
-        1 - fmin(graded->measured, graded->reference) / fmax(graded->measured, graded->reference);
-    bool one_way = test->pattern->alone && graded->row->series == P2P_SERIES_NONE;
-    return 1 + fmax(shortfall, 0) + (one_way ? 4 : 0) + (test->op->kernel ? 0 : 1) +
+    bool one_way = test->pattern->alone && graded->row->series != P2P_SERIES_SIZE;
+    return 2 - depth_of(graded) + (one_way ? 4 : 0) + (test->op->kernel ? 0 : 1) +
            (graded->basis == P2P_BASIS_STAGED ? 1 : 0);
 }
 
 p2p_phrase p2p_describe_slow_row(const p2p_analysis *analysis, const p2p_graded_row *graded)
 {
     static const char *const references[] = {
-        [P2P_BASIS_LINK] = "expected of its link",
-        [P2P_BASIS_FULL_LINK] = "expected of this card in an x16 slot of its own generation",
-        [P2P_BASIS_SIMILAR] = "that similar links reach",
-        [P2P_BASIS_REVERSE] = "of the other direction",
-        [P2P_BASIS_FARTHER] = "of pairs that are farther apart",
-        [P2P_BASIS_STAGED] = "of a copy staged through the host",
-        [P2P_BASIS_UNSTEADY] = "that it reaches at other times",
-        [P2P_BASIS_LOAD] = "that is its share of the links",
+        [P2P_BASIS_LINK] = "its link should reach",
+        [P2P_BASIS_FULL_LINK] = "in an x16 slot of its own generation this card should reach",
+        [P2P_BASIS_SIMILAR] = "similar links reach",
+        [P2P_BASIS_REVERSE] = "the other direction reaches",
+        [P2P_BASIS_FARTHER] = "pairs that are farther apart reach",
+        [P2P_BASIS_STAGED] = "a copy staged through the host reaches",
+        [P2P_BASIS_UNSTEADY] = "at other times it reaches",
+        [P2P_BASIS_LOAD] = "its share of the links is",
     };
     p2p_phrase text, name = p2p_row_name(analysis->machine, graded->row);
-    if (graded->basis == P2P_BASIS_LATENCY)
-        P2P_TEXT(text.text, "%s takes %s us, where a healthy one takes under 100", name.text,
-                 p2p_figure_label(graded->measured / 1e3).text);
-    else
-        P2P_TEXT(text.text, "%s %s %s %s, %.0f%% of the %s %s", name.text,
-                 graded->basis == P2P_BASIS_UNSTEADY ? "drops to" : "reaches",
-                 p2p_figure_label(graded->measured).text,
-                 p2p_unit_names[p2p_test_unit(graded->row->test)],
-                 100 * graded->measured / graded->reference,
-                 p2p_figure_label(graded->reference).text, references[graded->basis]);
+    p2p_label measured = p2p_figure_label(graded->measured);
+    p2p_label reference = p2p_figure_label(graded->reference);
+    double percent = 100 * graded->measured / graded->reference;
+    if (graded->basis == P2P_BASIS_LATENCY) {
+        P2P_TEXT(text.text, "%s takes %s us; no healthy link comes near %.0f", name.text,
+                 p2p_figure_label(graded->measured / 1e3).text, graded->reference / 1e3);
+    } else if (graded->basis == P2P_BASIS_DROOP) {
+        p2p_droop droop = p2p_droop_of(graded);
+        P2P_TEXT(text.text,
+                 "%s fell from %s to %s GB/s (%.0f%%), first at %.1f s and in %d of %zu intervals",
+                 name.text, reference.text, measured.text, percent, droop.first_seconds,
+                 droop.intervals, graded->row->samples_kept);
+    } else {
+        P2P_TEXT(text.text, "%s %s %s %s (%.0f%%), where %s %s", name.text,
+                 graded->basis == P2P_BASIS_UNSTEADY ? "drops to" : "reaches", measured.text,
+                 p2p_unit_names[p2p_test_unit(graded->row->test)], percent,
+                 references[graded->basis], reference.text);
+    }
     return text;
 }
 
-void p2p_mark_loads_explained(const p2p_analysis *analysis, bool *explained, p2p_routes routes)
+static bool is_open(const p2p_findings *findings, size_t row, p2p_routes routes)
 {
-    for (size_t i = 0; i < analysis->row_count; i++) {
-        const p2p_graded_row *graded = &analysis->rows[i];
-        explained[i] |= graded->grade != P2P_GRADE_FINE && graded->basis == P2P_BASIS_LOAD &&
-                        p2p_takes_route(graded, routes);
+    return !findings->explained[row] && p2p_takes_route(&findings->analysis->rows[row], routes);
+}
+
+/* A rate under load says little of a cause if the same direction was also measured alone. */
+double p2p_typical_depth(const p2p_findings *findings, p2p_component component, p2p_routes routes)
+{
+    double log_sum = 0, count = 0;
+    for (size_t i = 0; i < findings->analysis->row_count; i++) {
+        const p2p_graded_row *graded = &findings->analysis->rows[i];
+        if (graded->grade == P2P_GRADE_FINE || graded->basis == P2P_BASIS_LATENCY ||
+            (graded->loaded && graded->measured_alone) || !is_open(findings, i, routes) ||
+            !p2p_row_is_on(component, graded))
+            continue;
+        log_sum += log(fmax(depth_of(graded), DBL_MIN));
+        count++;
+    }
+    return count > 0 ? exp(log_sum / count) : 1;
+}
+
+static bool is_within(const p2p_graded_row *graded, double depth)
+{
+    return graded->grade == P2P_GRADE_FINE || graded->basis == P2P_BASIS_LATENCY ||
+           !(depth_of(graded) < depth * p2p_thresholds.explained_depth);
+}
+
+/* Transfers that run together slow each other, even those that do not touch the slow component. */
+void p2p_mark_loads_explained(p2p_findings *findings, p2p_routes routes, double depth)
+{
+    for (size_t i = 0; i < findings->analysis->row_count; i++) {
+        const p2p_graded_row *graded = &findings->analysis->rows[i];
+        findings->explained[i] |= p2p_symptom_of(graded) == P2P_SYMPTOM_UNDER_LOAD &&
+                                  p2p_takes_route(graded, routes) && is_within(graded, depth);
     }
 }
 
-/* The component's fine rows are marked too, or they would pass for proof that a second cause spares
- * it. */
-const p2p_graded_row *p2p_mark_explained(const p2p_analysis *analysis, bool *explained,
-                                         p2p_component component, p2p_routes routes)
+/* The component's fine rows are marked too. If they stayed, they would count as evidence against a
+ * second cause that affects the whole node. */
+const p2p_graded_row *p2p_mark_explained(p2p_findings *findings, p2p_component component,
+                                         p2p_routes routes, double depth)
 {
     const p2p_graded_row *worst = NULL;
-    for (size_t i = 0; i < analysis->row_count; i++) {
-        const p2p_graded_row *graded = &analysis->rows[i];
-        if (explained[i] || !p2p_row_is_on(component, graded) || !p2p_takes_route(graded, routes))
+    for (size_t i = 0; i < findings->analysis->row_count; i++) {
+        const p2p_graded_row *graded = &findings->analysis->rows[i];
+        if (!is_open(findings, i, routes) || !p2p_row_is_on(component, graded) ||
+            !is_within(graded, depth))
             continue;
-        explained[i] = true;
+        findings->explained[i] = true;
         if (graded->grade != P2P_GRADE_FINE &&
             (!worst || graded->grade > worst->grade ||
              (graded->grade == worst->grade &&
               p2p_slow_row_weight(graded) > p2p_slow_row_weight(worst))))
             worst = graded;
     }
-    if (worst && worst->grade == P2P_GRADE_BAD)
-        p2p_mark_loads_explained(analysis, explained, routes);
     return worst;
 }
 
 p2p_grade p2p_explain_rows(p2p_findings *findings, p2p_finding *finding, p2p_component component,
                            p2p_routes routes)
 {
-    const p2p_graded_row *worst =
-        p2p_mark_explained(findings->analysis, findings->explained, component, routes);
-    if (worst && finding)
+    double depth = p2p_typical_depth(findings, component, routes);
+    const p2p_graded_row *worst = p2p_mark_explained(findings, component, routes, depth);
+    if (!worst)
+        return P2P_GRADE_FINE;
+    if (worst->grade == P2P_GRADE_BAD)
+        p2p_mark_loads_explained(findings, routes, depth);
+    if (finding)
         p2p_add_evidence(finding, "%s", p2p_describe_slow_row(findings->analysis, worst).text);
-    return worst ? worst->grade : P2P_GRADE_FINE;
+    if (finding && worst->grade == P2P_GRADE_BAD)
+        finding->severity = P2P_FAIL;
+    return worst->grade;
 }

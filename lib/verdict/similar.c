@@ -33,12 +33,12 @@ static p2p_row_key key_of(const p2p_analysis *analysis, const p2p_graded_row *gr
         dst = model_at(analysis, graded->src);
     }
     return (p2p_row_key){
-        {p2p_test_key(row->test), row->series, row->bytes, graded->scope,
+        {p2p_test_key(row->test), row->series, graded->shrunk ? 0 : row->bytes, graded->scope,
          p2p_endpoint_equal(row->executor, row->src), src, dst,
 
          graded->route_class, isnan(graded->nominal_gbs) ? 0 : llround(graded->nominal_gbs),
          by_distance ? p2p_link_of(analysis, graded->src, graded->dst)->distance : 0,
-         graded->far || between_hosts,
+         2 * llround(graded->sharers) + (graded->far || between_hosts),
 
          P2P_MIN(graded->src, graded->dst), P2P_MAX(graded->src, graded->dst)}};
 }
@@ -48,23 +48,81 @@ static p2p_graded_row *row_at(const p2p_analysis *analysis, p2p_row_group group,
     return &analysis->rows[group.rows[i].tag];
 }
 
-static void compare(p2p_graded_row *graded, p2p_basis basis, double reference, double bad_share,
+/* The share of its peak that the time to start leaves of a row's rate. */
+static double start_share(const p2p_graded_row *graded)
+{
+    return graded->shrunk && graded->peak_gbs > 0 ? graded->alone_gbs / graded->peak_gbs : 1;
+}
+
+/* Its rate, on a scale that is the same for all sizes in its group. */
+static double rate_of(const p2p_graded_row *graded)
+{
+    return graded->row->value / start_share(graded);
+}
+
+static void compare(p2p_graded_row *graded, p2p_basis basis, double rate, double bad_share,
                     double doubtful_share)
 {
     const p2p_row *row = graded->row;
+    double reference = rate * start_share(graded);
     double at_best =
         row->value * (1 + fmin(fmax(row->precision, 0), p2p_thresholds.sampling_allowance));
-    p2p_grade_against(graded, basis, at_best, reference,
-                      (p2p_marks){reference * bad_share, reference * doubtful_share});
+    p2p_grade_against(
+        graded, basis, at_best, reference,
+        (p2p_marks){reference * bad_share, reference * doubtful_share, graded->similar_leeway});
 }
 
-/* One-way figures of NVLink and of one PCIe switch have no fast outliers, so the upper quartile
- * stands for them even when most pairs are slow. Elsewhere the outlier is often the fast one. */
-static double typical_of(const p2p_graded_row *graded, const double *sorted, size_t count)
+/* Whether the link itself caps the rate, so that no healthy row is much faster than the rest. */
+static bool has_no_fast_outliers(const p2p_analysis *analysis, const p2p_graded_row *graded)
 {
-    bool tight = (graded->route_class == P2P_ROUTE_NVLINK && !isnan(graded->nominal_gbs)) ||
-                 graded->route_class == P2P_ROUTE_PCIE_SWITCH;
-    return sorted[tight && !graded->row->test->pattern->two_way ? count * 3 / 4 : count / 2];
+    const p2p_test *test = graded->row->test;
+    if (test->pattern->two_way || test->pattern->concurrent)
+        return false;
+    if (graded->route_class == P2P_ROUTE_HOST_PCIE)
+        return !test->op->kernel && !graded->far &&
+               !analysis->gpus[p2p_first_gpu(graded)].pcie_inferred &&
+               graded->known_limit == P2P_LIMITED_BY_NOTHING;
+    return graded->route_class == P2P_ROUTE_PCIE_SWITCH ||
+           (graded->route_class == P2P_ROUTE_NVLINK && !isnan(graded->nominal_gbs));
+}
+
+/* Without fast outliers, the second best stands for all, even if most of them are slow. */
+static double typical_of(const p2p_analysis *analysis, const p2p_graded_row *graded,
+                         const double *sorted, size_t count)
+{
+    return sorted[count > 2 && has_no_fast_outliers(analysis, graded) ? count - 2 : count / 2];
+}
+
+/* Clocks change during a run, so a row is compared with rows that were measured at about the same
+ * time: with those of the first pass, or if it was measured again, with a control pair. */
+typedef struct references {
+    double first_pass, recheck;
+} references;
+
+static references allow_for_drift(const p2p_analysis *analysis, p2p_row_group links, double typical,
+                                  double *scratch)
+{
+    size_t count = 0;
+    double best_rechecked = 0;
+    bool controlled = false;
+    for (size_t i = 0; i < links.count; i++) {
+        const p2p_graded_row *graded = row_at(analysis, links, i);
+        controlled |= graded->row->control;
+        if (graded->row->rechecked)
+            best_rechecked = fmax(best_rechecked, rate_of(graded));
+        else
+            scratch[count++] = rate_of(graded);
+    }
+    references found = {typical, typical};
+    double lowest = typical * (1 - p2p_thresholds.most_drift);
+    if (count > 0 && count < links.count) {
+        p2p_sort(scratch, count);
+        double early = typical_of(analysis, row_at(analysis, links, 0), scratch, count);
+        found.first_pass = fmax(lowest, fmin(typical, early));
+    }
+    if (controlled)
+        found.recheck = fmax(lowest, fmin(typical, best_rechecked));
+    return found;
 }
 
 static bool may_hide_tiers(const p2p_graded_row *graded, const double *sorted, size_t count)
@@ -82,8 +140,8 @@ static void compare_directions(const p2p_analysis *analysis, p2p_row_group links
     for (p2p_row_group pair = {0}; p2p_next_group(links, SAME_PAIR, &pair);)
         for (size_t i = 0; i + 1 < pair.count; i++) {
             p2p_graded_row *a = row_at(analysis, pair, i), *b = row_at(analysis, pair, i + 1);
-            compare(a, P2P_BASIS_REVERSE, b->row->value, a->reverse_bad, 0);
-            compare(b, P2P_BASIS_REVERSE, a->row->value, b->reverse_bad, 0);
+            compare(a, P2P_BASIS_REVERSE, rate_of(b), a->reverse_bad, 0);
+            compare(b, P2P_BASIS_REVERSE, rate_of(a), b->reverse_bad, 0);
         }
 }
 
@@ -109,8 +167,8 @@ static void compare_gpus(const p2p_analysis *analysis, p2p_row_group links, doub
     gpu_range gpus[P2P_MAX_GPUS] = {{0}};
     for (size_t i = 0; i < links.count; i++) {
         const p2p_graded_row *graded = row_at(analysis, links, i);
-        note_row(&gpus[graded->src], graded->row->value);
-        note_row(&gpus[graded->dst], graded->row->value);
+        note_row(&gpus[graded->src], rate_of(graded));
+        note_row(&gpus[graded->dst], rate_of(graded));
     }
     size_t compared = 0;
     for (const gpu_range *gpu = gpus; gpu < gpus + P2P_MAX_GPUS; gpu++)
@@ -121,9 +179,10 @@ static void compare_gpus(const p2p_analysis *analysis, p2p_row_group links, doub
         p2p_graded_row *graded = row_at(analysis, links, i / 2);
         const gpu_range *gpu = &gpus[i % 2 ? graded->dst : graded->src];
         if (gpu->rows >= 2 * partners)
-            p2p_grade_against(graded, P2P_BASIS_SIMILAR,
-                              fmax(gpu->best / usual_best, gpu->worst / typical), typical,
-                              (p2p_marks){graded->gpu_bad, graded->gpu_doubtful});
+            p2p_grade_against(
+                graded, P2P_BASIS_SIMILAR, fmax(gpu->best / usual_best, gpu->worst / typical),
+                typical,
+                (p2p_marks){graded->gpu_bad, graded->gpu_doubtful, graded->similar_leeway});
     }
 }
 
@@ -133,13 +192,16 @@ static double grade_links(const p2p_analysis *analysis, p2p_row_group links, dou
     size_t count = links.count;
     const p2p_graded_row *first = row_at(analysis, links, 0);
     for (size_t i = 0; i < count; i++)
-        scratch[i] = links.rows[i].row->value;
+        scratch[i] = rate_of(row_at(analysis, links, i));
     p2p_sort(scratch, count);
-    double typical = typical_of(first, scratch, count);
+    double typical = typical_of(analysis, first, scratch, count);
     bool tiers = may_hide_tiers(first, scratch, count);
+    references usual = allow_for_drift(analysis, links, typical, scratch);
     for (size_t i = 0; i < count && !tiers; i++) {
         p2p_graded_row *graded = row_at(analysis, links, i);
-        compare(graded, P2P_BASIS_SIMILAR, typical, graded->similar_bad, graded->similar_doubtful);
+        compare(graded, P2P_BASIS_SIMILAR,
+                graded->row->rechecked ? usual.recheck : usual.first_pass, graded->similar_bad,
+                graded->similar_doubtful);
     }
     /* Staged neighbours may be slower than other pairs, but then both ways. */
     if (tiers || first->route_class == P2P_ROUTE_STAGED)
@@ -192,7 +254,8 @@ void p2p_grade_against_similar(p2p_analysis *analysis)
 
 static bool is_slow_nvlink(const p2p_graded_row *graded)
 {
-    return p2p_is_plainly_slow(graded) && graded->route_class == P2P_ROUTE_NVLINK;
+    return p2p_symptom_of(graded) == P2P_SYMPTOM_SLOW && !graded->by_known_limit &&
+           graded->route_class == P2P_ROUTE_NVLINK;
 }
 
 /* One lost link of 18 costs 5.6%, which a single pair cannot prove but a whole GPU can. */
@@ -209,7 +272,8 @@ void p2p_confirm_doubts(p2p_analysis *analysis)
     p2p_causes causes;
     if (p2p_locate(seen, count, analysis->wiring, &causes) != P2P_OK)
         analysis->status = P2P_ERR_MEMORY;
-    for (const p2p_cause *cause = causes.items; cause < causes.items + causes.count; cause++) {
+    for (size_t i = 0; i < causes.count; i++) {
+        const p2p_cause *cause = &causes.items[i];
         if (cause->component.from < 0 || cause->component.to >= 0 ||
             cause->bad_paths < p2p_thresholds.lined_up_share * cause->tested_paths)
             continue;

@@ -1,6 +1,6 @@
-/* Links that are slow part of the time, which the headline, a high percentile, hides. Any machine
- * has a low sample now and then, so a direction is blamed only for more of them than chance
- * explains, going by the node's other directions. */
+/* Links that are slow part of the time, which `value`, a high percentile, hides. Any machine has a
+ * low sample now and then, so a direction is blamed only for more of them than chance explains. */
+#include "verdict/droop.h"
 #include "verdict/grading.h"
 
 #include <math.h>
@@ -14,15 +14,21 @@ typedef struct sample_counts {
 static bool is_counted(const p2p_graded_row *graded)
 {
     const p2p_row *row = graded->row;
-    return p2p_is_between_gpus(graded) && graded->similar_bad > 0 && !isnan(row->expected) &&
-           row->series == P2P_SERIES_NONE;
+    return row->samples_kept > 0 && row->series == P2P_SERIES_NONE && graded->slack > 0 &&
+           graded->sharers <= 1 && row->remark != P2P_REMARK_ONE_WINDOW &&
+           graded->route_class != P2P_ROUTE_DETOUR && !row->test->pattern->multicast &&
+           !p2p_row_is_total(row) &&
+           (row->bytes <= 0 || (double)row->bytes / row->value >= p2p_thresholds.brief_ns);
+}
+
+static bool is_one_way(const p2p_graded_row *graded)
+{
+    return !graded->row->test->pattern->two_way && graded->sharers == 0;
 }
 
 static double low_mark(const p2p_graded_row *graded)
 {
-    return graded->row->value * (graded->route_class == P2P_ROUTE_STAGED
-                                     ? p2p_thresholds.low_sample_staged
-                                     : p2p_thresholds.low_sample);
+    return graded->row->value * p2p_low_share(graded);
 }
 
 static double lowest_sample(const p2p_row *row)
@@ -56,7 +62,7 @@ static double chance_of(double count, double mean)
     return 1 - below;
 }
 
-/* Of some kind of row: each direction's samples, and those of all directions on each all. */
+/* The samples of each direction, and of all directions on each class of route. */
 typedef struct node_counts {
     sample_counts *directions;
     sample_counts classes[P2P_ROUTE_COUNT];
@@ -66,14 +72,16 @@ typedef struct node_counts {
 static sample_counts *counts_of(const p2p_analysis *analysis, const node_counts *all,
                                 const p2p_graded_row *graded)
 {
-    return &all->directions[graded->src * analysis->gpu_count + graded->dst];
+    return &all->directions[p2p_direction_index(analysis, graded)];
 }
 
-/* How often a sample of the node's other directions is low. */
+/* How often a sample of a healthy direction is low, going by the node's others. Those may be flaky
+ * too, so there is a cap. */
 static double usual_rate(sample_counts own, sample_counts all)
 {
     double others = all.samples - own.samples;
-    return fmax(p2p_thresholds.least_low_rate, others > 0 ? (all.low - own.low) / others : 0);
+    double rate = others > 0 ? (all.low - own.low) / others : INFINITY;
+    return fmin(fmax(rate, p2p_thresholds.least_low_rate), p2p_thresholds.most_low_rate);
 }
 
 static bool stands_out(sample_counts own, sample_counts all)
@@ -90,7 +98,7 @@ static void grade_row(p2p_graded_row *graded, sample_counts own, sample_counts a
     graded->row->suspect = true;
     double chance = chance_of(own.low, usual_rate(own, all) * own.samples);
     double lowest = lowest_sample(graded->row);
-    if (own.low > 2 && lowest < low_mark(graded) &&
+    if (own.low >= p2p_thresholds.fewest_low_samples && lowest < low_mark(graded) &&
         chance * directions < p2p_thresholds.chance_to_warn)
         p2p_set_grade(graded,
                       chance * directions < p2p_thresholds.chance_to_fail ? P2P_GRADE_BAD
@@ -104,16 +112,16 @@ static void grade_rows(p2p_analysis *analysis, node_counts *one_way, node_counts
 {
     const p2p_graded_row *end = analysis->rows + analysis->row_count;
     for (const p2p_graded_row *graded = analysis->rows; graded < end; graded++) {
-        if (!is_counted(graded) || graded->row->samples_kept == 0)
+        if (!is_counted(graded))
             continue;
-        node_counts *all = graded->row->test->pattern->two_way ? two_way : one_way;
+        node_counts *all = is_one_way(graded) ? one_way : two_way;
         all->direction_count += counts_of(analysis, all, graded)->samples == 0;
         count_samples(graded, counts_of(analysis, all, graded));
         count_samples(graded, &all->classes[graded->route_class]);
     }
     for (p2p_graded_row *graded = analysis->rows; graded < end && one_way->direction_count > 0;
          graded++) {
-        if (!is_counted(graded) || graded->row->test->pattern->two_way)
+        if (!is_counted(graded) || !is_one_way(graded))
             continue;
         grade_row(graded, *counts_of(analysis, one_way, graded),
                   one_way->classes[graded->route_class], one_way->direction_count);
@@ -123,12 +131,24 @@ static void grade_rows(p2p_analysis *analysis, node_counts *one_way, node_counts
     }
 }
 
+static void grade_soak(p2p_graded_row *graded)
+{
+    p2p_droop droop = p2p_droop_of(graded);
+    if (droop.intervals > 0)
+        p2p_set_grade(graded,
+                      droop.intervals >= p2p_thresholds.fewest_low_intervals ? P2P_GRADE_BAD
+                                                                             : P2P_GRADE_DOUBTFUL,
+                      P2P_BASIS_DROOP, droop.lowest, droop.usual);
+}
+
 void p2p_grade_steadiness(p2p_analysis *analysis)
 {
-    size_t pairs = (size_t)analysis->gpu_count * (size_t)analysis->gpu_count;
-    sample_counts *counts = p2p_analysis_alloc(analysis, 2 * pairs, sizeof *counts);
+    size_t directions = p2p_direction_count(analysis);
+    sample_counts *counts = p2p_analysis_alloc(analysis, 2 * directions, sizeof *counts);
     if (counts)
         grade_rows(analysis, &(node_counts){.directions = counts},
-                   &(node_counts){.directions = counts + pairs});
+                   &(node_counts){.directions = counts + directions});
     free(counts);
+    for (size_t i = 0; i < analysis->row_count; i++)
+        grade_soak(&analysis->rows[i]);
 }

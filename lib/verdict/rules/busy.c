@@ -16,20 +16,43 @@ static void report_busy(const p2p_analysis *analysis, p2p_findings *findings, in
     if (gpu->other_processes > 0)
         p2p_add_evidence(finding, "other processes on it: %d", gpu->other_processes);
     if (gpu->utilization >= P2P_BUSY_UTILIZATION)
-        p2p_add_evidence(finding, "%d%% in use before the run", gpu->utilization);
+        p2p_add_evidence(finding, "%d%% in use by other work", gpu->utilization);
     if (worst)
         p2p_add_evidence(finding, "%s", p2p_describe_slow_row(analysis, worst).text);
 }
 
-/* A process without load may be idle, and load without a process may be the end of the last job.
- * Either of them alone is reported only if it has slow figures to excuse. */
-static void check_used_gpu(const p2p_analysis *analysis, p2p_findings *findings, int slot)
+/* A process that was idle whenever it was looked at may still have worked in between. That can
+ * account for rates that were low at times, but not for any that were low throughout. */
+static void check_idle_process(const p2p_analysis *analysis, p2p_findings *findings, int slot)
 {
-    const p2p_graded_row *worst =
-        p2p_mark_explained(analysis, findings->explained, P2P_GPU(slot), P2P_ROUTES_ALL);
-    if (!is_at_work(&analysis->machine->gpus[slot]) && !(worst && worst->grade == P2P_GRADE_BAD))
+    const p2p_graded_row *worst = NULL;
+    for (size_t i = 0; i < analysis->row_count; i++) {
+        const p2p_graded_row *graded = &analysis->rows[i];
+        if (graded->grade != P2P_GRADE_BAD || !p2p_row_is_on(P2P_GPU(slot), graded))
+            continue;
+        p2p_symptom symptom = p2p_symptom_of(graded);
+        if (symptom == P2P_SYMPTOM_SLOW && graded->row->series != P2P_SERIES_SOAK)
+            return;
+        if (symptom == P2P_SYMPTOM_AT_TIMES || symptom == P2P_SYMPTOM_DROOP)
+            worst =
+                !worst || p2p_slow_row_weight(graded) > p2p_slow_row_weight(worst) ? graded : worst;
+    }
+    if (!worst)
         return;
-    p2p_mark_loads_explained(analysis, findings->explained, P2P_ROUTES_ALL);
+    double depth = p2p_typical_depth(findings, P2P_GPU(slot), P2P_ROUTES_ALL);
+    p2p_mark_explained(findings, P2P_GPU(slot), P2P_ROUTES_ALL, depth);
+    p2p_mark_loads_explained(findings, P2P_ROUTES_ALL, depth);
+    report_busy(analysis, findings, slot, "it may have been busy at times", worst);
+}
+
+/* Load without a process may be the end of the last job, so it is reported only with slow rows. */
+static void check_busy_gpu(const p2p_analysis *analysis, p2p_findings *findings, int slot)
+{
+    double depth = p2p_typical_depth(findings, P2P_GPU(slot), P2P_ROUTES_ALL);
+    const p2p_graded_row *worst = p2p_mark_explained(findings, P2P_GPU(slot), P2P_ROUTES_ALL, 0);
+    if (!is_at_work(&analysis->machine->gpus[slot]) && !worst)
+        return;
+    p2p_mark_loads_explained(findings, P2P_ROUTES_ALL, depth);
     report_busy(analysis, findings, slot, "it is busy", worst);
 }
 
@@ -42,8 +65,8 @@ static void check_neighbour(const p2p_analysis *analysis, p2p_findings *findings
             strcmp(gpus[slot].pci_root, other->pci_root) != 0)
             continue;
         const p2p_graded_row *worst =
-            p2p_mark_explained(analysis, findings->explained, P2P_GPU(slot), P2P_ROUTES_UPLINK);
-        if (!worst || worst->grade != P2P_GRADE_BAD)
+            p2p_mark_explained(findings, P2P_GPU(slot), P2P_ROUTES_UPLINK, 0);
+        if (!worst)
             continue;
         p2p_phrase what;
         P2P_TEXT(what.text, "it is busy, and shares its PCIe uplink with %s",
@@ -55,8 +78,10 @@ static void check_neighbour(const p2p_analysis *analysis, p2p_findings *findings
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
     for (int slot = 0; slot < analysis->gpu_count; slot++)
-        if (analysis->gpus[slot].maybe_busy)
-            check_used_gpu(analysis, findings, slot);
+        if (p2p_gpu_is_busy(analysis, slot))
+            check_busy_gpu(analysis, findings, slot);
+        else if (analysis->gpus[slot].maybe_busy)
+            check_idle_process(analysis, findings, slot);
     for (int slot = 0; slot < analysis->gpu_count; slot++)
         if (analysis->machine->gpus[slot].state != P2P_GPU_USED &&
             is_at_work(&analysis->machine->gpus[slot]))

@@ -1,16 +1,11 @@
 /* Simultaneous transfers add up to far less than their links allow. */
 #include "verdict/slow_causes.h"
 
-static void check(const p2p_analysis *analysis, p2p_findings *findings)
-{
-    p2p_report_slow(analysis, findings, P2P_SLOW_UNDER_LOAD);
-}
-
 const p2p_rule p2p_rule_collapse = {
     .name = "collapse",
     .verdict = P2P_VERDICT_FAIL,
     .priority = 240,
     .cause = "A switch or root complex that stalls under simultaneous transfers",
     .advice = "Narrow it down with --transfers; ask the vendor about the switch's firmware",
-    .check = check,
+    .check = p2p_check_speed,
 };

@@ -1,16 +1,11 @@
 /* A latency is far above that of any healthy machine. */
 #include "verdict/slow_causes.h"
 
-static void check(const p2p_analysis *analysis, p2p_findings *findings)
-{
-    p2p_report_slow(analysis, findings, P2P_SLOW_LATENCY);
-}
-
 const p2p_rule p2p_rule_latency = {
     .name = "latency",
     .verdict = P2P_VERDICT_FAIL,
     .priority = 230,
     .cause = "An IOMMU or a hypervisor in the path, or a time-sliced GPU",
     .advice = "Check the IOMMU mode, and that nothing else uses the GPUs",
-    .check = check,
+    .check = p2p_check_speed,
 };

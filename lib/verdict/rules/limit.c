@@ -1,17 +1,39 @@
 /* A result misses the site's own floor or ceiling. */
 #include "store/cell.h"
+#include "verdict/droop.h"
 #include "verdict/limit_match.h"
 #include "verdict/rule.h"
 
+#include <math.h>
 #include <stdlib.h>
 
-/* How far the row is on the wrong side, as a share; 0 or less if it is not. */
-static double miss_of(const p2p_limit *limit, const p2p_row *row)
+/* The figure of a row that misses a limit. */
+typedef struct limit_miss {
+    double by; /* as a share; 0 if none does */
+    const char *what;
+    double figure, bound;
+} limit_miss;
+
+/* A floor holds for the median too. Samples may dip below it, as far as on a healthy link. */
+static limit_miss miss_of(const p2p_limit *limit, const p2p_graded_row *graded)
 {
+    const p2p_row *row = graded->row;
     bool latency = p2p_test_is_latency(row->test);
-    if (row->value < limit->min && (limit->test || !latency))
-        return 1 - row->value / limit->min;
-    return row->value > limit->max && (limit->test || latency) ? 1 - limit->max / row->value : 0;
+    if (row->value > limit->max && (limit->test || latency))
+        return (limit_miss){1 - limit->max / row->value, "", row->value, limit->max};
+    if (latency && !limit->test)
+        return (limit_miss){0};
+    if (row->value < limit->min)
+        return (limit_miss){1 - row->value / limit->min, "", row->value, limit->min};
+    if (!latency && row->sample_count >= p2p_thresholds.fewest_for_median &&
+        row->median < limit->min)
+        return (limit_miss){1 - row->median / limit->min, "the median of ", row->median,
+                            limit->min};
+    if (row->sample_count >= p2p_thresholds.fewest_for_p10 &&
+        row->p10 < limit->min * p2p_low_share(graded))
+        return (limit_miss){1 - row->p10 / limit->min, "the 10th percentile of ", row->p10,
+                            limit->min};
+    return (limit_miss){0};
 }
 
 static p2p_finding *report_miss(const p2p_analysis *analysis, p2p_findings *findings,
@@ -19,14 +41,14 @@ static p2p_finding *report_miss(const p2p_analysis *analysis, p2p_findings *find
                                 const p2p_graded_row *graded)
 {
     const p2p_row *row = graded->row;
-    bool low = limit->test ? row->value < limit->min : !p2p_test_is_latency(row->test);
+    limit_miss miss = miss_of(limit, graded);
     bool busy = p2p_touches_busy_gpu(analysis, graded);
-    double bound = low ? limit->min : limit->max;
     p2p_finding *finding = p2p_add_finding(
         findings, busy ? P2P_WARN : P2P_FAIL, component,
-        "%s is %s %s, %.1f%% of the site's %s of %g", p2p_row_name(analysis->machine, row).text,
-        p2p_figure_label(row->value).text, p2p_unit_names[p2p_test_unit(row->test)],
-        100 * row->value / bound, low ? "floor" : "ceiling", bound);
+        "%s%s is %s %s, %.1f%% of the site's %s of %g", miss.what,
+        p2p_row_name(analysis->machine, row).text, p2p_figure_label(miss.figure).text,
+        p2p_unit_names[p2p_test_unit(row->test)], 100 * miss.figure / miss.bound,
+        miss.figure < miss.bound ? "floor" : "ceiling", miss.bound);
     if (busy)
         p2p_finding_set_rule(finding, &p2p_rule_busy);
     return finding;
@@ -48,8 +70,8 @@ static void check_limit(const p2p_analysis *analysis, p2p_findings *findings,
         const p2p_graded_row *graded = &analysis->rows[i];
         if (!p2p_limit_applies(analysis, limit, graded))
             continue;
-        double miss = miss_of(limit, graded->row);
-        graded->row->suspect |= miss > 0;
+        double miss = miss_of(limit, graded).by;
+        graded->row->suspect |= miss > 0 && graded->row->series != P2P_SERIES_SOAK;
         if (miss > 0 && graded->src < 0 && graded->dst < 0)
             report_miss(analysis, findings, limit, P2P_NODE, graded);
         /* A miss of an idle GPU outweighs any that another process may have caused. */

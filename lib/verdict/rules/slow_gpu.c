@@ -1,11 +1,6 @@
 /* Most of one GPU's peer transfers are slow. */
 #include "verdict/slow_causes.h"
 
-static void check(const p2p_analysis *analysis, p2p_findings *findings)
-{
-    p2p_report_slow(analysis, findings, P2P_SLOW_GPU);
-}
-
 const p2p_rule p2p_rule_slow_gpu = {
     .name = "slow-gpu",
     .verdict = P2P_VERDICT_FAIL,
@@ -13,5 +8,5 @@ const p2p_rule p2p_rule_slow_gpu = {
     .cause = "This GPU's links or clocks, or a narrower slot",
     .advice =
         "See nvidia-smi nvlink -s and nvidia-smi -q for it; reset it, then reseat or replace it",
-    .check = check,
+    .check = p2p_check_speed,
 };

@@ -1,11 +1,6 @@
 /* Transfers to or from host memory are slow. */
 #include "verdict/slow_causes.h"
 
-static void check(const p2p_analysis *analysis, p2p_findings *findings)
-{
-    p2p_report_slow(analysis, findings, P2P_SLOW_HOST_LINK);
-}
-
 const p2p_rule p2p_rule_slow_host_link = {
     .name = "slow-host-link",
     .verdict = P2P_VERDICT_FAIL,
@@ -13,5 +8,5 @@ const p2p_rule p2p_rule_slow_host_link = {
     .cause = "A narrow or slow PCIe link, remote or slow host memory, or other traffic on the host",
     .advice =
         "Check the link under load with lspci -vv, then the NUMA placement and the memory modules",
-    .check = check,
+    .check = p2p_check_speed,
 };

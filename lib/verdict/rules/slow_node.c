@@ -1,11 +1,6 @@
 /* All pairs of one link type are slow. */
 #include "verdict/slow_causes.h"
 
-static void check(const p2p_analysis *analysis, p2p_findings *findings)
-{
-    p2p_report_slow(analysis, findings, P2P_SLOW_NODE);
-}
-
 const p2p_rule p2p_rule_slow_node = {
     .name = "slow-node",
     .verdict = P2P_VERDICT_FAIL,
@@ -14,5 +9,5 @@ const p2p_rule p2p_rule_slow_node = {
              "or the driver",
     .advice = "Compare p2pbench topo with a good node's; check the fabric manager's log and the "
               "firmware's settings",
-    .check = check,
+    .check = p2p_check_speed,
 };

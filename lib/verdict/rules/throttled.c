@@ -1,5 +1,4 @@
 /* A GPU's clocks were lowered for heat or lack of power. */
-#include "verdict/droop.h"
 #include "verdict/rule.h"
 
 /* NVML's clock event reasons that mean trouble. A power cap is normal under load. */
@@ -19,14 +18,31 @@ static int64_t harmful(int64_t reasons)
     return found;
 }
 
-static bool own_work_drooped(const p2p_analysis *analysis, int slot)
+static int other_end(const p2p_graded_row *graded, int slot)
 {
+    return graded->src == slot ? graded->dst : graded->src;
+}
+
+/* Lower clocks slow all that a GPU runs. If only one of its links is slow, that link is the cause.
+ */
+static bool may_explain_speed(const p2p_analysis *analysis, int slot)
+{
+    const p2p_graded_row *first = NULL, *first_slow = NULL;
+    bool several_links = false;
     for (const p2p_graded_row *graded = analysis->rows;
-         graded < analysis->rows + analysis->row_count; graded++)
-        if (p2p_endpoint_slot(analysis->machine, graded->row->executor) == slot &&
-            !p2p_touches_busy_gpu(analysis, graded) && p2p_is_bad_droop(graded))
+         graded < analysis->rows + analysis->row_count; graded++) {
+        if (graded->route_class == P2P_ROUTE_NONE || !p2p_row_is_on(P2P_GPU(slot), graded) ||
+            p2p_row_is_total(graded->row))
+            continue;
+        first = first ? first : graded;
+        several_links |= other_end(graded, slot) != other_end(first, slot);
+        if (graded->grade == P2P_GRADE_FINE || p2p_symptom_of(graded) == P2P_SYMPTOM_UNDER_LOAD)
+            continue;
+        first_slow = first_slow ? first_slow : graded;
+        if (other_end(graded, slot) != other_end(first_slow, slot) || graded->src == graded->dst)
             return true;
-    return false;
+    }
+    return !several_links || !first_slow;
 }
 
 /* Throttling fails a GPU only where it has cost speed. */
@@ -51,9 +67,8 @@ static void check_throttling(const p2p_analysis *analysis, p2p_findings *finding
         p2p_add_evidence(finding, "first at %.1f s", first->seconds);
     if (first && first->temperature > 0)
         p2p_add_evidence(finding, "%d C then", first->temperature);
-    if (p2p_explain_rows(findings, finding, P2P_GPU(slot), P2P_ROUTES_ALL) == P2P_GRADE_BAD ||
-        own_work_drooped(analysis, slot))
-        finding->severity = P2P_FAIL;
+    if (may_explain_speed(analysis, slot))
+        p2p_explain_rows(findings, finding, P2P_GPU(slot), P2P_ROUTES_ALL);
 }
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
