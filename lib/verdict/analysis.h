@@ -80,11 +80,12 @@ typedef struct p2p_graded_row {
     p2p_route_class route_class;
     bool far; /* its host memory is not, or may not be, the nearest */
     double nominal_gbs;
-    double peak_gbs;  /* what it should reach with the link to itself, once it has started */
-    double alone_gbs; /* the same, with the time to start */
-    double slack;     /* a factor on all its thresholds */
-    double start_ns;  /* the longest that it may take to start */
-    bool shrunk;      /* lack of memory may have made its transfers smaller */
+    double peak_gbs;        /* what it should reach with the link to itself, once it has started */
+    double alone_gbs;       /* the same, with the time to start */
+    double slack;           /* a factor on all its thresholds */
+    double start_ns;        /* the longest that it may take to start */
+    double before_soak_gbs; /* in a soak: the same transfer's median before it began, or 0 */
+    bool shrunk;            /* lack of memory may have made its transfers smaller */
     p2p_known_limit known_limit;
     double known_limit_share; /* of a threshold, down to which that can explain a shortfall */
     double similar_bad, similar_doubtful; /* shares of what similar links reach; 0 to not compare */

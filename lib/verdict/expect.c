@@ -307,7 +307,7 @@ static void grade_row(const p2p_analysis *analysis, p2p_graded_row *graded, run_
     else if (graded->shrunk)
         graded->undecided = true;
     else if (unit == P2P_UNIT_GOPS && graded->route_class == P2P_ROUTE_NVLINK)
-        graded->similar_bad = graded->reverse_bad = p2p_thresholds.unmodelled_share;
+        graded->similar_bad = graded->reverse_bad = unmodelled_share_of(graded);
     else if (row->test->op->judged == P2P_JUDGED_AS_LATENCY && graded->scope != P2P_SCOPE_LOCAL &&
              row->test->pattern->alone && row->value > p2p_thresholds.most_latency_ns)
         p2p_set_grade(graded, P2P_GRADE_BAD, P2P_BASIS_LATENCY, row->value,

@@ -1,11 +1,12 @@
 #include "verdict/slow_causes.h"
 #include "verdict/limit_match.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-extern const p2p_rule p2p_rule_acs, p2p_rule_collapse, p2p_rule_droop, p2p_rule_iommu,
-    p2p_rule_latency, p2p_rule_slow_gpu, p2p_rule_slow_host_link, p2p_rule_slow_link,
-    p2p_rule_slow_memory, p2p_rule_slow_node;
+extern const p2p_rule p2p_rule_acs, p2p_rule_collapse, p2p_rule_droop, p2p_rule_flaky_link,
+    p2p_rule_iommu, p2p_rule_latency, p2p_rule_slow_gpu, p2p_rule_slow_host_link,
+    p2p_rule_slow_link, p2p_rule_slow_memory, p2p_rule_slow_node;
 
 /* Rows with one symptom, the rule that names their causes, and the routes that those explain. */
 typedef struct search {
@@ -202,31 +203,40 @@ static void report_cause(const p2p_analysis *analysis, p2p_findings *findings,
     }
 }
 
-/* Only a row that could show a symptom can speak against a cause of it. */
-static bool could_show(const p2p_graded_row *graded, p2p_symptom symptom)
+static size_t test_index(const p2p_row *row)
 {
-    if (symptom == P2P_SYMPTOM_UNDER_LOAD)
-        return graded->loaded;
-    return symptom != P2P_SYMPTOM_DROOP || graded->row->series == P2P_SERIES_SOAK;
+    return (size_t)(row->test - p2p_tests) + (row->series == P2P_SERIES_SOAK ? p2p_test_count : 0);
 }
 
-/* Returns how many slow rows it found to locate. */
+static bool is_sought(const p2p_graded_row *graded, const search *current, p2p_grade grade)
+{
+    return graded->grade == grade && p2p_symptom_of(graded) == current->symptom &&
+           p2p_takes_route(graded, current->takes);
+}
+
+/* Returns how many slow rows are among the `count` observations. Tests differ in what they can
+ * show, so a good row speaks against a cause only if the same test is slow somewhere else. */
 static size_t observe(const p2p_analysis *analysis, p2p_findings *findings, const search *current,
                       p2p_grade grade, size_t *count)
 {
+    bool *shows = calloc(2 * p2p_test_count, sizeof *shows); /* by test; then by test of the soak */
     size_t slow_rows = *count = 0;
-    for (size_t i = 0; i < analysis->row_count; i++) {
+    if (!shows)
+        findings->status = p2p_out_of_memory();
+    for (size_t i = 0; shows && i < analysis->row_count; i++)
+        if (!findings->explained[i] && is_sought(&analysis->rows[i], current, grade)) {
+            shows[test_index(analysis->rows[i].row)] = true;
+            slow_rows++;
+        }
+    for (size_t i = 0; slow_rows > 0 && i < analysis->row_count; i++) {
         const p2p_graded_row *graded = &analysis->rows[i];
         if (graded->route_class == P2P_ROUTE_NONE || findings->explained[i] ||
-            !p2p_takes_route(graded, current->takes))
+            !p2p_takes_route(graded, current->takes) || !shows[test_index(graded->row)])
             continue;
-        bool slow = graded->grade == grade && p2p_symptom_of(graded) == current->symptom;
-        if (!slow && !could_show(graded, current->symptom))
-            continue;
-        slow_rows += slow;
-        findings->observations[(*count)++] =
-            p2p_observe_row(analysis, graded, slow ? p2p_slow_row_weight(graded) : 0);
+        findings->observations[(*count)++] = p2p_observe_row(
+            analysis, graded, is_sought(graded, current, grade) ? p2p_slow_row_weight(graded) : 0);
     }
+    free(shows);
     return slow_rows;
 }
 

@@ -1,5 +1,6 @@
 /* Links that are slow part of the time, which `value`, a high percentile, hides. Any machine has a
  * low sample now and then, so a direction is blamed only for more of them than chance explains. */
+#include "model/row_groups.h"
 #include "verdict/droop.h"
 #include "verdict/grading.h"
 
@@ -141,6 +142,44 @@ static void grade_soak(p2p_graded_row *graded)
                       P2P_BASIS_DROOP, droop.lowest, droop.usual);
 }
 
+static bool has_soak(const p2p_analysis *analysis)
+{
+    for (size_t i = 0; i < analysis->row_count; i++)
+        if (analysis->rows[i].row->series == P2P_SERIES_SOAK)
+            return true;
+    return false;
+}
+
+/* A soak starts with the same transfer's ordinary row, if the run has one. */
+static void grade_soaks(p2p_analysis *analysis)
+{
+    enum {
+        SAME_TRANSFER = 5 /* fields of the key */
+    };
+    p2p_row_index index;
+    if (p2p_row_index_init(&index, analysis->row_count) != P2P_OK) {
+        analysis->status = P2P_ERR_MEMORY;
+        return;
+    }
+    for (size_t i = 0; i < analysis->row_count; i++) {
+        const p2p_row *row = analysis->rows[i].row;
+        if (analysis->rows[i].slack > 0 && !p2p_row_is_swept(row))
+            p2p_row_index_add(
+                &index, row, (int)i,
+                (p2p_row_key){{p2p_test_key(row->test), p2p_endpoint_key(row->src),
+                               p2p_endpoint_key(row->dst), p2p_endpoint_key(row->executor),
+                               row->bytes, row->series == P2P_SERIES_SOAK}});
+    }
+    p2p_row_group all = p2p_row_index_sort(&index);
+    for (p2p_row_group same = {0}; p2p_next_group(all, SAME_TRANSFER, &same);) {
+        p2p_graded_row *last = &analysis->rows[same.rows[same.count - 1].tag];
+        if (same.count > 1 && last->sharers <= 1)
+            last->before_soak_gbs = same.rows[0].row->median;
+        grade_soak(last);
+    }
+    p2p_row_index_free(&index);
+}
+
 void p2p_grade_steadiness(p2p_analysis *analysis)
 {
     size_t directions = p2p_direction_count(analysis);
@@ -149,6 +188,6 @@ void p2p_grade_steadiness(p2p_analysis *analysis)
         grade_rows(analysis, &(node_counts){.directions = counts},
                    &(node_counts){.directions = counts + directions});
     free(counts);
-    for (size_t i = 0; i < analysis->row_count; i++)
-        grade_soak(&analysis->rows[i]);
+    if (has_soak(analysis))
+        grade_soaks(analysis);
 }
