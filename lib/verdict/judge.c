@@ -51,7 +51,6 @@ static void analyse(p2p_analysis *analysis)
     p2p_grade_against_links(analysis);
     p2p_grade_against_similar(analysis);
     p2p_grade_steadiness(analysis);
-    p2p_grade_loads(analysis);
     excuse_single_samples(analysis);
     p2p_confirm_doubts(analysis);
     mark_suspects(analysis);

@@ -3,7 +3,8 @@
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
-    if (p2p_report_slow(analysis, findings, P2P_SLOW_BY_IOMMU) > 0)
+    p2p_check_speed(analysis, findings);
+    if (p2p_rule_has_findings(findings))
         return;
     /* The wiring decides and not the results, since a hang may have left none. */
     for (size_t i = 0; i < analysis->row_count; i++) {
