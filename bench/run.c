@@ -54,6 +54,7 @@ void bench_clear_hindering_settings(void)
         setenv("CUDA_DEVICE_MAX_CONNECTIONS", wanted.text, 1);
     }
     unsetenv("CUDA_LAUNCH_BLOCKING");
+    unsetenv("NCCL_COMM_BLOCKING"); /* or a hang in NCCL could not be survived */
 }
 
 static p2p_status record_start(session *s, const char *host)

@@ -49,7 +49,7 @@ BUGS = {
         ("streams do not wait for the gate", "work->flow->stream_slot > 0", "false"),
         ("gate never awaited", "await_gates(runner);", ""),
         ("gate never opened", "gate.open = runner->ticket", "gate.open = 0"),
-        ("staged copies gated", "&& !runner->plan.jobs[jobs[0]].ungated", ""),
+        ("staged copies gated", "if (job->ungated ||", "if ("),
         (
             "shared engine: no wait for the other GPUs",
             "? other->flow->stream_slot == 0",

@@ -81,9 +81,36 @@ static void update_own_gpus(int rank, p2p_set *set, p2p_machine *machine)
     }
 }
 
+/* The process that reports on a host is that of its first GPU in use; P2P_UNKNOWN if it has none.
+ */
+static int reporting_rank(const p2p_machine *machine, int host)
+{
+    for (const p2p_gpu *gpu = machine->gpus; gpu < machine->gpus + machine->gpu_count; gpu++)
+        if (gpu->host == host && gpu->ordinal != P2P_UNKNOWN)
+            return gpu->rank;
+    return P2P_UNKNOWN;
+}
+
+static p2p_status share_ports(p2p_group *group, p2p_set *set, p2p_machine *machine)
+{
+    p2p_host *hosts = calloc(machine->host_count + 1, sizeof *hosts);
+    for (int host = 0; hosts && host < (int)machine->host_count; host++)
+        if (reporting_rank(machine, host) == p2p_group_rank(group))
+            hosts[host] = *p2p_set_machine(set)->hosts;
+    p2p_status status = p2p_group_agree(group, hosts ? P2P_OK : p2p_out_of_memory());
+    if (status == P2P_OK)
+        status = p2p_group_merge(group, hosts, machine->host_count * sizeof *hosts);
+    for (size_t host = 0; hosts && status == P2P_OK && host < machine->host_count; host++)
+        if (hosts[host].port_count == machine->hosts[host].port_count)
+            memcpy(machine->hosts[host].ports, hosts[host].ports, sizeof hosts->ports);
+    free(hosts);
+    return status;
+}
+
 p2p_status p2p_group_share_gpus(p2p_group *group, p2p_set *set, p2p_machine *machine)
 {
     update_own_gpus(p2p_group_rank(group), set, machine);
+    P2P_TRY(share_ports(group, set, machine));
     if (!group)
         return P2P_OK;
     p2p_gpu *gpus = calloc(machine->gpu_count + 1, sizeof *gpus);

@@ -38,8 +38,8 @@ p2p_status p2p_group_agree(p2p_group *group, p2p_status status);
 p2p_status p2p_group_sync(p2p_group *group, p2p_status status, void *data, size_t bytes,
                           int64_t *now_ns);
 
-/* Brings each GPU of the machine up to date with what its owner's set has read. The set may be
- * NULL in a process that owns none. */
+/* Brings each GPU and port of the machine up to date with what its owner's set has read. The set
+ * may be NULL in a process that owns none. */
 p2p_status p2p_group_share_gpus(p2p_group *group, p2p_set *set, p2p_machine *machine);
 
 #endif

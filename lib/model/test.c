@@ -24,13 +24,19 @@ static const p2p_pattern pattern_whole_memory = {.whole_memory = true};
 static const p2p_pattern pattern_collective = {.collective = true};
 static const p2p_pattern pattern_custom = {.concurrent = true, .user_defined = true};
 static const p2p_pattern pattern_multicast = {.multicast = true};
+static const p2p_pattern pattern_neighbours = {
+    .pairings = 1 << P2P_PAIRING_NEXT | 1 << P2P_PAIRING_PREVIOUS | 1 << P2P_PAIRING_QUARTER};
+static const p2p_pattern pattern_halves = {.pairings = 1 << P2P_PAIRING_HALF};
+static const p2p_pattern pattern_near_and_far = {.pairings =
+                                                     1 << P2P_PAIRING_NEXT | 1 << P2P_PAIRING_HALF};
 
 /* Defined in lib/ops. */
 extern const p2p_op p2p_op_copy_push, p2p_op_copy_staged, p2p_op_copy_pageable, p2p_op_copy_latency,
     p2p_op_write, p2p_op_read, p2p_op_load_or_store, p2p_op_tma_write, p2p_op_tma_read,
     p2p_op_duplex, p2p_op_atomic_rate, p2p_op_atomic_latency, p2p_op_read_latency, p2p_op_pingpong,
     p2p_op_multicast, p2p_op_copy_2d, p2p_op_tma_latency, p2p_op_multicast_reduce,
-    p2p_op_all_memory, p2p_op_all_reduce;
+    p2p_op_all_memory, p2p_op_all_reduce, p2p_op_nccl_all_reduce, p2p_op_nccl_all_gather,
+    p2p_op_nccl_reduce_scatter, p2p_op_nccl_all_to_all, p2p_op_net_send, p2p_op_net_latency;
 
 enum {
     PEER = P2P_SCOPE_PEER,
@@ -109,6 +115,19 @@ const p2p_test p2p_tests[] = {
          "One load sums all GPUs' copies through NVSwitch"),
     TEST("all_reduce", all_reduce, collective, PEER, DEFAULT,
          "A sum over all GPUs by our own kernels: what the links allow"),
+    TEST("nccl_all_reduce", nccl_all_reduce, collective, PEER | NETWORK, FULL,
+         "The installed NCCL's all-reduce: what a job gets"),
+    TEST("nccl_all_gather", nccl_all_gather, collective, PEER, FULL, "NCCL's all-gather"),
+    TEST("nccl_reduce_scatter", nccl_reduce_scatter, collective, PEER, FULL,
+         "NCCL's reduce-scatter"),
+    TEST("nccl_all_to_all", nccl_all_to_all, collective, PEER, FULL,
+         "NCCL's sends and receives between all GPUs"),
+    TEST("net_send", net_send, neighbours, NETWORK, FULL,
+         "GPU memory to GPU memory between two nodes"),
+    TEST("net_bisection", net_send, halves, NETWORK, FULL,
+         "net_send from one half of the nodes to the other, all at once"),
+    TEST("net_latency", net_latency, near_and_far, NETWORK, FULL,
+         "16 bytes between GPUs of two nodes; half a round trip"),
     TEST("all_memory", all_memory, whole_memory, PEER | LOCAL, FULL,
          "All free memory, written and read back across a link"),
 };

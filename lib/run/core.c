@@ -34,3 +34,12 @@ p2p_status p2p_notify_progress(p2p_runner *runner, const char *doing, double sha
     return observer->progress ? observer->progress(observer->context, doing, fmin(share, 1))
                               : P2P_OK;
 }
+
+void p2p_heartbeat(p2p_runner *runner)
+{
+    int64_t now_ns = p2p_os_now_ns();
+    if (now_ns < runner->heartbeat_ns + 500 * P2P_MS)
+        return;
+    runner->heartbeat_ns = now_ns;
+    (void)p2p_notify_progress(runner, NULL, 0);
+}

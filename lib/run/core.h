@@ -24,10 +24,11 @@ typedef struct p2p_job_state {
     bool lockstep; /* its copies take turns on a copy engine, so they are timed over one window */
     bool started;  /* it has had its smoke test and its warm-up or pilot */
     p2p_sample_mode mode;
-    int algorithm;     /* of a collective that has several */
-    bool stalled;      /* in its last sample, a kernel gave up waiting for another */
-    bool ended;        /* nothing more can come of it */
-    double margin;     /* how much longer than the timed phase its tails are */
+    int algorithm;  /* of a collective that has several */
+    bool stalled;   /* in its last sample, a kernel gave up waiting for another */
+    bool connected; /* NCCL has run it on its current communicator, so its calls no longer block */
+    bool ended;     /* nothing more can come of it */
+    double margin;  /* how much longer than the timed phase its tails are */
     double fastest_ns; /* the shortest time of an operation among its flows; 0 if unknown */
     int64_t last_ns, cost_ns;
 } p2p_job_state;
@@ -42,16 +43,15 @@ typedef struct p2p_runner {
     p2p_shared shared;
     uint64_t key;
 
-    p2p_gpu_context *gpus;        /* by slot */
-    struct p2p_memory *memory;    /* by buffer; see resources.h */
-    double *op_ns;                /* by flow: how long one operation took last time */
-    p2p_job_state *jobs;          /* by job */
-    struct p2p_row_state *rows;   /* by row; see rows.h */
-    unsigned char *access;        /* by accessor and peer; see peers.c */
-    struct p2p_refusal *refusals; /* the same; see refusals.h */
-    const struct p2p_nccl_calls *nccl;
-    void **communicators; /* by flow, while its stage lasts: of its job's ranks, in their order */
-    p2p_work *work;       /* the current sample */
+    p2p_gpu_context *gpus;                   /* by slot */
+    struct p2p_memory *memory;               /* by buffer; see resources.h */
+    double *op_ns;                           /* by flow: how long one operation took last time */
+    p2p_job_state *jobs;                     /* by job */
+    struct p2p_row_state *rows;              /* by row; see rows.h */
+    unsigned char *access;                   /* by accessor and peer; see peers.c */
+    struct p2p_refusal *refusals;            /* the same; see refusals.h */
+    struct p2p_communicators *communicators; /* of the current stage, or NULL */
+    p2p_work *work;                          /* the current sample */
     p2p_flow_result *results;
     size_t work_count;
 
@@ -71,6 +71,9 @@ p2p_status p2p_agree(p2p_runner *runner, p2p_status status);
 /* The same, and each learns what the others know of the current sample's flows. */
 p2p_status p2p_agree_on_results(p2p_runner *runner, p2p_status status);
 p2p_status p2p_notify_progress(p2p_runner *runner, const char *doing, double share);
+
+/* Tells the observer, now and then, that a wait is still going on. */
+void p2p_heartbeat(p2p_runner *runner);
 
 static inline bool p2p_is_ours(const p2p_runner *runner, int slot)
 {

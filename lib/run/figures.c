@@ -205,6 +205,8 @@ static p2p_status record_job(p2p_runner *runner, const p2p_work *work)
     const p2p_job *job = work->job;
     p2p_job_state *state = p2p_state_of(runner, job);
     bool any_open = false;
+    if (state->ended) /* during this sample, so that its data proves nothing */
+        return P2P_OK;
     state->stalled = p2p_op_has_ranks(work->flow->op) && p2p_combine_ranks(work);
     for (int i = 0; i < job->flow_count; i++) {
         check_data(runner, &work[i]);
@@ -215,6 +217,7 @@ static p2p_status record_job(p2p_runner *runner, const p2p_work *work)
     for (int i = 0; i < job->flow_count; i++)
         any_open |= p2p_row_is_open(&runner->run->rows[work[i].flow->row]);
     state->ended = !any_open;
+    state->connected |= state->mode != P2P_PILOT;
     state->visits += state->mode != P2P_PILOT;
     if (state->mode != P2P_MEASURE)
         return P2P_OK;

@@ -1,5 +1,6 @@
 #include "run/load_plan.h"
 
+#include "run/communicators.h"
 #include "run/refusals.h"
 #include "run/resources.h"
 #include "run/rows.h"
@@ -61,6 +62,7 @@ p2p_status p2p_load_plan(p2p_runner *runner, p2p_status planned)
 
 void p2p_unload_plan(p2p_runner *runner)
 {
+    p2p_communicators_close(runner, NULL);
     if (runner->has_resources && !runner->wedged) {
         char message[P2P_ERROR_MAX]; /* of the failure that the caller may be about to report */
         P2P_TEXT(message, "%s", p2p_last_error());

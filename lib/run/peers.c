@@ -2,6 +2,7 @@
 
 #include "probe/device.h"
 #include "probe/os.h"
+#include "run/communicators.h"
 #include "run/refusals.h"
 
 /* Bits of runner->access. */
@@ -11,7 +12,8 @@ enum {
     WAS_ON = 4,
     WANTED = 8,
     FORBIDDEN = 16,
-    IMPORTED = 32 /* wanted, but the peer is another process's */
+    IMPORTED = 32, /* wanted, but the peer is another process's */
+    STALE = 64     /* NCCL may have switched it since */
 };
 
 static unsigned char *access_of(const p2p_runner *runner, int accessor, int peer)
@@ -22,14 +24,14 @@ static unsigned char *access_of(const p2p_runner *runner, int accessor, int peer
 static p2p_status switch_to(p2p_runner *runner, int accessor, int peer, bool on)
 {
     unsigned char *access = access_of(runner, accessor, peer);
-    if ((*access & KNOWN) && (bool)(*access & ON) == on)
+    if ((*access & (KNOWN | STALE)) == KNOWN && (bool)(*access & ON) == on)
         return P2P_OK;
     bool changed;
     P2P_TRY(
         p2p_peer_switch(runner->gpus[accessor].device, runner->gpus[peer].device, on, &changed));
     if (!(*access & KNOWN) && changed != on)
         *access |= WAS_ON;
-    *access = (unsigned char)((*access & ~ON) | KNOWN | (on ? ON : 0));
+    *access = (unsigned char)((*access & ~(ON | STALE)) | KNOWN | (on ? ON : 0));
     return P2P_OK;
 }
 
@@ -120,8 +122,10 @@ p2p_status p2p_peers_enter(p2p_runner *runner, const p2p_job *stage_of)
 {
     const p2p_plan *plan = &runner->plan;
     size_t count = runner->run->machine.gpu_count;
+    int stale = p2p_communicators_close(runner, stage_of) ? STALE : 0;
     for (size_t pair = 0; pair < count * count; pair++)
-        runner->access[pair] &= (unsigned char)~(WANTED | FORBIDDEN | IMPORTED);
+        runner->access[pair] =
+            (unsigned char)((runner->access[pair] & ~(WANTED | FORBIDDEN | IMPORTED)) | stale);
     for (const p2p_job *job = plan->jobs; job < plan->jobs + plan->job_count; job++)
         for (int i = 0; i < job->flow_count && p2p_same_stage(job, stage_of); i++)
             mark(runner, job, &plan->flows[job->first_flow + i]);
@@ -132,7 +136,8 @@ p2p_status p2p_peers_enter(p2p_runner *runner, const p2p_job *stage_of)
     status = switch_marked(runner, stage_of, true);
     P2P_TRY(p2p_agree(runner, status == P2P_OK ? map_imported(runner) : status));
     runner->unmapping_ns = P2P_MAX(runner->unmapping_ns, runner->now_ns - began_ns);
-    return p2p_apply_refusals(runner, stage_of);
+    P2P_TRY(p2p_apply_refusals(runner, stage_of));
+    return p2p_communicators_open(runner, stage_of);
 }
 
 void p2p_peers_restore(p2p_runner *runner)

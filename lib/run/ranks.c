@@ -1,6 +1,7 @@
 #include "run/ranks.h"
 
 #include "ops/args.h"
+#include "run/communicators.h"
 #include "run/resources.h"
 
 static int rank_of(const p2p_runner *runner, const p2p_work *work)
@@ -83,8 +84,8 @@ static cudaError_t enqueue_rank(const p2p_runner *runner, p2p_work *work, char *
     if (wakes && work->flow->op->collective)
         aim_at_wake_regions(runner, work->flow, &args);
     if (work->flow->op->nccl) {
-        args.nccl = runner->nccl;
-        args.communicator = runner->communicators[work->flow - runner->plan.flows];
+        args.nccl = &p2p_nccl;
+        args.communicator = p2p_communicator_of(runner, work);
     }
     cudaError_t error = cudaSetDevice(runner->gpus[work->flow->executor].device);
     return error ? error : (cudaError_t)work->flow->op->enqueue(&args);
@@ -97,7 +98,7 @@ static cudaError_t enqueue_once(const p2p_runner *runner, p2p_work *work, char *
 {
     const p2p_op *op = work->flow->op;
     const p2p_work *end = p2p_first_work(runner, work) + work->job->flow_count;
-    const p2p_nccl_calls *nccl = op->nccl && op->collective ? runner->nccl : NULL;
+    const p2p_nccl_calls *nccl = op->nccl && op->collective ? &p2p_nccl : NULL;
     if (nccl && nccl->group_start())
         return cudaErrorUnknown;
     cudaError_t error = cudaSuccess;

@@ -28,8 +28,10 @@ typedef enum choice {
 
 static bool can_repeat(const p2p_runner *runner, size_t index)
 {
-    return !runner->plan.jobs[index].soak && !runner->jobs[index].ended &&
-           runner->jobs[index].samples > 0;
+    const p2p_job *job = &runner->plan.jobs[index];
+    /* A suspect port needs another partner, not the same one again. */
+    return !job->soak && !runner->plan.flows[job->first_flow].op->network &&
+           !runner->jobs[index].ended && runner->jobs[index].samples > 0;
 }
 
 static bool has_suspect(const p2p_runner *runner, const p2p_job *job)

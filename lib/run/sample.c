@@ -10,6 +10,7 @@
 #include "run/sample.h"
 
 #include "probe/os.h"
+#include "run/communicators.h"
 #include "run/data.h"
 #include "run/enqueue.h"
 #include "run/preflight.h"
@@ -19,6 +20,8 @@
 
 /* Far longer than queueing a round takes, and far shorter than a display watchdog allows. */
 #define GATE_TIMEOUT_NS (200 * P2P_MS)
+/* Shorter than usual, since a dead port costs this much for each of its partners. */
+#define NETWORK_TIMEOUT_NS (2 * P2P_SECOND)
 #define CLOCK_READING_PERIOD_NS (250 * P2P_MS)
 #define LINK_READING_PERIOD_NS (500 * P2P_MS)
 /* In GB/s, under the slowest link on record that still worked: 0.2, through an IOMMU. */
@@ -200,7 +203,8 @@ static int64_t timeout_ns(const p2p_runner *runner)
         double unknown_ns = work->flow->op->traced ? 0 : (double)work->flow->bytes / SLOWEST_RATE;
         longest_ns = fmax(longest_ns, count * (op_ns > 0 ? 20 * op_ns : unknown_ns));
     }
-    return P2P_SAMPLE_TIMEOUT_NS + (int64_t)longest_ns;
+    return (runner->work->flow->op->network ? NETWORK_TIMEOUT_NS : P2P_SAMPLE_TIMEOUT_NS) +
+           (int64_t)longest_ns;
 }
 
 static cudaError_t read_events(const p2p_runner *runner, const p2p_work *work)
@@ -227,7 +231,7 @@ static p2p_status await_sample(p2p_runner *runner)
 {
     P2P_TRY(p2p_await_flows(runner, timeout_ns(runner)));
     for (p2p_work *work = runner->work; work < runner->work + runner->work_count; work++)
-        if (p2p_queues_here(runner, work->flow))
+        if (p2p_queues_here(runner, work->flow) && !work->result->nccl_failed)
             P2P_TRY(p2p_flow_failed(runner, work, read_events(runner, work)));
     return P2P_OK;
 }
@@ -256,9 +260,29 @@ static p2p_status queue_sample(p2p_runner *runner, bool gated)
     return P2P_OK;
 }
 
+/* NCCL connects, and loads its kernels, when it first runs an operation of some size. */
+static bool can_gate(const p2p_runner *runner, const int *jobs, int count)
+{
+    for (int i = 0; i < count; i++) {
+        const p2p_job *job = &runner->plan.jobs[jobs[i]];
+        if (job->ungated ||
+            (runner->plan.flows[job->first_flow].op->nccl && !runner->jobs[jobs[i]].connected))
+            return false;
+    }
+    return !runner->ungated;
+}
+
+/* Aborting a communicator ends its kernels, which frees the GPUs for the other tests. */
+static p2p_status recover_from_nccl(p2p_runner *runner)
+{
+    bool any;
+    P2P_TRY(p2p_communicators_end_failed(runner, &any));
+    return any ? p2p_share_results(runner, p2p_await_flows(runner, P2P_SAMPLE_TIMEOUT_NS)) : P2P_OK;
+}
+
 p2p_status p2p_take_sample(p2p_runner *runner, const int *jobs, int count)
 {
-    bool gated = !runner->ungated && !runner->plan.jobs[jobs[0]].ungated;
+    bool gated = can_gate(runner, jobs, count);
     p2p_lay_out(runner, jobs, count, false);
     P2P_TRY(p2p_prepare_sample(runner));
 
@@ -272,6 +296,7 @@ p2p_status p2p_take_sample(p2p_runner *runner, const int *jobs, int count)
     status = await_sample(runner);
     P2P_TRY(p2p_share_results(
         runner, p2p_note_sticky_error(runner, status, runner->work, runner->work_count)));
+    P2P_TRY(recover_from_nccl(runner));
 
     status = p2p_await_owners(runner, p2p_verify_data(runner));
     if (status == P2P_OK)

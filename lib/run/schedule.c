@@ -104,6 +104,13 @@ static int find_due(p2p_runner *runner, const passes *p, const p2p_round *round,
         if (due_ns <= runner->now_ns)
             jobs[count++] = index;
     }
+    /* A rate across the network depends on what else crosses it, so all of a round run or none. */
+    if (count == 0 || !runner->plan.flows[runner->plan.jobs[jobs[0]].first_flow].op->network)
+        return count;
+    count = 0;
+    for (int index = round->first_job; index < round->first_job + round->job_count; index++)
+        if (!runner->jobs[index].ended)
+            jobs[count++] = index;
     return count;
 }
 

@@ -11,7 +11,13 @@
 
 static p2p_status sample_and_record(p2p_runner *runner, const int *jobs, int count)
 {
-    P2P_TRY(p2p_take_sample(runner, jobs, count));
+    int live[P2P_MAX_GPUS], live_count = 0; /* a job may end in its warm-up */
+    for (int i = 0; i < count; i++)
+        if (!runner->jobs[jobs[i]].ended)
+            live[live_count++] = jobs[i];
+    if (live_count == 0)
+        return P2P_OK;
+    P2P_TRY(p2p_take_sample(runner, live, live_count));
     /* Recording fails only if one process is out of memory. The others agree before they go on. */
     p2p_status status = p2p_record_sample(runner);
     return status == P2P_OK ? P2P_OK : p2p_agree(runner, status);
@@ -30,7 +36,9 @@ static p2p_status try_small(p2p_runner *runner, const int *jobs, int count)
     if (!p2p_op_has_ranks(flow->op))
         return p2p_smoke_test(runner, jobs, count);
     set_mode(runner, jobs, count, P2P_PILOT);
-    return flow->bytes > PILOTED_BYTES ? sample_and_record(runner, jobs, count) : P2P_OK;
+    /* All ports of a node may turn out to share one slow Ethernet link. */
+    bool may_take_long = flow->bytes > (flow->op->network ? PILOTED_BYTES / 8 : PILOTED_BYTES);
+    return may_take_long ? sample_and_record(runner, jobs, count) : P2P_OK;
 }
 
 static p2p_status start(p2p_runner *runner, const int *jobs, int count, p2p_sample_mode mode)

@@ -1,9 +1,8 @@
 #include "run/wait.h"
 
 #include "probe/os.h"
+#include "run/communicators.h"
 #include "run/figures.h"
-
-#define HEARTBEAT_PERIOD_NS (500 * P2P_MS)
 
 cudaError_t p2p_await_event(p2p_runner *runner, cudaEvent_t event, int64_t deadline_ns)
 {
@@ -12,10 +11,7 @@ cudaError_t p2p_await_event(p2p_runner *runner, cudaEvent_t event, int64_t deadl
         cudaError_t error = cudaEventQuery(event);
         if (error != cudaErrorNotReady || now_ns > deadline_ns)
             return error;
-        if (now_ns > runner->heartbeat_ns + HEARTBEAT_PERIOD_NS) {
-            runner->heartbeat_ns = now_ns;
-            (void)p2p_notify_progress(runner, NULL, 0);
-        }
+        p2p_heartbeat(runner);
         p2p_os_pause();
     }
 }
@@ -70,6 +66,18 @@ p2p_status p2p_record_phase(const p2p_runner *runner, p2p_work *work, int phase)
                            error ? error : cudaEventRecord(work->last_event, slot->stream));
 }
 
+/* NCCL may know of an error long before the deadline. */
+static cudaError_t await_nccl(p2p_runner *runner, cudaEvent_t event, p2p_nccl_rank *rank,
+                              int64_t deadline_ns)
+{
+    cudaError_t error;
+    do
+        error = p2p_await_event(runner, event, P2P_MIN(deadline_ns, p2p_os_now_ns() + 50 * P2P_MS));
+    while (error == cudaErrorNotReady && p2p_nccl_poll(rank) == P2P_OK &&
+           p2p_os_now_ns() < deadline_ns);
+    return error;
+}
+
 p2p_status p2p_await_flows(p2p_runner *runner, int64_t timeout_ns)
 {
     int64_t deadline_ns = p2p_os_now_ns() + timeout_ns;
@@ -77,7 +85,13 @@ p2p_status p2p_await_flows(p2p_runner *runner, int64_t timeout_ns)
     for (p2p_work *work = runner->work; work < runner->work + runner->work_count; work++) {
         if (!work->last_event)
             continue;
-        cudaError_t error = p2p_await_event(runner, work->last_event, deadline_ns);
+        p2p_nccl_rank *rank = p2p_communicator_of(runner, work);
+        cudaError_t error = rank ? await_nccl(runner, work->last_event, rank, deadline_ns)
+                                 : p2p_await_event(runner, work->last_event, deadline_ns);
+        if (rank && (error == cudaErrorNotReady || (!error && rank->status != P2P_OK))) {
+            work->result->nccl_failed = true;
+            continue;
+        }
         if (error == cudaErrorNotReady) {
             work->result->hung = runner->wedged = true;
             hung = p2p_fail(P2P_ERR_TIMEOUT, "%s did not end",

@@ -26,7 +26,8 @@ p2p_status p2p_record_phase(const p2p_runner *runner, p2p_work *work, int phase)
 
 /* cudaErrorNotReady if the deadline passes first. */
 cudaError_t p2p_await_event(p2p_runner *runner, cudaEvent_t event, int64_t deadline_ns);
-/* Waits for the last event of every flow, and marks all that do not reach it as hung. */
+/* Waits for the last event of every flow, and marks all that do not reach it as hung. A flow
+ * whose communicator can still be aborted is marked nccl_failed instead, which is no failure. */
 p2p_status p2p_await_flows(p2p_runner *runner, int64_t timeout_ns);
 /* Waits for the filling or verifying whose queueing ended with `queued`. */
 p2p_status p2p_await_owners(p2p_runner *runner, p2p_status queued);

@@ -23,7 +23,7 @@ typedef struct p2p_flow_result {
     uint64_t executor_bytes, owner_bytes; /* how much those two should have compared */
     uint64_t added;                       /* atomic adds to each word */
     uint64_t sm_mhz;                      /* of the executor, lately */
-    uint64_t expired, blocked, hung;
+    uint64_t expired, blocked, hung, nccl_failed;
     uint64_t executor_hung, peer_hung; /* while filling or checking its own memory */
     uint64_t sticky_errors; /* how many flows of its process met a sticky error, if this one did */
     double traced_ns;       /* the mean of single operations */
