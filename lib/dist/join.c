@@ -43,7 +43,11 @@ static void lay_out_probes(probe_header *headers, int count, p2p_gpu *gpus, p2p_
 {
     for (int rank = 0; rank < count; rank++) {
         probe_header *header = &headers[rank];
-        probes[rank] = (p2p_rank_probe){{&header->host, 1, gpus, header->gpu_count, links},
+        probes[rank] = (p2p_rank_probe){{.hosts = &header->host,
+                                         .host_count = 1,
+                                         .gpus = gpus,
+                                         .gpu_count = header->gpu_count,
+                                         .links = links},
                                         .status = header->status};
         P2P_TEXT(probes[rank].message, "%s", header->message);
         gpus += header->gpu_count;
