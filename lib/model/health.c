@@ -122,7 +122,7 @@ static const xid_entry xids[] = {
     {94, 94, P2P_XID_HARDWARE, "contained uncorrectable memory error"},
     {95, 95, P2P_XID_HARDWARE, "uncontained uncorrectable memory error"},
     {106, 107, P2P_XID_APPLICATION, "test message of the management interface"},
-    {109, 109, P2P_XID_HARDWARE, "context switch timeout"},
+    {109, 109, P2P_XID_SUSPECT, "context switch timeout"},
     {110, 110, P2P_XID_HARDWARE, "security fault"},
     {119, 119, P2P_XID_HARDWARE, "the GSP firmware did not answer"},
     {120, 120, P2P_XID_HARDWARE, "GSP firmware error"},

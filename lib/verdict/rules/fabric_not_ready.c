@@ -11,7 +11,8 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
         const p2p_gpu *gpu = &analysis->machine->gpus[slot];
         /* Among several nodes, one on which CUDA refuses to start for that has unavailable GPUs. */
         bool wanted = gpu->state == P2P_GPU_USED || gpu->state == P2P_GPU_UNAVAILABLE;
-        if (wanted && gpu->fabric_ready == 0 && analysis->gpus[slot].on_switch &&
+        bool degraded = gpu->before.fabric == P2P_FABRIC_DEGRADED; /* which has its own rule */
+        if (wanted && !degraded && gpu->fabric_ready == 0 && analysis->gpus[slot].on_switch &&
             analysis->row_count > 0)
             p2p_add_finding(findings, P2P_FAIL, P2P_GPU(slot),
                             "it has not joined the NVLink fabric");

@@ -1,12 +1,25 @@
 /* The PCIe replay counter rose during the run. */
-#include "verdict/counters.h"
+#include "verdict/gpu_faults.h"
+
+#include <math.h>
+
+static void examine(const p2p_analysis *analysis, int slot, p2p_gpu_fault *fault)
+{
+    double seconds;
+    long long rise = P2P_RISE_OF(analysis, slot, pcie_replays, &seconds);
+    double allowed = p2p_thresholds.pcie_replays_a_minute * p2p_periods_measured(analysis->run, 60);
+    if (rise == 0)
+        return;
+    p2p_note_fault(fault, (double)rise > allowed ? P2P_FAIL : P2P_INFO,
+                   "PCIe replays rose by %lld during the run", rise);
+    if (!isnan(seconds))
+        p2p_note_fault(fault, P2P_INFO, "first at %.1f s", seconds);
+}
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
-    const p2p_counter replays = {offsetof(p2p_health, pcie_replays), "PCIe replays",
-                                 P2P_ROUTES_PCIE, p2p_thresholds.pcie_replays, 60};
-    for (int slot = 0; slot < analysis->gpu_count; slot++)
-        p2p_report_counter(analysis, findings, slot, &replays);
+    p2p_report_gpu_faults(analysis, findings,
+                          &(p2p_gpu_check){.examine = examine, .slows = P2P_ROUTES_PCIE});
 }
 
 const p2p_rule p2p_rule_pcie_replays = {
