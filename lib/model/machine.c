@@ -153,6 +153,14 @@ const p2p_port *p2p_gpu_port(const p2p_machine *machine, int slot)
     return p2p_host_port(&machine->hosts[machine->gpus[slot].host], machine->gpus[slot].port);
 }
 
+int p2p_port_gpu(const p2p_machine *machine, int host, const p2p_port *port)
+{
+    for (size_t slot = 0; slot < machine->gpu_count; slot++)
+        if (machine->gpus[slot].host == host && strcmp(machine->gpus[slot].port, port->name) == 0)
+            return (int)slot;
+    return P2P_UNKNOWN;
+}
+
 void p2p_machine_islands(const p2p_machine *machine, int islands[P2P_MAX_GPUS])
 {
     bool takes_part[P2P_MAX_GPUS];

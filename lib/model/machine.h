@@ -179,6 +179,8 @@ p2p_port *p2p_host_add_port(p2p_host *host, const char *name);
 const p2p_port *p2p_host_port(const p2p_host *host, const char *name);
 /* The network port of the GPU in a slot, or NULL. */
 const p2p_port *p2p_gpu_port(const p2p_machine *machine, int slot);
+/* The slot of the first GPU whose port this is, or P2P_UNKNOWN. */
+int p2p_port_gpu(const p2p_machine *machine, int host, const p2p_port *port);
 /* Groups hosts by peer access: islands[h] is the lowest host that h can reach. Unknown access
  * counts as reachable. */
 void p2p_machine_islands(const p2p_machine *machine, int islands[P2P_MAX_GPUS]);

@@ -1,6 +1,9 @@
 /* Joins what CUDA, NVML and hwloc each know into one machine. */
 #include "probe/device.h"
+#include "probe/host_memory.h"
 #include "probe/os.h"
+#include "probe/ports.h"
+#include "probe/sysfs.h"
 #include "probe/set_private.h"
 #include "probe/topology.h"
 
@@ -24,15 +27,24 @@ static p2p_status raise_result(const thread_result *kept)
     return kept->status == P2P_OK ? P2P_OK : p2p_fail(kept->status, "%s", kept->message);
 }
 
-static p2p_status load_topology(hwloc_topology_t *topology)
+/* What the operating system knows of the host. */
+static p2p_status read_system(hwloc_topology_t *topology, p2p_host *host)
 {
+    const char *dmi = "/sys/class/dmi/id";
+    p2p_label board = p2p_sysfs_line(dmi, "board_name");
+    P2P_TEXT(host->kernel, "%s", p2p_sysfs_line("/proc/sys/kernel", "osrelease").text);
+    P2P_TEXT(host->bios, "%s", p2p_sysfs_line(dmi, "bios_version").text);
+    P2P_TEXT(host->board, "%s", p2p_sysfs_line(dmi, "board_vendor").text);
+    if (board.text[0])
+        P2P_TEXT_ADD(host->board, " ", "%s", board.text);
+    P2P_TRY(p2p_ports_list(host));
     P2P_TRY(p2p_topology_init(topology));
     if (p2p_os_load_topology(*topology) != 0)
         return p2p_fail(P2P_ERR_UNSUPPORTED, "hwloc cannot read this machine's topology");
     return P2P_OK;
 }
 
-/* Starting CUDA takes longest; NVML and hwloc are read meanwhile. */
+/* Starting CUDA takes longest; NVML, sysfs and hwloc are read meanwhile. */
 static p2p_status start_sources(p2p_set *set, thread_result *cuda)
 {
     thread_result monitor, topology;
@@ -43,7 +55,7 @@ static p2p_status start_sources(p2p_set *set, thread_result *cuda)
 #pragma omp section
         save_result(&monitor, p2p_monitor_open(&set->monitor));
 #pragma omp section
-        save_result(&topology, load_topology(&set->topology));
+        save_result(&topology, read_system(&set->topology, set->machine.hosts));
     }
     P2P_TRY(raise_result(&monitor));
     p2p_monitor_reread_fabric(&set->monitor);
@@ -140,26 +152,10 @@ static p2p_status place_gpus(p2p_set *set)
     return status;
 }
 
-/* Appends the first line of a file of the kernel's, if it can be read. */
-static void add_line_of(const char *path, char *field, size_t size)
-{
-    char text[128] = "";
-    (void)p2p_os_read_sysfs(path, text, sizeof text - 1);
-    size_t length = strcspn(text, "\n");
-    while (length > 0 && text[length - 1] == ' ')
-        length--;
-    if (length > 0)
-        p2p_text_add(field, size, " ", "%.*s", (int)length, text);
-}
-
 static void describe_host(const p2p_set *set, const thread_result *cuda, p2p_host *host)
 {
     P2P_TEXT(host->driver, "%s", set->monitor.driver);
     p2p_topology_describe_host(set->topology, host);
-    add_line_of("/proc/sys/kernel/osrelease", host->kernel, sizeof host->kernel);
-    add_line_of("/sys/class/dmi/id/bios_version", host->bios, sizeof host->bios);
-    add_line_of("/sys/class/dmi/id/board_vendor", host->board, sizeof host->board);
-    add_line_of("/sys/class/dmi/id/board_name", host->board, sizeof host->board);
     if (cuda->status == P2P_OK)
         return;
     host->start_error = p2p_start_error_of(cuda->message, NULL);
@@ -188,6 +184,8 @@ p2p_status p2p_set_discover(p2p_set *set)
     P2P_TRY(add_other_gpus(set, &cuda));
     p2p_topology_identify_lost(set->topology, &set->machine);
     P2P_TRY(place_gpus(set));
+    P2P_TRY(p2p_topology_place_ports(set->topology, &set->machine));
+    p2p_keep_reachable_nodes(set);
     P2P_TRY(p2p_set_read_links(set));
     return raise_result(&cuda);
 }

@@ -2,6 +2,7 @@
 #include "probe/cuda.h"
 #include "probe/monitor_health.h"
 #include "probe/os.h"
+#include "probe/ports.h"
 #include "probe/set_private.h"
 #include "probe/topology.h"
 
@@ -157,11 +158,23 @@ static void read_after(const p2p_set_gpu *slot, p2p_gpu *gpu)
 
 void p2p_set_read_after(p2p_set *set)
 {
-    /* With NVLink these are dozens of counters for each GPU. */
+    /* Each GPU's NVLinks, and each port, are dozens of counters that firmware has to fetch. */
+    p2p_host *host = set->machine.hosts;
+    int count = set->device_count + host->port_count;
 #pragma omp parallel for num_threads(P2P_MAX(set->device_count, 1)) schedule(dynamic)
-    for (int device = 0; device < set->device_count; device++)
-        if (p2p_gpu_is_wanted(&set->machine.gpus[device]))
-            read_after(&set->slots[device], &set->machine.gpus[device]);
+    for (int i = 0; i < count; i++) {
+        int port = i - set->device_count;
+        if (port >= 0)
+            host->ports[port].after = p2p_port_read_health(&host->ports[port]);
+        else if (p2p_gpu_is_wanted(&set->machine.gpus[i]))
+            read_after(&set->slots[i], &set->machine.gpus[i]);
+    }
+}
+
+void p2p_set_read_port_bytes(p2p_set *set, p2p_port_bytes bytes[P2P_MAX_PORTS])
+{
+    for (int i = 0; i < set->machine.hosts->port_count; i++)
+        bytes[i] = p2p_port_read_bytes(&set->machine.hosts->ports[i]);
 }
 
 void p2p_set_confirm_load(p2p_set *set)

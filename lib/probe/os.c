@@ -1,7 +1,9 @@
 /* The real answers to os.h, but for those about memory. */
 #include "probe/os.h"
 
+#include <dirent.h>
 #include <dlfcn.h>
+#include <string.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <omp.h>
@@ -18,7 +20,7 @@ p2p_source p2p_os_source(void)
     return P2P_SOURCE_HARDWARE;
 }
 
-void p2p_os_host_name(char *name, size_t size)
+void p2p_os_system_name(char *name, size_t size)
 {
     char own[256] = "";
     p2p_text(name, size, "%s", gethostname(own, sizeof own - 1) == 0 && own[0] ? own : "unknown");
@@ -103,6 +105,19 @@ long p2p_os_read_sysfs(const char *path, void *buffer, size_t size)
     long length = TEMP_FAILURE_RETRY(read(file, buffer, size));
     (void)close(file);
     return length;
+}
+
+p2p_status p2p_os_list_sysfs(const char *path, p2p_strings *names)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return P2P_OK;
+    p2p_status status = P2P_OK;
+    for (struct dirent *entry; status == P2P_OK && (entry = readdir(folder));)
+        if (entry->d_name[0] != '.')
+            status = p2p_strings_take(names, strdup(entry->d_name));
+    (void)closedir(folder);
+    return status;
 }
 
 static void *find_symbol(const char *file, const char *name)

@@ -6,10 +6,21 @@
 #include "model/record.h"
 
 #include <hwloc.h>
+#include <stdlib.h>
 
 /* What the figures of this program are. */
 p2p_source p2p_os_source(void);
-void p2p_os_host_name(char *name, size_t size);
+void p2p_os_system_name(char *name, size_t size);
+
+/* The name of this host in runs. P2PBENCH_HOST replaces the system's, which in a pod is the pod's. */
+static inline void p2p_os_host_name(char *name, size_t size)
+{
+    const char *given = getenv("P2PBENCH_HOST");
+    if (given && *given)
+        p2p_text(name, size, "%s", given);
+    else
+        p2p_os_system_name(name, size);
+}
 
 /* A monotonic clock. */
 int64_t p2p_os_now_ns(void);
@@ -41,6 +52,9 @@ int64_t p2p_os_free_host_bytes(void);
  * "/sys/bus/pci/devices/0000:3b:00.0/config".
  * Returns how many, or -1. */
 long p2p_os_read_sysfs(const char *path, void *buffer, size_t size);
+/* Appends the entries of a folder in /sys, in any order; none if it cannot be read. It fails only
+ * for lack of memory. */
+p2p_status p2p_os_list_sysfs(const char *path, p2p_strings *names);
 
 /* An NVML function by its versioned name, as "nvmlInit_v2"; NULL without it or the library. */
 void *p2p_os_nvml_symbol(const char *name);

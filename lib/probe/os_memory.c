@@ -10,6 +10,8 @@
 
 /* Huge pages make touching and pinning several times quicker, but only serve aligned ranges. */
 #define HUGE_PAGE ((size_t)2 << 20)
+#define TOUCH_IN_PARALLEL (8 * HUGE_PAGE)
+#define TOUCHING_THREADS 4
 
 static size_t whole_huge_pages(size_t bytes)
 {
@@ -29,13 +31,14 @@ static char *map_aligned(size_t length)
     return mapped + lead;
 }
 
-/* A container may forbid this. */
-static void bind_to_node(hwloc_topology_t topology, void *memory, size_t bytes, int numa_node)
+/* Returns whether the pages will lie on the node whichever thread touches them. A container may
+ * forbid binding. */
+static bool bind_to_node(hwloc_topology_t topology, void *memory, size_t bytes, int numa_node)
 {
     hwloc_obj_t node = hwloc_get_numanode_obj_by_os_index(topology, (unsigned)numa_node);
-    if (node)
-        (void)hwloc_set_area_membind(topology, memory, bytes, node->nodeset, HWLOC_MEMBIND_BIND,
-                                     HWLOC_MEMBIND_BYNODESET | HWLOC_MEMBIND_STRICT);
+    bool bound = node && hwloc_set_area_membind(topology, memory, bytes, node->nodeset, HWLOC_MEMBIND_BIND,
+                                     HWLOC_MEMBIND_BYNODESET | HWLOC_MEMBIND_STRICT) == 0;
+    return bound || hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_NUMANODE) == 1;
 }
 
 void *p2p_os_alloc(hwloc_topology_t topology, size_t bytes, int numa_node)
@@ -49,7 +52,9 @@ void *p2p_os_alloc(hwloc_topology_t topology, size_t bytes, int numa_node)
     if (!memory)
         return NULL;
     (void)madvise(memory, length, MADV_HUGEPAGE);
-    bind_to_node(topology, memory, length, numa_node);
+    bool bound = bind_to_node(topology, memory, length, numa_node);
+    /* Clearing pages is most of the time that allocating takes. */
+#pragma omp parallel for num_threads(TOUCHING_THREADS) if (bound && bytes >= TOUCH_IN_PARALLEL)
     for (size_t offset = 0; offset < bytes; offset += page)
         ((volatile char *)memory)[offset] = 0;
     return memory;

@@ -1,10 +1,12 @@
 #include "probe/pci.h"
 
 #include "probe/os.h"
+#include "probe/sysfs.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define DEVICES_FOLDER "/sys/bus/pci/devices"
 
 void p2p_pci_format(p2p_pci address, char text[P2P_PCI_TEXT])
 {
@@ -59,18 +61,16 @@ int p2p_pcie_capacity(p2p_pcie_link link)
 static long read_attribute(const char *address, const char *name, void *buffer, size_t size)
 {
     char path[128];
-    P2P_TEXT(path, "/sys/bus/pci/devices/%s/%s", address, name);
+    P2P_TEXT(path, DEVICES_FOLDER "/%s/%s", address, name);
     return address[0] ? p2p_os_read_sysfs(path, buffer, size) : -1;
 }
 
 /* The whole number that an attribute begins with. */
 static int read_number(const char *address, const char *name)
 {
-    char text[32] = "";
-    if (read_attribute(address, name, text, sizeof text - 1) <= 0 ||
-        !isdigit((unsigned char)text[0]))
-        return P2P_UNKNOWN;
-    long number = strtol(text, NULL, 10);
+    p2p_label folder;
+    P2P_TEXT(folder.text, DEVICES_FOLDER "/%s", address);
+    int64_t number = address[0] ? p2p_sysfs_number(folder.text, name) : P2P_UNKNOWN;
     return number <= INT16_MAX ? (int)number : P2P_UNKNOWN;
 }
 

@@ -1,12 +1,13 @@
 /* Opening and closing a device set; the threads and host memory of its GPUs. */
 #include "kernels/kernels.h"
+#include "probe/binding.h"
 #include "probe/cuda.h"
+#include "probe/host_memory.h"
 #include "probe/device.h"
 #include "probe/monitor_health.h"
 #include "probe/os.h"
 #include "probe/select.h"
 #include "probe/set_private.h"
-#include "probe/topology.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -73,28 +74,10 @@ p2p_status p2p_set_granularity(const p2p_set *set, size_t *bytes)
 
 /* Threads */
 
-/* Returns this thread's former binding, or NULL if it was left alone. */
-static hwloc_cpuset_t bind_to(const p2p_set *set, hwloc_const_cpuset_t cpus)
-{
-    hwloc_cpuset_t former = hwloc_bitmap_alloc();
-    if (former && !hwloc_bitmap_iszero(cpus) && p2p_os_get_binding(set->topology, former) == 0 &&
-        p2p_os_set_binding(set->topology, cpus) == 0)
-        return former;
-    hwloc_bitmap_free(former);
-    return NULL;
-}
-
-static void unbind(const p2p_set *set, hwloc_cpuset_t former)
-{
-    if (former)
-        (void)p2p_os_set_binding(set->topology, former);
-    hwloc_bitmap_free(former);
-}
-
 p2p_status p2p_set_near(p2p_set *set, int device, p2p_member_work *work, void *argument)
 {
     /* Bound first, so that a new context's own host memory is near too. */
-    hwloc_cpuset_t former = bind_to(set, set->slots[device].cpus);
+    hwloc_cpuset_t former = p2p_bind_thread(set->topology, set->slots[device].cpus);
     if (!former) /* an unbound thread is only slower */
         set->machine.gpus[device].cpus[0] = '\0';
     p2p_context saved;
@@ -103,7 +86,7 @@ p2p_status p2p_set_near(p2p_set *set, int device, p2p_member_work *work, void *a
         status = work(device, argument);
         p2p_context_restore(&saved);
     }
-    unbind(set, former);
+    p2p_unbind_thread(set->topology, former);
     return status;
 }
 
@@ -261,45 +244,13 @@ void p2p_set_close(p2p_set *set)
 
 /* Host memory */
 
-static hwloc_cpuset_t bind_to_node(const p2p_set *set, int numa_node)
-{
-    hwloc_const_cpuset_t home = p2p_topology_home_cpus(set->topology, numa_node);
-    hwloc_cpuset_t cpus = hwloc_bitmap_alloc(), former = NULL;
-    if (home && cpus && hwloc_bitmap_and(cpus, home, set->allowed_cpus) == 0)
-        former = bind_to(set, cpus);
-    hwloc_bitmap_free(cpus);
-    return former;
-}
-
-static int is_placed(const p2p_set *set, const void *memory, size_t bytes, int numa_node)
-{
-    if (hwloc_get_nbobjs_by_type(set->topology, HWLOC_OBJ_NUMANODE) == 1)
-        return (int)hwloc_get_obj_by_type(set->topology, HWLOC_OBJ_NUMANODE, 0)->os_index ==
-               numa_node;
-    int placed = P2P_UNKNOWN;
-    hwloc_nodeset_t nodes = hwloc_bitmap_alloc();
-    if (nodes && p2p_os_locate(set->topology, memory, bytes, nodes) == 0 &&
-        !hwloc_bitmap_iszero(nodes))
-        placed = hwloc_bitmap_weight(nodes) == 1 && hwloc_bitmap_first(nodes) == numa_node;
-    hwloc_bitmap_free(nodes);
-    return placed;
-}
-
-/* A container without privileges may neither bind pages nor ask where they are. They then go to
- * the node of the thread that first touches them. */
 p2p_status p2p_set_alloc_host(p2p_set *set, size_t bytes, int numa_node, void **memory, int *placed)
 {
-    hwloc_cpuset_t former = bind_to_node(set, numa_node);
-    bool touched_there = former != NULL;
-    *memory = p2p_os_alloc(set->topology, bytes, numa_node);
-    unbind(set, former);
-    if (!*memory)
-        return p2p_fail(P2P_ERR_MEMORY, "no room for %s of host memory on numa%d",
-                        p2p_size_label((int64_t)bytes).text, numa_node);
-    *placed = is_placed(set, *memory, bytes, numa_node);
-    if (*placed == P2P_UNKNOWN && !touched_there)
-        *placed = 0;
-    return P2P_OK;
+    p2p_host_memory pageable;
+    p2p_status status = p2p_host_memory_alloc(set, bytes, numa_node, false, &pageable);
+    *memory = pageable.host;
+    *placed = pageable.placed;
+    return status;
 }
 
 void p2p_set_free_host(p2p_set *set, void *memory, size_t bytes)

@@ -50,8 +50,10 @@ void p2p_set_read_under_load(p2p_set *set, int device);
 /* The SM clock in MHz, or P2P_UNKNOWN. Call it while the GPU is at work: the GPU's sm_mhz_low and
  * sm_mhz_high keep the range. */
 int p2p_set_read_sm_clock(p2p_set *set, int device);
-/* The `after` readings, Xids, other processes again, and whether a GPU has been lost meanwhile. */
+/* The `after` readings of GPUs and ports, Xids, other processes again, and whether a GPU has been lost meanwhile. */
 void p2p_set_read_after(p2p_set *set);
+/* The byte counters of each of the host's network ports, in the order of its list. */
+void p2p_set_read_port_bytes(p2p_set *set, p2p_port_bytes bytes[P2P_MAX_PORTS]);
 /* Load with no process in sight may be another container's, or the last job's tail in NVML's
  * average. Another process with no load may have started work since. If a member shows either, this
  * sleeps for P2P_UTILIZATION_WAIT_NS and reads the utilization again. */

@@ -1,5 +1,8 @@
 #include "probe/topology.h"
 
+#include "model/port_match.h"
+
+#include <stdlib.h>
 #include <string.h>
 
 p2p_status p2p_topology_init(hwloc_topology_t *topology)
@@ -60,24 +63,24 @@ void p2p_topology_describe_host(hwloc_topology_t topology, p2p_host *host)
     }
 }
 
-static hwloc_obj_t find_gpu(hwloc_topology_t topology, const p2p_gpu *gpu)
+static hwloc_obj_t find_device(hwloc_topology_t topology, const char *address)
 {
     p2p_pci at;
-    if (!p2p_pci_parse(gpu->info.pci, &at))
+    if (!p2p_pci_parse(address, &at))
         return NULL;
     return hwloc_get_pcidev_by_busid(topology, at.domain, at.bus, at.device, at.function);
 }
 
-/* The object whose CPUs are the GPU's own; the root if nothing is known. sysfs is asked too, since
+/* The object whose CPUs are the device's own; the root if nothing is known. sysfs is asked too, since
  * hwloc drops devices whose PCI domain exceeds 16 bits. */
-static hwloc_obj_t find_locality(hwloc_topology_t topology, const p2p_gpu *gpu)
+static hwloc_obj_t find_locality(hwloc_topology_t topology, const char *address)
 {
-    int index = p2p_pci_numa_node(gpu->info.pci);
+    int index = p2p_pci_numa_node(address);
     hwloc_obj_t node =
         index >= 0 ? hwloc_get_numanode_obj_by_os_index(topology, (unsigned)index) : NULL;
     if (node && is_host_memory(topology, node))
         return node;
-    hwloc_obj_t device = find_gpu(topology, gpu);
+    hwloc_obj_t device = find_device(topology, address);
     return device ? hwloc_get_non_io_ancestor_obj(topology, device) : hwloc_get_root_obj(topology);
 }
 
@@ -142,7 +145,7 @@ static void record_cpus(hwloc_const_cpuset_t cpus, p2p_gpu *gpu)
 p2p_status p2p_topology_place(hwloc_topology_t topology, hwloc_const_cpuset_t allowed, p2p_gpu *gpu,
                               hwloc_cpuset_t cpus)
 {
-    hwloc_obj_t locality = find_locality(topology, gpu);
+    hwloc_obj_t locality = find_locality(topology, gpu->info.pci);
     hwloc_obj_t node = nearest_node(topology, locality);
     gpu->numa_node = node ? (int)node->os_index : P2P_UNKNOWN;
     gpu->package = package_of(topology, locality);
@@ -172,7 +175,7 @@ static void format_address(const struct hwloc_pcidev_attr_s *pci, char text[P2P_
 p2p_bridges p2p_topology_bridges(hwloc_topology_t topology, const p2p_gpu *gpu)
 {
     p2p_bridges bridges = {0};
-    hwloc_obj_t object = find_gpu(topology, gpu);
+    hwloc_obj_t object = find_device(topology, gpu->info.pci);
     while (object && is_pci_bridge(object->parent) && bridges.count < P2P_MAX_BRIDGES) {
         object = object->parent;
         format_address(&object->attr->bridge.upstream.pci, bridges.pci[bridges.count++]);
@@ -189,12 +192,12 @@ static int steps_up(hwloc_obj_t object, hwloc_obj_t ancestor)
     return P2P_UNKNOWN;
 }
 
-p2p_distance p2p_topology_distance(hwloc_topology_t topology, const p2p_gpu *a, const p2p_gpu *b)
+static p2p_distance distance_to(hwloc_topology_t topology, const p2p_gpu *a, const char *address, int numa_node)
 {
     enum {
         ONE_SWITCH = 2 /* steps: a downstream port, then the upstream port */
     };
-    hwloc_obj_t first = find_gpu(topology, a), second = find_gpu(topology, b);
+    hwloc_obj_t first = find_device(topology, a->info.pci), second = find_device(topology, address);
     if (!first || !second || first == second)
         return P2P_DISTANCE_UNKNOWN;
     hwloc_obj_t common = first;
@@ -206,9 +209,35 @@ p2p_distance p2p_topology_distance(hwloc_topology_t topology, const p2p_gpu *a, 
                    : P2P_DISTANCE_PXB;
     if (common->type == HWLOC_OBJ_BRIDGE)
         return P2P_DISTANCE_PHB;
-    if (a->numa_node == P2P_UNKNOWN || b->numa_node == P2P_UNKNOWN)
+    if (a->numa_node == P2P_UNKNOWN || numa_node == P2P_UNKNOWN)
         return P2P_DISTANCE_UNKNOWN;
-    return a->numa_node == b->numa_node ? P2P_DISTANCE_NODE : P2P_DISTANCE_SYS;
+    return a->numa_node == numa_node ? P2P_DISTANCE_NODE : P2P_DISTANCE_SYS;
+}
+
+p2p_distance p2p_topology_distance(hwloc_topology_t topology, const p2p_gpu *a, const p2p_gpu *b)
+{
+    return distance_to(topology, a, b->info.pci, b->numa_node);
+}
+
+p2p_status p2p_topology_place_ports(hwloc_topology_t topology, p2p_machine *machine)
+{
+    p2p_host *host = machine->hosts;
+    if (host->port_count == 0)
+        return P2P_OK;
+    p2p_distance *distances = calloc(machine->gpu_count + 1, P2P_MAX_PORTS * sizeof *distances);
+    if (!distances)
+        return p2p_out_of_memory();
+    for (int i = 0; i < host->port_count; i++) {
+        p2p_port *port = &host->ports[i];
+        hwloc_obj_t node = nearest_node(topology, find_locality(topology, port->pci));
+        port->numa_node = node ? (int)node->os_index : P2P_UNKNOWN;
+        for (size_t slot = 0; slot < machine->gpu_count; slot++)
+            distances[slot * P2P_MAX_PORTS + (size_t)i] =
+                distance_to(topology, &machine->gpus[slot], port->pci, port->numa_node);
+    }
+    p2p_match_ports(machine, distances);
+    free(distances);
+    return P2P_OK;
 }
 
 static bool is_unaccounted_gpu(hwloc_obj_t device, const p2p_machine *machine)

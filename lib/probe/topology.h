@@ -24,6 +24,9 @@ hwloc_const_cpuset_t p2p_topology_home_cpus(hwloc_topology_t topology, int numa_
 /* Of two GPUs that have been placed. */
 p2p_distance p2p_topology_distance(hwloc_topology_t topology, const p2p_gpu *a, const p2p_gpu *b);
 
+/* Gives the ports of a one-host machine their NUMA nodes, and its placed GPUs their ports. */
+p2p_status p2p_topology_place_ports(hwloc_topology_t topology, p2p_machine *machine);
+
 /* The bridges above a GPU: its slot, then each switch's upstream port and the port that it is
  * plugged into. The last is the root port. */
 typedef struct p2p_bridges {

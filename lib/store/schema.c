@@ -167,6 +167,7 @@ static const p2p_column nvlink_columns[] = {
 static const p2p_column port_columns[] = {
     {COLUMN("host", HOST, host)},
     {COLUMN("port", TEXT, port.name), REQUIRED},
+    {COLUMN("gpu", STRING, gpu)},
     {COLUMN("link_layer", TEXT, port.link_layer)},
     {NAMED("state_before", port.before.state, p2p_port_state_names)},
     {NAMED("state_after", port.after.state, p2p_port_state_names)},
@@ -400,9 +401,17 @@ static void each_xid(const p2p_run *run, p2p_line_visitor *visit, void *context)
 
 static void each_port(const p2p_run *run, p2p_line_visitor *visit, void *context)
 {
-    for (int h = 0; h < (int)run->machine.host_count; h++)
-        for (int i = 0; i < run->machine.hosts[h].port_count; i++)
-            visit(&(p2p_port_line){{P2P_END_NUMA, h, 0}, run->machine.hosts[h].ports[i]}, context);
+    const p2p_machine *machine = &run->machine;
+    for (int h = 0; h < (int)machine->host_count; h++) {
+        for (int i = 0; i < machine->hosts[h].port_count; i++) {
+            const p2p_port *port = &machine->hosts[h].ports[i];
+            int slot = p2p_port_gpu(machine, h, port);
+            p2p_label gpu = {""};
+            if (slot >= 0)
+                gpu = p2p_endpoint_label(p2p_gpu_endpoint(&machine->gpus[slot]));
+            visit(&(p2p_port_line){{P2P_END_NUMA, h, 0}, *port, gpu.text}, context);
+        }
+    }
 }
 
 static void each_result(const p2p_run *run, p2p_line_visitor *visit, void *context)

@@ -56,6 +56,7 @@ typedef struct p2p_nvlink_line {
 typedef struct p2p_port_line {
     p2p_endpoint host; /* any endpoint of it */
     p2p_port port;
+    const char *gpu; /* the first whose port it is; for readers, as devices.csv says so too */
 } p2p_port_line;
 
 typedef struct p2p_xid_line {

@@ -1,7 +1,7 @@
 /* The rest of os.h: names, thread bindings and sysfs. */
 #include "sim/model/os.h"
 
-#include "sim/model/world.h"
+#include "sim/model/os_ports.h"
 
 #include "probe/os.h"
 
@@ -29,7 +29,7 @@ p2p_source p2p_os_source(void)
     return P2P_SOURCE_SIMULATED;
 }
 
-void p2p_os_host_name(char *name, size_t size)
+void p2p_os_system_name(char *name, size_t size)
 {
     const char *host = sim_setting("P2PSIM_HOST");
     sim_world_lock();
@@ -163,7 +163,7 @@ static int write_attribute(function at, const char *name, char *text)
     return strcmp(name, "config") == 0 ? write_config((unsigned char *)text) : -1;
 }
 
-static int write_host_file(const char *path, char *text)
+static int write_other_file(const char *path, char *text)
 {
     const char *bios = sim_setting("P2PSIM_BIOS");
     const char *const files[][2] = {{"/proc/sys/kernel/osrelease", "6.8.0-sim"},
@@ -173,7 +173,7 @@ static int write_host_file(const char *path, char *text)
     for (size_t i = 0; i < P2P_COUNT(files); i++)
         if (strcmp(path, files[i][0]) == 0)
             return sprintf(text, "%.100s\n", files[i][1]);
-    return -1;
+    return sim_write_port_file(path, text);
 }
 
 long p2p_os_read_sysfs(const char *path, void *buffer, size_t size)
@@ -184,7 +184,7 @@ long p2p_os_read_sysfs(const char *path, void *buffer, size_t size)
     sim_world_lock();
     sim_spend(15 * SIM_US, 0);
     long length = find_function(path, &at, &attribute) ? write_attribute(at, attribute, text)
-                                                       : write_host_file(path, text);
+                                                       : write_other_file(path, text);
     sim_unlock();
     if (length > 0) {
         length = (long)P2P_MIN((size_t)length, size);

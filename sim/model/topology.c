@@ -1,5 +1,5 @@
 /* The modelled machine as hwloc sees it: written from the machine file, or a given XML file. */
-#include "sim/model/world.h"
+#include "sim/model/os_ports.h"
 
 #include "probe/os.h"
 
@@ -14,15 +14,20 @@
 #define NODE_BYTES (256 * P2P_GIB)
 
 /* Each uplink has a host bridge of its own, whose bus holds the root port. A switch takes two
- * more buses, and each GPU one. */
+ * more buses, and each GPU and each network port one. */
+static bool has_ports(void)
+{
+    return sim_world->machine.nic_gbs > 0;
+}
+
 static bool has_switches(void)
 {
-    return sim_world->machine.gpus_per_switch > 1;
+    return sim_world->machine.gpus_per_switch > 1 || has_ports();
 }
 
 static unsigned buses_per_uplink(void)
 {
-    return (unsigned)sim_world->machine.gpus_per_switch + (has_switches() ? 3 : 1);
+    return (unsigned)sim_world->machine.gpus_per_switch * (has_ports() ? 2 : 1) + (has_switches() ? 3 : 1);
 }
 
 static unsigned root_bus(int uplink)
@@ -160,16 +165,38 @@ static void open_bridge(FILE *xml, sim_pci at, unsigned first_bus, unsigned last
             first_bus, last_bus, at.bus, at.device);
 }
 
+static void write_port(FILE *xml, unsigned bus, int function)
+{
+    fprintf(xml,
+            "<object type=\"PCIDev\" pci_busid=\"0000:%02x:00.%d\" "
+            "pci_type=\"0207 [15b3:1021] [15b3:0000] 00\"/>\n",
+            bus, function);
+}
+
+static void open_host_bridge(FILE *xml, unsigned first_bus, unsigned last_bus)
+{
+    fprintf(xml,
+            "<object type=\"Bridge\" bridge_type=\"0-1\" depth=\"0\" "
+            "bridge_pci=\"0000:[%02x-%02x]\">\n",
+            first_bus, last_bus);
+}
+
+static void write_storage_card(FILE *xml)
+{
+    open_host_bridge(xml, SIM_STORAGE_BUS - 1, SIM_STORAGE_BUS);
+    open_bridge(xml, (sim_pci){0, SIM_STORAGE_BUS - 1, 1}, SIM_STORAGE_BUS, SIM_STORAGE_BUS);
+    for (int function = 0; function < SIM_STORAGE_PORTS; function++)
+        write_port(xml, SIM_STORAGE_BUS, function);
+    fputs("</object></object>\n", xml);
+}
+
 static void write_uplink(FILE *xml, int first_gpu)
 {
     const sim_machine *machine = &sim_world->machine;
     sim_pci bridges[SIM_MAX_BRIDGES];
     int count = sim_bridges_above(first_gpu, bridges);
     unsigned bus = root_bus(sim_world->gpus[first_gpu].uplink), last = bus + buses_per_uplink() - 1;
-    fprintf(xml,
-            "<object type=\"Bridge\" bridge_type=\"0-1\" depth=\"0\" "
-            "bridge_pci=\"0000:[%02x-%02x]\">\n",
-            bus, last);
+    open_host_bridge(xml, bus, last);
     for (int i = 0; i < count - 1; i++)
         open_bridge(xml, bridges[i], bridges[i].bus + 1, last);
     for (int gpu = first_gpu; gpu < P2P_MIN(first_gpu + machine->gpus_per_switch, machine->gpus);
@@ -181,6 +208,12 @@ static void write_uplink(FILE *xml, int first_gpu)
                 "<object type=\"PCIDev\" pci_busid=\"0000:%02x:00.0\" "
                 "pci_type=\"0302 [10de:0000] [10de:0000] a1\"/></object>\n",
                 own);
+        if (!has_ports())
+            continue;
+        bridges[count - 1].device += (unsigned)machine->gpus_per_switch;
+        open_bridge(xml, bridges[count - 1], sim_port_bus(gpu), sim_port_bus(gpu));
+        write_port(xml, sim_port_bus(gpu), 0);
+        fputs("</object>\n", xml);
     }
     for (int i = 0; i < count; i++)
         fputs("</object>\n", xml);
@@ -206,10 +239,20 @@ static void write_socket(FILE *xml, int socket)
         open_object(xml, "PU", cpu, (range){cpu, 1}, node);
         fputs("/>\n", xml);
     }
+    if (socket == 0 && has_ports())
+        write_storage_card(xml);
     for (int gpu = 0; gpu < machine->gpus; gpu += machine->gpus_per_switch)
         if (sim_world->gpus[gpu].socket == socket)
             write_uplink(xml, gpu);
     fputs("</object>\n", xml);
+}
+
+/* P2PSIM_MEMS, as a pod's cpuset.mems. */
+static void write_allowed_nodes(FILE *xml)
+{
+    if (sim_setting("P2PSIM_MEMS"))
+        fprintf(xml, " allowed_nodeset=\"0x%08x\"",
+                1U << sim_integer_setting("P2PSIM_MEMS", 0, sim_world->machine.sockets - 1, 0));
 }
 
 static int load_written(hwloc_topology_t topology)
@@ -223,6 +266,7 @@ static int load_written(hwloc_topology_t topology)
     fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<topology version=\"2.0\">\n", xml);
     open_object(xml, "Machine", 0, (range){0, machine->sockets * machine->cores},
                 (range){0, machine->sockets});
+    write_allowed_nodes(xml);
     fputs(">\n", xml);
     for (int socket = 0; socket < machine->sockets; socket++)
         write_socket(xml, socket);
