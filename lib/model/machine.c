@@ -45,7 +45,8 @@ p2p_gpu *p2p_machine_add_gpu(p2p_machine *machine, int host, int index)
     gpu->info.name[0] = gpu->info.uuid[0] = gpu->info.pci[0] = '\0';
     gpu->reason[0] = gpu->cpus[0] = gpu->pci_root[0] = gpu->hop_pci[0] = '\0';
     gpu->clique[0] = gpu->iommu[0] = '\0';
-    gpu->serial[0] = gpu->part_number[0] = gpu->vbios[0] = gpu->port[0] = '\0';
+    gpu->serial[0] = gpu->part_number[0] = gpu->vbios[0] = gpu->port[0] = gpu->nccl_network[0] =
+        '\0';
     gpu->filtered = gpu->xids_watched = false;
     gpu->start_error = P2P_START_OK;
     gpu->ecc = P2P_ECC_UNKNOWN;

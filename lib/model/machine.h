@@ -114,6 +114,8 @@ typedef struct p2p_gpu {
     int fabric_ready;
     char clique[64];          /* cluster UUID and clique id; equal for GPUs that NVLink joins */
     char port[P2P_PORT_NAME]; /* the network port that its traffic should take; "" if none */
+    char nccl_network[32];    /* the transport that NCCL chose for it: "IB", "Socket" */
+    int nccl_gpudirect;       /* NCCL used GPUDirect RDMA */
     char iommu[16];           /* "translating", "passthrough", "off" */
     int acs;                  /* a switch port above it redirects peer traffic */
 } p2p_gpu;

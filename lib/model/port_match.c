@@ -10,8 +10,8 @@ typedef struct matching {
     p2p_machine *machine;
     const p2p_host *host;
     const p2p_distance *distances;
-    bool has_switches;              /* some port shares a PCIe switch with a GPU */
-    bool for_gpus[P2P_MAX_PORTS];   /* it may be a GPU's */
+    bool has_switches;            /* some port shares a PCIe switch with a GPU */
+    bool for_gpus[P2P_MAX_PORTS]; /* it may be a GPU's */
     int times_taken[P2P_MAX_PORTS];
 } matching;
 
@@ -23,9 +23,9 @@ static p2p_distance distance_of(const matching *m, size_t slot, int port)
 /* Lower is nearer. */
 static int rank_of(p2p_distance distance)
 {
-    static const int ranks[] = {[P2P_DISTANCE_PIX] = 0,  [P2P_DISTANCE_PXB] = 1,
-                                [P2P_DISTANCE_PHB] = 2,  [P2P_DISTANCE_NODE] = 3,
-                                [P2P_DISTANCE_UNKNOWN] = 4, [P2P_DISTANCE_SYS] = 5};
+    static const int ranks[] = {
+        [P2P_DISTANCE_PIX] = 0,  [P2P_DISTANCE_PXB] = 1,     [P2P_DISTANCE_PHB] = 2,
+        [P2P_DISTANCE_NODE] = 3, [P2P_DISTANCE_UNKNOWN] = 4, [P2P_DISTANCE_SYS] = 5};
     return ranks[distance];
 }
 
@@ -71,7 +71,8 @@ static bool is_candidate(const matching *m, const p2p_port *port)
 static int count_cards_like(const matching *m, const p2p_port *port)
 {
     int count = 0;
-    for (const p2p_port *other = m->host->ports; other < m->host->ports + m->host->port_count; other++)
+    for (const p2p_port *other = m->host->ports; other < m->host->ports + m->host->port_count;
+         other++)
         count += is_candidate(m, other) && are_alike(m->host, port, other);
     return (count - 1) / ports_on_card(m->host, port) + 1;
 }
@@ -84,7 +85,8 @@ static void find_gpu_ports(matching *m)
     int most = 0;
     for (const p2p_port *port = ports; port < ports + m->host->port_count; port++) {
         int cards = is_candidate(m, port) ? count_cards_like(m, port) : 0;
-        if (cards > most || (cards == most && usual && port->before.gbs > fmax(usual->before.gbs, 0))) {
+        if (cards > most ||
+            (cards == most && usual && port->before.gbs > fmax(usual->before.gbs, 0))) {
             usual = port;
             most = cards;
         }
@@ -137,7 +139,8 @@ const char *p2p_carrying_port(const p2p_host *host, const char *expected,
     for (int i = 0; i < host->port_count; i++) {
         int64_t first = sending ? before[i].sent : before[i].received;
         int64_t last = sending ? after[i].sent : after[i].received;
-        if (first < 0 || last <= first || (double)(last - first) < LEAST_SHARE_COUNTED * (double)bytes)
+        if (first < 0 || last <= first ||
+            (double)(last - first) < LEAST_SHARE_COUNTED * (double)bytes)
             continue;
         found = host->ports[i].name;
         if (strcmp(found, expected) == 0)

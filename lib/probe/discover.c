@@ -3,8 +3,8 @@
 #include "probe/host_memory.h"
 #include "probe/os.h"
 #include "probe/ports.h"
-#include "probe/sysfs.h"
 #include "probe/set_private.h"
+#include "probe/sysfs.h"
 #include "probe/topology.h"
 
 #include <stdlib.h>

@@ -3,12 +3,12 @@
 
 #include <dirent.h>
 #include <dlfcn.h>
-#include <string.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <omp.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/random.h>
 #include <time.h>
 #include <unistd.h>

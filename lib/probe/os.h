@@ -12,7 +12,8 @@
 p2p_source p2p_os_source(void);
 void p2p_os_system_name(char *name, size_t size);
 
-/* The name of this host in runs. P2PBENCH_HOST replaces the system's, which in a pod is the pod's. */
+/* The name of this host in runs. P2PBENCH_HOST replaces the system's, which in a pod is the pod's.
+ */
 static inline void p2p_os_host_name(char *name, size_t size)
 {
     const char *given = getenv("P2PBENCH_HOST");

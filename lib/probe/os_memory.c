@@ -36,8 +36,9 @@ static char *map_aligned(size_t length)
 static bool bind_to_node(hwloc_topology_t topology, void *memory, size_t bytes, int numa_node)
 {
     hwloc_obj_t node = hwloc_get_numanode_obj_by_os_index(topology, (unsigned)numa_node);
-    bool bound = node && hwloc_set_area_membind(topology, memory, bytes, node->nodeset, HWLOC_MEMBIND_BIND,
-                                     HWLOC_MEMBIND_BYNODESET | HWLOC_MEMBIND_STRICT) == 0;
+    bool bound =
+        node && hwloc_set_area_membind(topology, memory, bytes, node->nodeset, HWLOC_MEMBIND_BIND,
+                                       HWLOC_MEMBIND_BYNODESET | HWLOC_MEMBIND_STRICT) == 0;
     return bound || hwloc_get_nbobjs_by_type(topology, HWLOC_OBJ_NUMANODE) == 1;
 }
 

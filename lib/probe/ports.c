@@ -154,7 +154,8 @@ static p2p_status add_ports(p2p_host *host, const char *device)
         P2P_TEXT(name.text, "%s", device);
         if (strcmp(numbers.items[i], "1") != 0)
             P2P_TEXT_ADD(name.text, ":", "%s", numbers.items[i]);
-        p2p_port *port = strlen(name.text) < P2P_PORT_NAME ? p2p_host_add_port(host, name.text) : NULL;
+        p2p_port *port =
+            strlen(name.text) < P2P_PORT_NAME ? p2p_host_add_port(host, name.text) : NULL;
         if (port)
             describe(device, port);
     }
@@ -167,7 +168,8 @@ static bool repeats_another(const p2p_strings *devices, const char *device)
 {
     p2p_label physical = read_uevent(device, "device/physfn", "PCI_SLOT_NAME=");
     for (size_t i = 0; i < devices->count && physical.text[0]; i++)
-        if (strcmp(read_uevent(devices->items[i], "device", "PCI_SLOT_NAME=").text, physical.text) == 0)
+        if (strcmp(read_uevent(devices->items[i], "device", "PCI_SLOT_NAME=").text,
+                   physical.text) == 0)
             return true;
     return false;
 }

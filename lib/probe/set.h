@@ -50,7 +50,8 @@ void p2p_set_read_under_load(p2p_set *set, int device);
 /* The SM clock in MHz, or P2P_UNKNOWN. Call it while the GPU is at work: the GPU's sm_mhz_low and
  * sm_mhz_high keep the range. */
 int p2p_set_read_sm_clock(p2p_set *set, int device);
-/* The `after` readings of GPUs and ports, Xids, other processes again, and whether a GPU has been lost meanwhile. */
+/* The `after` readings of GPUs and ports, Xids, other processes again, and whether a GPU has been
+ * lost meanwhile. */
 void p2p_set_read_after(p2p_set *set);
 /* The byte counters of each of the host's network ports, in the order of its list. */
 void p2p_set_read_port_bytes(p2p_set *set, p2p_port_bytes bytes[P2P_MAX_PORTS]);

@@ -71,8 +71,8 @@ static hwloc_obj_t find_device(hwloc_topology_t topology, const char *address)
     return hwloc_get_pcidev_by_busid(topology, at.domain, at.bus, at.device, at.function);
 }
 
-/* The object whose CPUs are the device's own; the root if nothing is known. sysfs is asked too, since
- * hwloc drops devices whose PCI domain exceeds 16 bits. */
+/* The object whose CPUs are the device's own; the root if nothing is known. sysfs is asked too,
+ * since hwloc drops devices whose PCI domain exceeds 16 bits. */
 static hwloc_obj_t find_locality(hwloc_topology_t topology, const char *address)
 {
     int index = p2p_pci_numa_node(address);
@@ -192,7 +192,8 @@ static int steps_up(hwloc_obj_t object, hwloc_obj_t ancestor)
     return P2P_UNKNOWN;
 }
 
-static p2p_distance distance_to(hwloc_topology_t topology, const p2p_gpu *a, const char *address, int numa_node)
+static p2p_distance distance_to(hwloc_topology_t topology, const p2p_gpu *a, const char *address,
+                                int numa_node)
 {
     enum {
         ONE_SWITCH = 2 /* steps: a downstream port, then the upstream port */

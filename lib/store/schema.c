@@ -127,6 +127,8 @@ static const p2p_column device_columns[] = {
     {COLUMN("fabric_ready", FLAG, gpu.fabric_ready)},
     {COLUMN("clique", TEXT, gpu.clique)},
     {COLUMN("port", TEXT, gpu.port)},
+    {COLUMN("nccl_network", TEXT, gpu.nccl_network)},
+    {COLUMN("nccl_gpudirect", FLAG, gpu.nccl_gpudirect)},
     {COLUMN("iommu", TEXT, gpu.iommu)},
     {COLUMN("acs", FLAG, gpu.acs)},
     {COLUMN("filtered", BOOL, gpu.filtered)},

@@ -5,6 +5,7 @@
 
 #include "probe/os.h"
 
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -280,11 +281,10 @@ bool sim_nvml_is_registering(void)
 
 static int sm_mhz(int gpu)
 {
-    const sim_fault *throttle = sim_find_fault(SIM_THROTTLE, gpu, SIM_ANY);
-    const sim_fault *clocks = sim_find_fault(SIM_CLOCKS, gpu, SIM_ANY);
     if (!at_work(gpu) && sim_own_time() > sim_world->gpus[gpu].worked_ns + UTILIZATION_PERIOD_NS)
         return IDLE_SM_MHZ;
-    return (int)(TOP_SM_MHZ * (throttle ? throttle->factor : 1) * (clocks ? clocks->factor : 1));
+    const sim_fault *throttle = sim_find_fault(SIM_THROTTLE, gpu, SIM_ANY);
+    return (int)lround(1000 * sim_sm_clock_ghz(gpu) * (throttle ? throttle->factor : 1));
 }
 
 static nvmlReturn_t clock_now(nvmlDevice_t device, nvmlClockType_t type, unsigned *mhz)

@@ -29,7 +29,8 @@ static int port_count(void)
 static port port_at(int index)
 {
     int storage = index - sim_world->machine.gpus, gpu = sim_process->first_gpu + index;
-    port found = {.storage = storage >= 0, .width = SIM_PCIE_WIDTH_MAX, .link_downs = OLD_LINK_DOWNS};
+    port found = {
+        .storage = storage >= 0, .width = SIM_PCIE_WIDTH_MAX, .link_downs = OLD_LINK_DOWNS};
     P2P_TEXT(found.pci.text, "0000:%02x:00.%d", found.storage ? SIM_STORAGE_BUS : sim_port_bus(gpu),
              P2P_MAX(storage, 0));
     if (found.storage) {
@@ -80,7 +81,8 @@ static const char *after(const char *path, const char *prefix)
 static int write_class_file(const port *p, const char *name, char *text)
 {
     if (strcmp(name, "device/uevent") == 0)
-        return sprintf(text, "DRIVER=mlx5_core\nPCI_CLASS=20700\nPCI_ID=15B3:1021\nPCI_SLOT_NAME=%s\n",
+        return sprintf(text,
+                       "DRIVER=mlx5_core\nPCI_CLASS=20700\nPCI_ID=15B3:1021\nPCI_SLOT_NAME=%s\n",
                        p->pci.text);
     if (strcmp(name, "ports/1/state") == 0)
         return sprintf(text, "%s\n", p->up ? "4: ACTIVE" : "1: DOWN");

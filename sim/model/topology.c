@@ -27,7 +27,8 @@ static bool has_switches(void)
 
 static unsigned buses_per_uplink(void)
 {
-    return (unsigned)sim_world->machine.gpus_per_switch * (has_ports() ? 2 : 1) + (has_switches() ? 3 : 1);
+    return (unsigned)sim_world->machine.gpus_per_switch * (has_ports() ? 2 : 1) +
+           (has_switches() ? 3 : 1);
 }
 
 static unsigned root_bus(int uplink)

@@ -102,6 +102,7 @@ static void pick_gpu(p2p_gpu *g)
                     &g->c2c,
                     &g->fabric_ready,
                     &g->integrated,
+                    &g->nccl_gpudirect,
                     &g->memory_unrepairable,
                     &g->acs};
     int *integers[] = {&g->rank,
@@ -155,6 +156,7 @@ static void pick_gpu(p2p_gpu *g)
     PICK_TEXT(g->part_number);
     PICK_TEXT(g->vbios);
     PICK_TEXT(g->port);
+    PICK_TEXT(g->nccl_network);
     g->ordinal = P2P_UNKNOWN;
     g->state = pick(P2P_GPU_LOST + 1);
     g->memory_gbs = pick_real();
@@ -340,7 +342,7 @@ static void trim_machine(p2p_machine *m)
     for (p2p_gpu *g = m->gpus; g < m->gpus + m->gpu_count; g++) {
         TRIM(g->info.name), TRIM(g->info.uuid), TRIM(g->info.pci), TRIM(g->reason), TRIM(g->cpus);
         TRIM(g->pci_root), TRIM(g->hop_pci), TRIM(g->clique), TRIM(g->iommu);
-        TRIM(g->serial), TRIM(g->part_number), TRIM(g->vbios), TRIM(g->port);
+        TRIM(g->serial), TRIM(g->part_number), TRIM(g->vbios), TRIM(g->port), TRIM(g->nccl_network);
         for (int i = 0; i < g->nvlink_count; i++)
             TRIM(g->nvlinks[i].remote_pci);
     }
@@ -411,7 +413,7 @@ static void every_field_survives(void **state)
 static void the_model_has_no_new_field(void **state)
 {
     (void)state;
-    assert_int_equal(sizeof(p2p_gpu), 11672);
+    assert_int_equal(sizeof(p2p_gpu), 11712);
     assert_int_equal(sizeof(p2p_link), 92);
     assert_int_equal(sizeof(p2p_row), 520);
 }

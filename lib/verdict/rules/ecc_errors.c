@@ -19,7 +19,8 @@ static void examine(const p2p_analysis *analysis, int slot, p2p_gpu_fault *fault
                        total);
     if (corrected > 0 && !fault->evidence[0]) {
         fault->cause = "Single-bit memory errors, which ECC corrected";
-        fault->advice = "No data was lost. Watch whether the count keeps rising: nvidia-smi -q -d ECC";
+        fault->advice =
+            "No data was lost. Watch whether the count keeps rising: nvidia-smi -q -d ECC";
     }
     if (corrected > 0)
         p2p_note_fault(fault, P2P_INFO, "%lld corrected ECC errors during the run", corrected);
@@ -35,7 +36,8 @@ const p2p_rule p2p_rule_ecc_errors = {
     .verdict = P2P_VERDICT_FAIL,
     .priority = 22,
     .cause = "Faulty GPU memory: data was lost",
-    .advice = "Drain the node and reset the GPU, so that the bad rows are remapped; see nvidia-smi -q "
-              "-d ECC,ROW_REMAPPER. If the errors return, ask for an RMA",
+    .advice =
+        "Drain the node and reset the GPU, so that the bad rows are remapped; see nvidia-smi -q "
+        "-d ECC,ROW_REMAPPER. If the errors return, ask for an RMA",
     .check = check,
 };

@@ -10,7 +10,8 @@ static void examine(const p2p_analysis *analysis, int slot, p2p_gpu_fault *fault
     /* A virtual machine with one GPU is cut off from the fabric on purpose. */
     p2p_severity severity = analysis->gpu_count > 1 ? P2P_FAIL : P2P_INFO;
     if (before->fabric == P2P_FABRIC_DEGRADED)
-        p2p_note_fault(fault, severity, "the driver has degraded the GPU and keeps it out of the NVLink fabric");
+        p2p_note_fault(fault, severity,
+                       "the driver has degraded the GPU and keeps it out of the NVLink fabric");
     if (before->fabric == P2P_FABRIC_READY && after->fabric != P2P_FABRIC_READY &&
         after->fabric != P2P_FABRIC_UNKNOWN)
         p2p_note_fault(fault, severity, "the GPU left the NVLink fabric during the run (state: %s)",
@@ -37,7 +38,8 @@ const p2p_rule p2p_rule_fabric_degraded = {
     .verdict = P2P_VERDICT_FAIL,
     .priority = 72,
     .cause = "A failed NVLink, switch port or route in the NVSwitch fabric",
-    .advice = "Read the Fabric section of nvidia-smi -q and the fabric manager's log; then reset the "
-              "GPUs and restart nvidia-fabricmanager",
+    .advice =
+        "Read the Fabric section of nvidia-smi -q and the fabric manager's log; then reset the "
+        "GPUs and restart nvidia-fabricmanager",
     .check = check,
 };

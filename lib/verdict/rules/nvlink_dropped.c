@@ -54,7 +54,8 @@ const p2p_rule p2p_rule_nvlink_dropped = {
     .verdict = P2P_VERDICT_FAIL,
     .priority = 22,
     .cause = "A link that fails under load: poor signal, or a badly seated GPU or bridge",
-    .advice = "See nvlinks.csv for its far end and errors, and dmesg for an Xid; reset the GPU, and "
-              "reseat it or its bridge if the link drops again",
+    .advice =
+        "See nvlinks.csv for its far end and errors, and dmesg for an Xid; reset the GPU, and "
+        "reseat it or its bridge if the link drops again",
     .check = check,
 };

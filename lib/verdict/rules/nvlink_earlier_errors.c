@@ -8,7 +8,8 @@ static void examine(const p2p_analysis *analysis, int slot, p2p_gpu_fault *fault
         p2p_phrase counts = {""};
         for (p2p_nvlink_counter counter = 0; counter < P2P_NVLINK_COUNTER_COUNT; counter++)
             if (link->before.counters[counter] > 0)
-                P2P_TEXT_ADD(counts.text, ", ", "%lld %s", (long long)link->before.counters[counter],
+                P2P_TEXT_ADD(counts.text, ", ", "%lld %s",
+                             (long long)link->before.counters[counter],
                              p2p_nvlink_counter_names[counter]);
         if (!counts.text[0] && link->before.symbol_ber > 0)
             P2P_TEXT(counts.text, "a symbol error rate above zero");
@@ -28,6 +29,7 @@ const p2p_rule p2p_rule_nvlink_earlier_errors = {
     .verdict = P2P_VERDICT_PASS,
     .priority = 265,
     .cause = "Poor signal on an NVLink, at some time since the GPU was last reset",
-    .advice = "Run p2pbench --soak 10m to see whether the errors still rise; a reset clears the counts",
+    .advice =
+        "Run p2pbench --soak 10m to see whether the errors still rise; a reset clears the counts",
     .check = check,
 };

@@ -32,7 +32,8 @@ static void examine_link(const p2p_analysis *analysis, int slot, const p2p_nvlin
     }
     double rate = fmax(link->before.effective_ber, link->after.effective_ber);
     if (rate > p2p_thresholds.nvlink_effective_ber) {
-        P2P_TEXT_ADD(rises.text, ", ", "the bit error rate is %s (limit %s)", p2p_real_label(rate).text,
+        P2P_TEXT_ADD(rises.text, ", ", "the bit error rate is %s (limit %s)",
+                     p2p_real_label(rate).text,
                      p2p_real_label(p2p_thresholds.nvlink_effective_ber).text);
         severity = P2P_FAIL;
     }

@@ -29,10 +29,11 @@ static void examine(const p2p_analysis *analysis, int slot, p2p_gpu_fault *fault
     }
     p2p_label size = p2p_size_label(gpu->bar1_bytes);
     if (largest > gpu->bar1_bytes)
-        p2p_note_fault(fault, P2P_WARN, "BAR1 is %s, but %s on another GPU of this model", size.text,
-                       p2p_size_label(largest).text);
+        p2p_note_fault(fault, P2P_WARN, "BAR1 is %s, but %s on another GPU of this model",
+                       size.text, p2p_size_label(largest).text);
     else if (is_always_large(gpu))
-        p2p_note_fault(fault, P2P_WARN, "BAR1 is %s, and should cover all of its memory", size.text);
+        p2p_note_fault(fault, P2P_WARN, "BAR1 is %s, and should cover all of its memory",
+                       size.text);
     else if (lacks_access && gpu->info.compute_capability >= 120) /* whose P2P goes through BAR1 */
         p2p_note_fault(fault, P2P_INFO, "BAR1 is %s, and peer access is not available", size.text);
 }
@@ -47,8 +48,9 @@ const p2p_rule p2p_rule_small_bar1 = {
     .name = "small-bar1",
     .verdict = P2P_VERDICT_PASS,
     .priority = 115,
-    .cause = "The firmware or the hypervisor gave the GPU too little PCI address space, which limits "
-             "P2P over PCIe and GPUDirect RDMA",
+    .cause =
+        "The firmware or the hypervisor gave the GPU too little PCI address space, which limits "
+        "P2P over PCIe and GPUDirect RDMA",
     .advice = "Turn on Above 4G Decoding and Resizable BAR in the BIOS, or enlarge the virtual "
               "machine's 64-bit MMIO window; confirm with nvidia-smi -q -d MEMORY",
     .check = check,

@@ -130,8 +130,8 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
         if (finding && strlen(finding->evidence) + added < sizeof finding->evidence)
             P2P_TEXT_ADD(finding->evidence, ", ", "%s", list.names[i]);
         else
-            finding = p2p_add_finding(findings, P2P_INFO, P2P_NODE, "could not check %s",
-                                      list.names[i]);
+            finding =
+                p2p_add_finding(findings, P2P_INFO, P2P_NODE, "could not check %s", list.names[i]);
     }
 }
 

@@ -49,7 +49,8 @@ const p2p_rule p2p_rule_xid = {
     .verdict = P2P_VERDICT_FAIL,
     .priority = 23,
     .cause = "A fault of the GPU's hardware or firmware",
-    .advice = "Drain the node, save the output of nvidia-bug-report.sh, and reset the GPU. If the Xid "
-              "returns, send both that and this run's report to the vendor",
+    .advice =
+        "Drain the node, save the output of nvidia-bug-report.sh, and reset the GPU. If the Xid "
+        "returns, send both that and this run's report to the vendor",
     .check = check,
 };
