@@ -225,7 +225,7 @@ static const sim_driver_function functions[] = {
 void *p2p_os_nccl_symbol(const char *name)
 {
     sim_world_lock();
-    bool installed = !sim_find_fault(SIM_NO_NCCL, SIM_ANY, SIM_ANY);
+    bool installed = !sim_find_fault(SIM_NO_NCCL, sim_process->node, SIM_ANY);
     sim_unlock();
     const sim_driver_function *found = sim_find_driver_function(functions, name);
     found = found ? found : sim_find_driver_function(sim_nccl_calls, name);
