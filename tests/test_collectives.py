@@ -104,3 +104,29 @@ def test_patterns_take_a_sweep(simulate, test):
     assert {(int(row["bytes"]), row["status"]) for row in totals} == {
         (size * KIB, "ok") for size in (16, 32, 64)
     }
+
+
+NCCL = {"nccl_all_reduce": 2, "nccl_all_gather": 1, "nccl_reduce_scatter": 1, "nccl_all_to_all": 1}
+
+
+@pytest.mark.parametrize(
+    ("machine", "devices"), [("hgx-h100", "0,1,2,3,4,5,6"), ("no-p2p", "0,1,2")]
+)
+def test_nccl_gives_curves_counted_as_nccl_tests_does(simulate, machine, devices):
+    run = passed(
+        simulate(machine, f"--tests={','.join(NCCL)}", f"--devices={devices}", "--samples=1")
+    )
+    ranks = devices.count(",") + 1
+    for test, trips in NCCL.items():
+        step = 16 if trips == 2 else 16 * ranks
+        assert sizes(run, test) == [size // step * step for size in SWEEP]
+        for row in run.rows(test=test):
+            algorithm_gbs = int(row["bytes"]) / float(row["op_ns"])
+            assert float(row["value"]) == pytest.approx(algorithm_gbs * trips * (ranks - 1) / ranks)
+
+
+@pytest.mark.parametrize("test", NCCL)
+@pytest.mark.parametrize("size", ["1KiB", "128MiB"])
+def test_what_nccl_delivers_is_verified(simulate, test, size):
+    run = simulate("hgx-a100", f"--tests={test}", f"--size={size}", faults="corrupt:2-3")
+    assert (run.code, [row["status"] for row in run.table("results")]) == (4, ["corrupt"])

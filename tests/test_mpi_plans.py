@@ -44,3 +44,46 @@ def test_all_reduce_spans_the_ranks(launch, machine, each_rank, gpus):
     assert [(row["status"], row["ranks"]) for row in run.table("results")] == [
         ("ok", str(gpus))
     ] * 16
+
+
+def transfers(run, **wanted):
+    """(port, from node, to node) of each row."""
+    rows = run.rows(path="network", **wanted)
+    assert all(row["src"] == row["dst"] for row in rows)
+    return [(row["src"], int(row["src_host"][4:]), int(row["dst_host"][4:])) for row in rows]
+
+
+TWO_PORTS = "export CUDA_VISIBLE_DEVICES=0,1"
+
+
+def test_each_gpu_meets_its_counterparts_near_and_far(launch):
+    run = launch("ib-cluster", 8, "--scope=network", each_rank=TWO_PORTS)
+    assert run.code == 0
+    assert {(row["path"], row["status"]) for row in run.table("results")} == {("network", "ok")}
+    for test, partners in (
+        ("net_send", [1, 2, 7]),
+        ("net_bisection", [4]),
+        ("net_latency", [1, 4]),
+    ):
+        found = transfers(run, test=test)
+        assert len(set(found)) == len(found) == 8 * 2 * len(partners)
+        assert sorted(to for port, node, to in found if (port, node) == ("gpu1", 0)) == partners
+    (whole,) = run.rows(test="nccl_all_reduce")
+    assert (whole["src"], whole["dst"], whole["ranks"]) == ("all", "all", "16")
+
+
+@pytest.mark.parametrize("fault", ["slow-nic:5:1:0.3", "corrupt-nic:5:1"])
+def test_only_the_bad_port_is_retested_against_new_partners(launch, fault):
+    run = launch(
+        "ib-cluster", 8, "--tests=net_send,net_bisection", faults=fault, each_rank=TWO_PORTS
+    )
+    again, first = (transfers(run, rechecked=answer) for answer in ("yes", "no"))
+    assert len(again) == 4
+    assert all(port == "gpu1" and 5 in nodes for port, *nodes in again)
+    assert not set(again) & set(first)
+
+
+def test_one_node_says_what_the_network_tests_need(simulate):
+    run = simulate("hgx-h100", "--scope=network")
+    assert run.code == 3
+    assert all("two or more nodes" in row["reason"] for row in run.table("results"))

@@ -11,6 +11,7 @@
 #include "run/sample.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 /* A window doubles while it takes less than WINDOW_NS, so a slow link cannot overrun the budget. */
@@ -42,21 +43,34 @@ typedef struct sweep {
     p2p_remark garbled; /* names the GPU whose counts cannot be right */
 } sweep;
 
+/* A cautious guess at the rate of one pass, in GB/s. */
+static double rate_of(const p2p_machine *machine, const p2p_row *row, int owner)
+{
+    const double efficiency = 0.7, pcie_gbs = 16;
+    const p2p_gpu *gpu = &machine->gpus[owner];
+    double nominal = NAN;
+    if (row->path == P2P_PATH_LOCAL)
+        nominal = gpu->memory_gbs;
+    else if (p2p_path_is_nvlink(row->path))
+        nominal = gpu->nvlink_gbs *
+                  p2p_machine_link(machine, p2p_endpoint_slot(machine, row->src), owner)->nvlinks;
+    return fmax(efficiency * nominal, pcie_gbs);
+}
+
+/* NVLink pairs take two rounds; pairs on PCIe may all take turns. */
 int64_t p2p_all_memory_ns(const p2p_run *run)
 {
-    /* In GB/s, for both passes. NVLink pairs take two rounds; PCIe pairs may all take turns. */
-    const double nvlink_gbs = 25, pcie_gbs = 8, local_gbs = 100;
     double at_once_ns = 0, in_turn_ns = 0;
     for (const p2p_row *row = run->rows; row < run->rows + run->row_count; row++) {
         if (!p2p_awaits_all_memory(row))
             continue;
-        const p2p_gpu *gpu = &run->machine.gpus[p2p_endpoint_slot(&run->machine, row->dst)];
-        double bytes = (double)gpu->info.total_bytes;
+        int owner = p2p_endpoint_slot(&run->machine, row->dst);
+        double both_passes_ns = 2 * (double)run->machine.gpus[owner].info.total_bytes /
+                                rate_of(&run->machine, row, owner);
         if (row->path == P2P_PATH_LOCAL || p2p_path_is_nvlink(row->path))
-            at_once_ns =
-                P2P_MAX(at_once_ns, bytes / (row->path == P2P_PATH_LOCAL ? local_gbs : nvlink_gbs));
+            at_once_ns = fmax(at_once_ns, 2 * both_passes_ns);
         else
-            in_turn_ns += bytes / pcie_gbs;
+            in_turn_ns += both_passes_ns;
     }
     return at_once_ns + in_turn_ns > 0 ? SET_UP_NS + (int64_t)(at_once_ns + in_turn_ns) : 0;
 }
@@ -171,7 +185,7 @@ static p2p_status run_pass(p2p_runner *runner, sweep *sweeps, int count, bool re
 static p2p_status run_sweeps(p2p_runner *runner, sweep *sweeps, int count, int64_t allowed_ns)
 {
     int64_t began_ns = runner->now_ns;
-    P2P_TRY(run_pass(runner, sweeps, count, false, began_ns + allowed_ns / 5 * 2));
+    P2P_TRY(run_pass(runner, sweeps, count, false, began_ns + allowed_ns / 2));
     return run_pass(runner, sweeps, count, true, began_ns + allowed_ns);
 }
 
