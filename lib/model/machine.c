@@ -55,20 +55,66 @@ p2p_gpu *p2p_machine_add_gpu(p2p_machine *machine, int host, int index)
     return gpu;
 }
 
-p2p_status p2p_machine_add_links(p2p_machine *machine)
+/* Where the links of one GPU are, in a machine that holds them by island. */
+typedef struct p2p_link_row {
+    int island;   /* its lowest slot */
+    int position; /* of this GPU among the island's */
+    size_t first; /* in `links` */
+} link_row;
+
+static const p2p_link unknown_link = {.access = P2P_UNKNOWN,
+                                      .atomics = P2P_UNKNOWN,
+                                      .array_access = P2P_UNKNOWN,
+                                      .performance_rank = P2P_UNKNOWN,
+                                      .nvlinks = P2P_UNKNOWN};
+
+/* It takes over `rows`. */
+static p2p_status replace_links(p2p_machine *machine, size_t count, link_row *rows)
 {
-    size_t count = machine->gpu_count * machine->gpu_count;
     free(machine->links);
+    free(machine->link_rows);
+    machine->link_rows = rows;
     machine->links = calloc(count + 1, sizeof *machine->links);
     if (!machine->links)
         return p2p_out_of_memory();
     for (size_t i = 0; i < count; i++)
-        machine->links[i] = (p2p_link){.access = P2P_UNKNOWN,
-                                       .atomics = P2P_UNKNOWN,
-                                       .array_access = P2P_UNKNOWN,
-                                       .performance_rank = P2P_UNKNOWN,
-                                       .nvlinks = P2P_UNKNOWN};
+        machine->links[i] = unknown_link;
     return P2P_OK;
+}
+
+p2p_status p2p_machine_add_links(p2p_machine *machine)
+{
+    return replace_links(machine, machine->gpu_count * machine->gpu_count, NULL);
+}
+
+static void find_islands(const p2p_machine *machine, link_row *rows)
+{
+    const p2p_gpu *gpus = machine->gpus;
+    for (int a = 0; a < (int)machine->gpu_count; a++) {
+        rows[a].island = a;
+        for (int b = 0; b < a; b++) {
+            int low = P2P_MIN(rows[a].island, rows[b].island);
+            int high = P2P_MAX(rows[a].island, rows[b].island);
+            bool joined = gpus[a].host == gpus[b].host ||
+                          (gpus[a].clique[0] && strcmp(gpus[a].clique, gpus[b].clique) == 0);
+            for (int slot = high; slot <= a && joined && low != high; slot++)
+                rows[slot].island = rows[slot].island == high ? low : rows[slot].island;
+        }
+    }
+}
+
+p2p_status p2p_machine_add_links_by_island(p2p_machine *machine)
+{
+    link_row *rows = calloc(machine->gpu_count + 1, sizeof *rows);
+    if (!rows)
+        return p2p_out_of_memory();
+    find_islands(machine, rows);
+    int sizes[P2P_MAX_GPUS] = {0};
+    for (size_t slot = 0; slot < machine->gpu_count; slot++)
+        rows[slot].position = sizes[rows[slot].island]++;
+    for (size_t slot = 0; slot < machine->gpu_count; slot++)
+        rows[slot + 1].first = rows[slot].first + (size_t)sizes[rows[slot].island];
+    return replace_links(machine, rows[machine->gpu_count].first, rows);
 }
 
 p2p_status p2p_machine_copy(const p2p_machine *machine, p2p_machine *copy)
@@ -86,11 +132,13 @@ p2p_status p2p_machine_copy(const p2p_machine *machine, p2p_machine *copy)
             goto failed;
         *gpu = machine->gpus[i];
     }
-    if (p2p_machine_add_links(copy) != P2P_OK)
+    if ((machine->link_rows ? p2p_machine_add_links_by_island(copy)
+                            : p2p_machine_add_links(copy)) != P2P_OK)
         goto failed;
-    if (machine->links)
-        memcpy(copy->links, machine->links,
-               copy->gpu_count * copy->gpu_count * sizeof *copy->links);
+    for (int a = 0; machine->links && a < (int)copy->gpu_count; a++)
+        for (int b = 0; b < (int)copy->gpu_count; b++)
+            if (p2p_machine_holds_link(copy, a, b))
+                *p2p_machine_link(copy, a, b) = *p2p_machine_link(machine, a, b);
     return P2P_OK;
 failed:
     p2p_machine_free(copy);
@@ -102,12 +150,38 @@ void p2p_machine_free(p2p_machine *machine)
     free(machine->hosts);
     free(machine->gpus);
     free(machine->links);
+    free(machine->link_rows);
     *machine = (p2p_machine){0};
+}
+
+bool p2p_machine_holds_link(const p2p_machine *machine, int accessor_slot, int peer_slot)
+{
+    const link_row *rows = machine->link_rows;
+    return !rows || rows[accessor_slot].island == rows[peer_slot].island;
+}
+
+static p2p_link *link_between_islands(const p2p_gpu *a, const p2p_gpu *b)
+{
+    static _Thread_local p2p_link scratch;
+    scratch = unknown_link;
+    if (a->state == P2P_GPU_USED && b->state == P2P_GPU_USED) {
+        scratch.path = P2P_PATH_STAGED;
+        scratch.access = scratch.atomics = scratch.nvlinks = 0;
+        P2P_TEXT(scratch.reason, "%s",
+                 a->clique[0] || b->clique[0] ? "they are in different NVLink cliques"
+                                              : "NVLink does not join their hosts");
+    }
+    return &scratch;
 }
 
 p2p_link *p2p_machine_link(const p2p_machine *machine, int accessor_slot, int peer_slot)
 {
-    return &machine->links[(size_t)accessor_slot * machine->gpu_count + (size_t)peer_slot];
+    const link_row *rows = machine->link_rows;
+    if (!rows)
+        return &machine->links[(size_t)accessor_slot * machine->gpu_count + (size_t)peer_slot];
+    if (!p2p_machine_holds_link(machine, accessor_slot, peer_slot))
+        return link_between_islands(&machine->gpus[accessor_slot], &machine->gpus[peer_slot]);
+    return &machine->links[rows[accessor_slot].first + (size_t)rows[peer_slot].position];
 }
 
 int p2p_machine_slot(const p2p_machine *machine, int host, int index)

@@ -159,7 +159,8 @@ typedef struct p2p_machine {
     size_t host_count;
     p2p_gpu *gpus; /* used or not; a position in this array is a "slot" */
     size_t gpu_count;
-    p2p_link *links; /* gpu_count squared; see p2p_machine_link() */
+    p2p_link *links;                /* see p2p_machine_link() */
+    struct p2p_link_row *link_rows; /* NULL if `links` has all pairs, gpu_count squared */
 } p2p_machine;
 
 /* These append an entry with everything else unknown, or return NULL with the error set. */
@@ -167,9 +168,14 @@ p2p_host *p2p_machine_add_host(p2p_machine *machine, const char *name);
 p2p_gpu *p2p_machine_add_gpu(p2p_machine *machine, int host, int index);
 /* Makes an all-unknown link matrix, once every GPU has been added. */
 p2p_status p2p_machine_add_links(p2p_machine *machine);
+/* The same, for a job whose memory must grow only with its nodes. It holds only the pairs within a
+ * host, or within hosts that an NVLink clique joins. Any other pair reads as having no access. */
+p2p_status p2p_machine_add_links_by_island(p2p_machine *machine);
 p2p_status p2p_machine_copy(const p2p_machine *machine, p2p_machine *copy);
 void p2p_machine_free(p2p_machine *machine);
 
+bool p2p_machine_holds_link(const p2p_machine *machine, int accessor_slot, int peer_slot);
+/* What is written to a link that the machine does not hold is dropped. */
 p2p_link *p2p_machine_link(const p2p_machine *machine, int accessor_slot, int peer_slot);
 /* The slot of gpu`index` on a host, or P2P_UNKNOWN. */
 int p2p_machine_slot(const p2p_machine *machine, int host, int index);

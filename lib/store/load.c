@@ -256,7 +256,9 @@ static p2p_status finish_results(loader *l)
     P2P_TRY(restore_order(l));
     if (machine->host_count == 0 && !p2p_machine_add_host(machine, ""))
         return P2P_ERR_MEMORY;
-    P2P_TRY(p2p_machine_add_links(machine));
+    size_t lines = l->expected[P2P_CSV_LINKS], count = machine->gpu_count;
+    bool by_island = lines < count * (count - 1) && l->run->source != P2P_SOURCE_IMPORTED;
+    P2P_TRY(by_island ? p2p_machine_add_links_by_island(machine) : p2p_machine_add_links(machine));
     for (int slot = 0; slot < (int)machine->gpu_count; slot++)
         p2p_machine_link(machine, slot, slot)->path = P2P_PATH_LOCAL;
     return P2P_OK;

@@ -430,7 +430,7 @@ static void each_link(const p2p_run *run, p2p_line_visitor *visit, void *context
     int count = machine->links ? (int)machine->gpu_count : 0;
     for (int a = 0; a < count; a++)
         for (int b = 0; b < count; b++)
-            if (a != b)
+            if (a != b && p2p_machine_holds_link(machine, a, b))
                 visit(&(p2p_link_line){p2p_gpu_endpoint(&machine->gpus[a]),
                                        p2p_gpu_endpoint(&machine->gpus[b]),
                                        *p2p_machine_link(machine, a, b)},
