@@ -255,7 +255,7 @@ static int save_and_print(session *s)
     bool unseen = s->options->format != P2P_FORMAT_TABLE || (s->job && s->job->broken);
     if (unseen && run->verdict != P2P_VERDICT_PASS)
         bench_say("%s", run->summary);
-    p2p_status printed = p2p_write_run(stdout, run, s->options->format);
+    p2p_status printed = bench_write_run(s->options, run);
     int code = bench_exit_code(run->verdict);
     if (printed == P2P_OK)
         return code;

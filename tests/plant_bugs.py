@@ -139,8 +139,8 @@ BUGS = {
         ("jobs of a round share a GPU", "taken->gpus[slots[end]] = true;", ""),
         ("jobs of a round share an uplink", "taken->sockets[gpu->host] |= sockets;", ""),
     ],
-    "lib/plan/flows.c": [("peer limit ignored", "limited_peers > P2P_MAX_PEERS", "false")],
     "lib/plan/flows.c": [
+        ("peer limit ignored", "limited_peers > P2P_MAX_PEERS", "false"),
         ("regions of a job overlap", "builder->taken[i] = end;", ";"),
         ("atomics without the capability", "link->atomics != 1", "false"),
         (

@@ -52,6 +52,50 @@ def jobs(tmp_path_factory):
     return done, folder
 
 
+# Stand-ins for Slurm's commands, in a job of four nodes that loses node03 in its first step.
+STAND_INS = {
+    "squeue": "[ -e calls ] && echo node00,node01,node02 || echo node00,node01,node02,node03",
+    "scontrol": '[ "$2" = hostnames ] && echo "$3" | tr , "\\n" || echo "$3"',
+    "srun": """echo "$*" >>calls
+        while [ "${1#--}" != "$1" ]; do shift; done
+        [ "$2" = --out-parent ] || exec mpirun --oversubscribe -n 3 "$@"
+        for node in 0 1 2; do P2PSIM_MACHINE=hgx-h100 P2PSIM_FAULTS= P2PSIM_HOST=node0$node "$@"; done""",
+}
+
+
+def test_the_network_step_runs_on_the_nodes_that_are_left(tmp_path):
+    for name, script in STAND_INS.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    env = (
+        os.environ
+        | LOCAL_ONLY
+        | {
+            "PATH": f"{tmp_path}:{os.environ['PATH']}",
+            "TMPDIR": str(tmp_path),
+            "SLURM_JOB_ID": "7",
+            "SLURM_JOB_NUM_NODES": "4",
+            "SLURM_JOB_NODELIST": "node[00-03]",
+            "P2PBENCH": str(BUILD / "p2pbench-sim"),
+            "P2PBENCH_MPI": str(BUILD / "p2pbench-mpi-sim"),
+            "P2PBENCH_STEPS": "network",
+            "P2PBENCH_SWITCHES": "",
+            "P2PSIM_MACHINE": "ib-cluster",
+            "P2PSIM_FAULTS": "corrupt-nic:1:3",
+        }
+    )
+    script = ["bash", ROOT / "examples/slurm/accept.sbatch", "--profile", "quick"]
+    done = subprocess.run(
+        script, cwd=tmp_path, env=env, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 4, done.stdout + done.stderr
+    first, network = (tmp_path / "calls").read_text().splitlines()
+    assert "--no-kill" in first
+    assert "--nodelist=node00,node01,node02 --nodes=3" in network
+    assert "--scope network" in network
+    assert (tmp_path / "results/job-7/bad-hosts").read_text() == "node01,node03\n"
+
+
 def test_a_healthy_node_is_accepted(jobs):
     done, folder = jobs
     assert "good=0" in done.stdout, (folder / "good.log").read_text()
