@@ -157,8 +157,8 @@ BUGS = {
     "lib/probe/os_memory.c": [
         (
             "host pages never bound to their node",
-            "if (node) (void)hwloc_set_area_membind(",
-            "if (false) (void)hwloc_set_area_membind(",
+            "bound = bind_to_node(",
+            "bound = true || bind_to_node(",
         ),
     ],
     "lib/probe/os.c": [

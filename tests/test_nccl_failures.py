@@ -55,8 +55,8 @@ def test_an_interrupt_does_not_wait_for_nccl_to_start(simulate):
     assert seconds(run) < 0.6
 
 
-def across_the_network(folder, faults):
-    env = {"P2PSIM_MACHINE": "ib-cluster", "P2PSIM_FAULTS": faults}
+def across_the_network(folder, faults="", **settings):
+    env = settings | {"P2PSIM_MACHINE": "ib-cluster", "P2PSIM_FAULTS": faults}
     options = ("--out", folder, "--scope", "network")
     return Run(mpirun(4, "p2pbench-mpi-sim", *options, env=env), folder)
 
@@ -76,3 +76,32 @@ def test_a_node_that_dies_is_named_and_the_rows_so_far_are_kept(tmp_path):
     run = across_the_network(tmp_path, "kill-rank:2@3s")
     assert run.facts["stopped"] == "rank 2 on node02 died or stopped answering"
     assert run.rows(status="ok")
+
+
+@needs_open_mpi("p2pbench-mpi-sim")
+def test_nccl_on_only_some_nodes_does_not_pass(tmp_path):
+    run = across_the_network(tmp_path, "no-nccl:2")
+    assert run.code == 3
+    assert all("rank 2 on node02: NCCL was not found" in row["reason"] for row in run.rows())
+
+
+@needs_open_mpi("p2pbench-mpi-sim")
+def test_the_ports_and_the_transport_are_recorded(tmp_path):
+    run = across_the_network(tmp_path, "no-gpudirect:1")
+    for row in run.rows(test="net_send"):
+        assert [row["src_port"], row["dst_port"]] == [row["src"].replace("gpu", "mlx5_")] * 2
+    seen = {(g["host"], g["nccl_network"], g["nccl_gpudirect"]) for g in run.table("devices")}
+    assert seen == {(f"node0{node}", "IB", "no" if node == 1 else "yes") for node in range(4)}
+    assert all(
+        int(p["sent_bytes_after"]) > int(p["sent_bytes_before"])
+        for p in run.table("ports")
+        if p["gpu"]
+    )
+    assert len(run.table("links")) == 4 * 8 * 7  # none between nodes
+
+
+@needs_open_mpi("p2pbench-mpi-sim")
+def test_sockets_are_recorded_and_credited_to_no_port(tmp_path):
+    run = across_the_network(tmp_path, NCCL_IB_DISABLE="1")
+    assert {gpu["nccl_network"] for gpu in run.table("devices")} == {"Socket"}
+    assert {row["src_port"] + row["dst_port"] for row in run.rows()} == {""}

@@ -59,7 +59,8 @@ STAND_INS = {
     "srun": """echo "$*" >>calls
         while [ "${1#--}" != "$1" ]; do shift; done
         [ "$2" = --out-parent ] || exec mpirun --oversubscribe -n 3 "$@"
-        for node in 0 1 2; do P2PSIM_MACHINE=hgx-h100 P2PSIM_FAULTS= P2PSIM_HOST=node0$node "$@"; done""",
+        export P2PSIM_MACHINE=hgx-h100 P2PSIM_FAULTS=
+        for node in 0 1 2; do P2PSIM_HOST=node0$node "$@"; done""",
 }
 
 

@@ -121,7 +121,7 @@ def test_a_fatal_error_blames_no_transfer_that_only_ran_beside_it(simulate, opti
 def test_a_gpu_that_breaks_outside_a_transfer_fails_the_node(simulate, fault):
     run = simulate("hgx-h100", faults=fault)
     assert run.code == 1
-    assert "gpu1" in run.facts["summary"]
+    assert "gpu1" in run.findings[0]["subject"] + run.findings[0]["evidence"]
     assert seconds(run) < 8
 
 
@@ -401,4 +401,4 @@ def test_visible_devices_are_renumbered_and_keep_their_identity(simulate, health
 def test_no_visible_device_is_a_named_reason(simulate):
     run = simulate("hgx-h100", env={"CUDA_VISIBLE_DEVICES": ""})
     assert run.code == 3
-    assert "CUDA_VISIBLE_DEVICES" in run.facts["summary"]
+    assert "CUDA_VISIBLE_DEVICES" in run.findings[0]["evidence"]

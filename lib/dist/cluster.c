@@ -249,11 +249,13 @@ static void link_hosts(p2p_machine *machine, int accessor, int peer)
 static p2p_status link_gpus(p2p_machine *machine, const node *nodes)
 {
     int count = (int)machine->gpu_count, originals[P2P_MAX_GPUS];
-    P2P_TRY(p2p_machine_add_links(machine));
+    P2P_TRY(p2p_machine_add_links_by_island(machine));
     for (int slot = 0; slot < count; slot++)
         originals[slot] = p2p_machine_original(machine, slot);
     for (int a = 0; a < count; a++)
         for (int b = 0; b < count; b++) {
+            if (!p2p_machine_holds_link(machine, a, b))
+                continue;
             const p2p_gpu *from = &machine->gpus[a], *to = &machine->gpus[b];
             p2p_link *link = p2p_machine_link(machine, a, b);
             if (originals[a] == originals[b]) {

@@ -43,3 +43,32 @@ p2p_status p2p_nccl_log_open(p2p_run *run)
     }
     return P2P_OK;
 }
+
+/* "node05:123:124 [3] NCCL INFO Channel 00/1 : 0[3] -> 1[3] [send] via NET/IB/3/GDRDMA", where the
+ * first 3 is the CUDA ordinal. One connection without GPUDirect is enough to slow a transfer. */
+void p2p_nccl_log_parse(const char *line, p2p_machine *machine)
+{
+    static const char route[] = " via NET/";
+    const char *ordinal = strstr(line, "] NCCL INFO "), *network = strstr(line, route);
+    if (!ordinal || !network)
+        return;
+    while (ordinal > line && ordinal[-1] != '[')
+        ordinal--;
+    char *end;
+    unsigned long device = strtoul(ordinal, &end, 10);
+    if (end == ordinal || device >= machine->gpu_count)
+        return;
+    p2p_gpu *gpu = &machine->gpus[device];
+    network += strlen(route);
+    P2P_TEXT(gpu->nccl_network, "%.*s", (int)strcspn(network, "/\n"), network);
+    gpu->nccl_gpudirect = gpu->nccl_gpudirect != 0 && strstr(network, "/GDRDMA");
+}
+
+void p2p_nccl_log_read(p2p_machine *machine)
+{
+    if (!log_file)
+        return;
+    clearerr(log_file);
+    for (char line[1024]; fgets(line, sizeof line, log_file);)
+        p2p_nccl_log_parse(line, machine);
+}

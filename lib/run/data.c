@@ -46,7 +46,7 @@ static p2p_span span_of(const p2p_runner *runner, p2p_region region, size_t byte
 static p2p_span host_view(const p2p_runner *runner, const p2p_work *work)
 {
     p2p_span span = work->dst;
-    char *base = work->verifies ? runner->memory[work->flow->dst.buffer].host : NULL;
+    char *base = work->verifies ? runner->memory[work->flow->dst.buffer].host.host : NULL;
     span.at = base ? base + work->flow->dst.offset : NULL;
     return span;
 }

@@ -23,7 +23,8 @@ uint64_t p2p_buffer_key(const p2p_runner *runner, int buffer)
 char *p2p_buffer_address(const p2p_runner *runner, int buffer)
 {
     const p2p_memory *memory = &runner->memory[buffer];
-    char *own = memory->device ? memory->device : memory->host;
+    char *host = memory->host.device ? memory->host.device : memory->host.host;
+    char *own = memory->device ? memory->device : host;
     return own ? own : runner->shared.memory[buffer].at;
 }
 
@@ -67,22 +68,11 @@ static p2p_status open_host_buffer(p2p_runner *runner, int index)
     const p2p_buffer *buffer = &runner->plan.buffers[index];
     p2p_memory *memory = &runner->memory[index];
     size_t bytes = (size_t)buffer->bytes;
-    int placed;
-    P2P_TRY(
-        p2p_set_alloc_host(runner->set, bytes, buffer->numa_node, (void **)&memory->host, &placed));
-    memory->errors.misplaced = placed == 0;
+    P2P_TRY(p2p_host_memory_alloc(runner->set, bytes, buffer->numa_node, !buffer->pageable,
+                                  &memory->host));
     if (buffer->kind == P2P_BUFFER_HOST_SOURCE)
-        p2p_host_write(
-            (p2p_span){.at = memory->host, .bytes = bytes, .key = p2p_buffer_key(runner, index)});
-    if (buffer->pageable)
-        return P2P_OK;
-    cudaError_t error =
-        cudaHostRegister(memory->host, bytes, cudaHostRegisterMapped | cudaHostRegisterPortable);
-    memory->pinned = !error;
-    memory->errors.pinning =
-        error ? error : cudaHostGetDevicePointer((void **)&memory->device, memory->host, 0);
-    if (memory->errors.pinning)
-        (void)cudaGetLastError();
+        p2p_host_write((p2p_span){
+            .at = memory->host.host, .bytes = bytes, .key = p2p_buffer_key(runner, index)});
     return P2P_OK;
 }
 
@@ -96,7 +86,7 @@ static p2p_status open_gpu(int device, void *argument)
     P2P_TRY(open_output(gpu));
     for (size_t i = 0; i < runner->plan.buffer_count; i++) {
         const p2p_buffer *buffer = &runner->plan.buffers[i];
-        if (buffer->gpu == slot && p2p_buffer_is_host(buffer) && !runner->memory[i].errors.no_time)
+        if (buffer->gpu == slot && p2p_buffer_is_host(buffer) && !runner->memory[i].unaffordable)
             P2P_TRY(open_host_buffer(runner, (int)i));
         else if (buffer->gpu == slot && buffer->kind == P2P_BUFFER_DEVICE)
             P2P_TRY(p2p_cuda(
@@ -119,7 +109,7 @@ static void skip_unaffordable_buffers(p2p_runner *runner)
         if (!p2p_buffer_is_host(buffer))
             continue;
         if (*spent + cost_ns > allowed_ns)
-            runner->memory[i].errors.no_time = runner->out_of_time = true;
+            runner->memory[i].unaffordable = runner->out_of_time = true;
         else
             *spent += cost_ns;
     }
@@ -172,33 +162,36 @@ p2p_status p2p_resources_check(p2p_runner *runner)
 {
     for (int i = 0; i < (int)runner->plan.buffer_count; i++) {
         const p2p_buffer *buffer = &runner->plan.buffers[i];
-        p2p_host_errors *errors = &runner->memory[i].errors;
+        p2p_host_memory *host = &runner->memory[i].host;
         if (!p2p_buffer_is_host(buffer))
             continue;
-        P2P_TRY(p2p_group_merge(runner->group, errors, sizeof *errors));
-        if (errors->no_time)
+        if (host->host)
+            p2p_host_memory_check(runner->set, host);
+        struct {
+            cudaError_t pinning;
+            int misplaced;
+        } errors = {host->pinning, host->host && host->placed == 0};
+        P2P_TRY(p2p_group_merge(runner->group, &errors, sizeof errors));
+        if (runner->memory[i].unaffordable)
             end_jobs_of(runner, i, (p2p_row_end){.pending = true});
-        else if (p2p_cuda(errors->pinning, "pinning %s on numa%d",
+        else if (p2p_cuda(errors.pinning, "pinning %s on numa%d",
                           p2p_size_label(buffer->bytes).text, buffer->numa_node) != P2P_OK)
             end_jobs_of(runner, i, (p2p_row_end){P2P_ROW_INVALID, .reason = p2p_last_error()});
-        else if (errors->misplaced)
+        else if (errors.misplaced)
             end_jobs_of(
                 runner, i,
-                (p2p_row_end){P2P_ROW_INVALID,
-                              .reason = "the host buffer could not be placed on its NUMA node"});
+                (p2p_row_end){
+                    P2P_ROW_INVALID,
+                    .reason = "the host buffer could not be placed on its NUMA node, or left it"});
     }
     return P2P_OK;
 }
 
 static void close_buffer(p2p_runner *runner, size_t index)
 {
-    const p2p_buffer *buffer = &runner->plan.buffers[index];
     p2p_memory *memory = &runner->memory[index];
-    if (memory->pinned)
-        (void)cudaHostUnregister(memory->host);
-    if (memory->host)
-        p2p_set_free_host(runner->set, memory->host, (size_t)buffer->bytes);
-    if (memory->device && buffer->kind == P2P_BUFFER_DEVICE)
+    p2p_host_memory_free(runner->set, &memory->host);
+    if (memory->device)
         (void)cudaFree(memory->device);
 }
 

@@ -3,27 +3,21 @@
 #ifndef P2P_RUN_RESOURCES_H
 #define P2P_RUN_RESOURCES_H
 
+#include "probe/host_memory.h"
 #include "run/core.h"
 
-/* What keeps a host buffer from being used. */
-typedef struct p2p_host_errors {
-    cudaError_t pinning;
-    bool no_time;   /* pinning it would not have fitted in the budget */
-    bool misplaced; /* some of its pages are not on the node that the plan names */
-} p2p_host_errors;
-
-/* A buffer of this process alone; runner->shared has the others. */
+/* A buffer of this process alone, on a GPU or on the host; runner->shared has the others. */
 typedef struct p2p_memory {
-    char *host;   /* as the CPU sees it; NULL for device memory */
-    char *device; /* as GPUs see it; NULL for pageable memory */
-    bool pinned;
-    p2p_host_errors errors;
+    char *device;
+    p2p_host_memory host;
+    bool unaffordable; /* pinning it would not have fitted in the budget */
 } p2p_memory;
 
 p2p_status p2p_resources_open(p2p_runner *runner);
 /* Collective: makes the buffers that other processes map, and the multicast objects. */
 p2p_status p2p_resources_share(p2p_runner *runner);
-/* Collective: ends the jobs whose host buffers cannot be used. */
+/* Collective: ends the jobs whose host buffers cannot be used. Pages may move, so call it after
+ * measuring too. */
 p2p_status p2p_resources_check(p2p_runner *runner);
 void p2p_resources_close(p2p_runner *runner);
 

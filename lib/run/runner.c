@@ -1,6 +1,7 @@
 /* Opening, finishing and closing a runner. */
 #include "run/runner.h"
 
+#include "dist/nccl_log.h"
 #include "model/stats.h"
 #include "probe/os.h"
 #include "run/all_memory.h"
@@ -8,6 +9,7 @@
 #include "run/load_plan.h"
 #include "run/port_retests.h"
 #include "run/recheck.h"
+#include "run/resources.h"
 #include "run/rows.h"
 #include "run/schedule.h"
 #include "run/soak.h"
@@ -62,25 +64,31 @@ p2p_status p2p_runner_open(p2p_set *set, p2p_group *group, const p2p_settings *s
     return status;
 }
 
+static p2p_status measure_with(p2p_runner *runner, p2p_status (*step)(p2p_runner *))
+{
+    P2P_TRY(p2p_in_own_context(runner, step));
+    return p2p_resources_check(runner);
+}
+
 p2p_status p2p_runner_measure(p2p_runner *runner)
 {
     int64_t kept_ns = 0;
     if (runner->deadline_ns != INT64_MAX)
         kept_ns = P2P_MIN(p2p_all_memory_ns(runner->run), P2P_MAX(p2p_time_left_ns(runner), 0) / 2);
     runner->deadline_ns -= kept_ns;
-    p2p_status status = p2p_in_own_context(runner, p2p_measure_all);
+    p2p_status status = measure_with(runner, p2p_measure_all);
     runner->deadline_ns += kept_ns;
     return status;
 }
 
 p2p_status p2p_runner_recheck(p2p_runner *runner)
 {
-    return p2p_in_own_context(runner, p2p_recheck_suspects);
+    return measure_with(runner, p2p_recheck_suspects);
 }
 
 p2p_status p2p_runner_soak(p2p_runner *runner)
 {
-    return p2p_in_own_context(runner, p2p_soak);
+    return measure_with(runner, p2p_soak);
 }
 
 bool p2p_runner_has_last_steps(const p2p_runner *runner)
@@ -168,8 +176,10 @@ p2p_status p2p_runner_finish(p2p_runner *runner, p2p_status result)
 {
     char stopped[P2P_ERROR_MAX];
     P2P_TEXT(stopped, "%s", p2p_last_error());
-    if (runner->shared.any_device != P2P_NONE)
+    if (runner->shared.any_device != P2P_NONE) {
         p2p_set_read_after(runner->set);
+        p2p_nccl_log_read(p2p_set_machine(runner->set));
+    }
     if (p2p_group_share_gpus(runner->group, runner->set, &runner->run->machine) != P2P_OK &&
         result == P2P_OK)
         return p2p_runner_stop(runner);

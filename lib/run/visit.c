@@ -2,6 +2,7 @@
 
 #include "run/algorithms.h"
 #include "run/figures.h"
+#include "run/port_counters.h"
 #include "run/preflight.h"
 #include "run/sample.h"
 #include "run/sizing.h"
@@ -56,6 +57,14 @@ static p2p_status start(p2p_runner *runner, const int *jobs, int count, p2p_samp
     return P2P_OK;
 }
 
+static p2p_status measure(p2p_runner *runner, const int *jobs, int count)
+{
+    p2p_port_bytes before[P2P_MAX_PORTS];
+    bool counting = p2p_port_counters_read(runner, jobs, before);
+    P2P_TRY(sample_and_record(runner, jobs, count));
+    return counting ? p2p_port_counters_assign(runner, jobs, count, before) : P2P_OK;
+}
+
 static p2p_status locate_hang(p2p_runner *runner, p2p_status status)
 {
     if (status == P2P_ERR_TIMEOUT)
@@ -77,7 +86,7 @@ p2p_status p2p_visit(p2p_runner *runner, const int *jobs, int count)
     p2p_status status =
         runner->jobs[jobs[0]].started ? P2P_OK : start(runner, jobs, count, P2P_WARM_UP);
     if (status == P2P_OK)
-        status = sample_and_record(runner, jobs, count);
+        status = measure(runner, jobs, count);
     for (int i = 0; i < count; i++) {
         runner->jobs[jobs[i]].last_ns = began_ns;
         runner->jobs[jobs[i]].cost_ns = runner->now_ns - began_ns;
