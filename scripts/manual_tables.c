@@ -44,8 +44,9 @@ static void print_rates(void)
         "Each cell gives the efficiency; the floor, as a share of `expected`; and the share of\n"
         "similar links. A rate below either share fails, and one below a share in brackets warns.\n"
         "On NVLink and C2C the efficiency is a factor on the [product's](#products) figure.\n\n"
-        "| Route | Copy | Kernel | Two-way copy | Other kernels | Healthy figures |\n"
-        "|---|---|---|---|---|---|");
+        "| Route | Copy | Kernel | Two-way copy | Other kernels | A sample is low below | Healthy "
+        "figures |\n"
+        "|---|---|---|---|---|---|---|");
     for (const p2p_route_rates *route = p2p_rate_table; route < p2p_rate_table + P2P_ROUTE_COUNT;
          route++) {
         if (!route->name)
@@ -55,14 +56,19 @@ static void print_rates(void)
         print_rate_rule(&route->kernel);
         print_rate_rule(&route->two_way_copy);
         print_rate_rule(&route->other_kernel);
-        printf(" %s |\n", route->source);
+        printf(" %.4g%% | %s |\n", 100 * route->low, route->source);
     }
 }
 
 static void print_product(const p2p_product *product)
 {
-    printf("| %s | %s | %d |", product->words, product->form == P2P_FORM_CARD ? "card" : "board",
-           product->pcie_gen);
+    printf("| %s | %s", product->words, product->form == P2P_FORM_CARD ? "card" : "board");
+    if (product->board_gpus > 0)
+        printf(" of %d", product->board_gpus);
+    printf(" | %d", product->pcie_gen);
+    if (product->pcie_lanes > 0)
+        printf(", x%d", product->pcie_lanes);
+    printf(" |");
     if (product->nvlinks > 0)
         printf(" %d x %g", product->nvlinks, product->nvlink_gbs);
     printf(" |");

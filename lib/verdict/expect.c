@@ -255,9 +255,11 @@ static double too_fast_gbs(const p2p_analysis *analysis, const p2p_graded_row *g
     if (row->remark == P2P_REMARK_CACHED || p2p_row_is_total(row) ||
         analysis->machine->gpus[slot].integrated == 1)
         return NAN;
+    /* A copy both reads and writes that memory. */
+    bool twice = !row->test->op->kernel && !row->test->pattern->user_defined;
     if (graded->route_class == P2P_ROUTE_LOCAL)
         return row->bytes > analysis->machine->gpus[slot].info.l2_bytes * 4
-                   ? graded->nominal_gbs * p2p_thresholds.too_fast_local
+                   ? graded->nominal_gbs / (twice ? 2 : 1) * p2p_thresholds.too_fast_local
                    : NAN;
     double most = most_host_gbs(analysis, slot);
     if (p2p_is_between_gpus(graded)) {
@@ -280,6 +282,10 @@ static void grade_rate(const p2p_analysis *analysis, p2p_graded_row *graded, run
         graded->most_gbs = too_fast;
         return;
     }
+    /* A link that was inferred from invalid rates must not become the others' target. */
+    double most_pcie_gbs = most_host_gbs(analysis, p2p_first_gpu(graded));
+    if (p2p_takes_route(graded, P2P_ROUTES_PCIE) && graded->nominal_gbs > most_pcie_gbs)
+        graded->nominal_gbs = most_pcie_gbs;
     const p2p_rate_rule *rule = rate_rule_of(graded);
     graded->peak_gbs = peak_gbs(analysis, graded, rule);
     graded->alone_gbs = after_start_up(graded->peak_gbs, row->bytes, p2p_thresholds.start_ns);

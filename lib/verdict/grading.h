@@ -10,7 +10,6 @@ void p2p_grade_against_similar(p2p_analysis *analysis);
 void p2p_grade_steadiness(p2p_analysis *analysis);
 /* Makes a GPU's doubtful NVLink rows bad, if most of its paths have one. */
 void p2p_confirm_doubts(p2p_analysis *analysis);
-#define p2p_grade_loads(analysis) (void)(analysis) /* until judge.c no longer calls it */
 
 /* Parts of p2p_grade_against_links(). */
 void p2p_classify_row(const p2p_analysis *analysis, p2p_graded_row *graded);

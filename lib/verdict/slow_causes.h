@@ -7,9 +7,6 @@
 /* The check of every rule on speed. Each slow row gets one cause, so the rules cannot decide apart:
  * the first call adds the findings of them all, and later calls do nothing. */
 void p2p_check_speed(const p2p_analysis *analysis, p2p_findings *findings);
-/* Until acs.c and iommu.c have moved. */
-#define p2p_report_slow(analysis, findings, type) \
-    (p2p_check_speed(analysis, findings), p2p_rule_has_findings(findings))
 
 /* For the two settings that slow PCIe peer traffic, which other findings may point to as well. */
 #define P2P_ACS_CAUSE "ACS sends traffic within a PCIe switch through the CPU"
