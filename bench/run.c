@@ -202,8 +202,12 @@ static int timeout_seconds(const p2p_run *run)
  * from before it. */
 static p2p_status measure_further(session *s, bool soaks)
 {
+    bool has_findings = false; /* only the writer has judged */
+    for (size_t i = 0; i < s->run.finding_count; i++)
+        has_findings |= s->run.findings[i].severity != P2P_INFO;
+    P2P_TRY(p2p_group_merge(s->group, &has_findings, sizeof has_findings));
     if (has_suspects(&s->run))
-        P2P_TRY(p2p_runner_recheck(s->runner));
+        P2P_TRY(p2p_runner_recheck(s->runner, has_findings));
     if (soaks)
         P2P_TRY(p2p_runner_soak(s->runner));
     return p2p_runner_last_steps(s->runner);

@@ -56,7 +56,8 @@ typedef struct p2p_runner {
     size_t work_count;
 
     uint32_t ticket;
-    int expiries; /* gates that expired in a row */
+    bool has_findings; /* before the recheck: a fault or a warning hangs on it */
+    int expiries;      /* gates that expired in a row */
     bool has_resources, ungated, wedged, rechecking, out_of_time, any_refusal;
     int64_t started_ns;
     int64_t now_ns;    /* since started_ns, as of the last p2p_agree() */

@@ -14,6 +14,10 @@
 #define USUAL_NS (2 * P2P_SECOND)
 #define LONGEST_NS (6 * P2P_SECOND)
 #define WINDOW_NS P2P_SECOND
+/* Healthy links have a sample that is a little low now and then, and that alone gets a short look.
+ */
+#define BRIEF_NS (180 * P2P_MS)
+#define FAR_BELOW 0.75
 enum {
     FEWEST_SAMPLES = 3,
     /* A link that is slow a tenth of the time shows it in all but 0.6% of so many. */
@@ -104,13 +108,22 @@ static void choose_control(const p2p_runner *runner, choice *choices, size_t sus
         choices[best] = CONTROL;
 }
 
-static void choose_jobs(const p2p_runner *runner, choice *choices)
+static bool has_sample_far_below(const p2p_run *run)
+{
+    for (const p2p_row *row = run->rows; row < run->rows + run->row_count; row++)
+        for (size_t i = 0; i < row->samples_kept && !p2p_test_is_latency(row->test); i++)
+            if (row->samples[i].value < FAR_BELOW * row->value)
+                return true;
+    return false;
+}
+
+static void choose_jobs(const p2p_runner *runner, bool brief, choice *choices)
 {
     for (size_t i = 0; i < runner->plan.job_count; i++)
         if (can_repeat(runner, i) && has_suspect(runner, &runner->plan.jobs[i]))
             choices[i] = SUSPECT;
     for (size_t i = 0; i < runner->plan.job_count; i++)
-        if (choices[i] == SUSPECT)
+        if (choices[i] == SUSPECT && !brief)
             choose_control(runner, choices, i);
 }
 
@@ -141,7 +154,8 @@ static void supersede_all(p2p_runner *runner, const choice *choices)
 }
 
 /* `alone` has room for a round for each job. */
-static p2p_status measure_again(p2p_runner *runner, const choice *choices, p2p_round *alone)
+static p2p_status measure_again(p2p_runner *runner, bool brief, const choice *choices,
+                                p2p_round *alone)
 {
     size_t count = 0;
     int64_t pass_ns = 1;
@@ -155,8 +169,9 @@ static p2p_status measure_again(p2p_runner *runner, const choice *choices, p2p_r
         runner->rows[i].earlier_samples = runner->run->rows[i].samples_kept;
         runner->rows[i].traces = 0;
     }
-    int samples = (int)P2P_MAX(FEWEST_SAMPLES, P2P_MIN(USUAL_NS / pass_ns, MOST_SAMPLES));
-    p2p_policy policy = {samples, samples, WINDOW_NS, .spreads_all = true};
+    int samples = (int)P2P_MAX(FEWEST_SAMPLES,
+                               P2P_MIN((brief ? BRIEF_NS : USUAL_NS) / pass_ns, MOST_SAMPLES));
+    p2p_policy policy = {samples, samples, brief ? BRIEF_NS : WINDOW_NS, .spreads_all = true};
     int64_t deadline_ns = runner->deadline_ns;
     bool out_of_time = runner->out_of_time;
     runner->deadline_ns = P2P_MIN(deadline_ns, runner->now_ns + LONGEST_NS);
@@ -177,8 +192,9 @@ p2p_status p2p_recheck_suspects(p2p_runner *runner)
     p2p_round *alone = calloc(runner->plan.job_count + 1, sizeof *alone);
     p2p_status status = p2p_agree(runner, choices && alone ? P2P_OK : p2p_out_of_memory());
     if (choices && alone && status == P2P_OK) {
-        choose_jobs(runner, choices);
-        status = measure_again(runner, choices, alone);
+        bool brief = !runner->has_findings && !has_sample_far_below(runner->run);
+        choose_jobs(runner, brief, choices);
+        status = measure_again(runner, brief, choices, alone);
     }
     free(choices);
     free(alone);

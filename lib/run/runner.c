@@ -81,8 +81,9 @@ p2p_status p2p_runner_measure(p2p_runner *runner)
     return status;
 }
 
-p2p_status p2p_runner_recheck(p2p_runner *runner)
+p2p_status p2p_runner_recheck(p2p_runner *runner, bool has_findings)
 {
+    runner->has_findings = has_findings;
     return measure_with(runner, p2p_recheck_suspects);
 }
 

@@ -17,8 +17,9 @@ p2p_status p2p_runner_open(p2p_set *set, p2p_group *group, const p2p_settings *s
 /* These fill in rows. A row that is corrupt or invalid is a result, and the run goes on; a hang,
  * a CUDA error or an interruption is a failure, which leaves the rest pending. */
 p2p_status p2p_runner_measure(p2p_runner *runner);
-/* Measures each suspect row again, alone, with fresh samples. */
-p2p_status p2p_runner_recheck(p2p_runner *runner);
+/* Measures each suspect row again, alone, with fresh samples. That is brief unless they have
+ * led to a fault or a warning, or some sample was far too low. */
+p2p_status p2p_runner_recheck(p2p_runner *runner, bool has_findings);
 /* Loads the links for the settings' soak time. */
 p2p_status p2p_runner_soak(p2p_runner *runner);
 /* The tests that need a plan of their own, such as all_memory. No other step may follow them. */

@@ -154,11 +154,10 @@ static p2p_status run_passes(p2p_runner *runner, passes *p)
             P2P_TRY(visit_round(runner, p, &p->rounds[i], &next_ns));
         if (next_ns == NEVER && pass >= p->policy.min_samples)
             return P2P_OK;
-        /* The first pass costs two samples and more, so this leaves about as long for the
-         * doubtful jobs as the minimum takes. */
-        if (pass == 0 && p->refine_end_ns == NEVER)
+        /* Once all have their minimum, the doubtful jobs get the window or a twentieth more. */
+        if (pass + 1 == p->policy.min_samples && p->refine_end_ns == NEVER)
             p->refine_end_ns =
-                P2P_MAX(p->window_end_ns, began_ns + 4 * (runner->now_ns - began_ns));
+                P2P_MAX(p->window_end_ns, runner->now_ns + (runner->now_ns - began_ns) / 20);
         if (next_ns != NEVER && next_ns > runner->now_ns) {
             p2p_os_sleep_ns(P2P_MIN(next_ns - runner->now_ns, 20 * P2P_MS));
             P2P_TRY(p2p_agree(runner, P2P_OK));
