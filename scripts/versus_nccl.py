@@ -3,7 +3,10 @@
 
 This compares protocols, and says nothing about any link. Both figures are rows of one run of
 p2pbench-split. A plain loop of NCCL calls, which shares no code with p2pbench's runner, checks the
-NCCL row. It prints the table of docs/collectives.md. It needs NCCL 2.30 or later.
+NCCL row. NCCL's times differ by several percent from one process to the next, so the two programs
+alternate, and a figure is the mean of a few rounds.
+
+It prints the table of docs/collectives.md. It needs NCCL 2.30 or later.
 """
 
 from __future__ import annotations
@@ -14,8 +17,9 @@ import os
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import mean, mode
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -31,6 +35,7 @@ class Point:
     nccl: float
     loop: float
     ungated_loop: float
+    loop_range: float = 0  # between the rounds
 
     @property
     def speedup(self) -> float:
@@ -51,8 +56,8 @@ def output_of(*command: str | Path, env: dict[str, str] | None = None) -> str:
 
 
 def measure(build: Path, ranks: int) -> list[Point]:
-    printed = output_of(build / "tests/versus-nccl", str(ranks))
-    loops = csv.DictReader(printed[printed.index("ranks,") :].splitlines())
+    printed = output_of(build / "tests/nccl-loop", str(ranks))
+    loops = csv.DictReader(printed[printed.index("bytes,") :].splitlines())
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "run"
         options = ["--tests", "all_reduce,nccl_all_reduce", "--sweep", "1KiB:256MiB"]
@@ -70,11 +75,24 @@ def measure(build: Path, ranks: int) -> list[Point]:
             rows["all_reduce", loop["bytes"]]["algorithm"],
             float(rows["all_reduce", loop["bytes"]]["op_ns"]) / 1e3,
             float(rows["nccl_all_reduce", loop["bytes"]]["op_ns"]) / 1e3,
-            float(loop["nccl_us"]),
-            float(loop["nccl_ungated_us"]),
+            float(loop["gated_us"]),
+            float(loop["ungated_us"]),
         )
         for loop in loops
     ]
+
+
+def mean_of(rounds: tuple[Point, ...]) -> Point:
+    loops = [p.loop for p in rounds]
+    return replace(
+        rounds[0],
+        algorithm=mode(p.algorithm for p in rounds),
+        ours=mean(p.ours for p in rounds),
+        nccl=mean(p.nccl for p in rounds),
+        loop=mean(loops),
+        ungated_loop=mean(p.ungated_loop for p in rounds),
+        loop_range=max(loops) / min(loops) - 1,
+    )
 
 
 def size_text(size: int) -> str:
@@ -99,9 +117,11 @@ def print_extremes(points: list[Point]) -> None:
             for size in (16 * KIB, 256 * KIB, 256 * MIB)
         )
         worst = max(own, key=lambda p: abs(p.deviation))
+        print(f"{ranks} ranks: the least speed-up is {least}.")
         print(
-            f"{ranks} ranks: the least speed-up is {least}. The NCCL row differs from the loop "
-            f"by at most {worst.deviation:+.1%}, at {size_text(worst.size)}."
+            f"  The NCCL row differs from the loop by {mean(p.deviation for p in own):+.1%} on "
+            f"average, and by {worst.deviation:+.1%} at most, at {size_text(worst.size)}. The loop "
+            f"differs from itself by up to {max(p.loop_range for p in own):.1%}."
         )
 
 
@@ -109,8 +129,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path(__file__).parent.parent / "build")
     parser.add_argument("--ranks", type=int, nargs="+", default=[2, 4, 8], choices=[2, 4, 8])
+    parser.add_argument("--rounds", type=int, default=4, help="runs of each program")
     arguments = parser.parse_args()
-    points = [p for ranks in arguments.ranks for p in measure(arguments.build.resolve(), ranks)]
+    points: list[Point] = []
+    for ranks in arguments.ranks:
+        rounds = [measure(arguments.build.resolve(), ranks) for _ in range(arguments.rounds)]
+        points += map(mean_of, zip(*rounds))
     print_table(points)
     print()
     print_extremes(points)

@@ -3,13 +3,13 @@ add_executable(check-kernels gpu/kernels.c)
 p2p_link_runtime(check-kernels real)
 add_executable(check-all-reduce gpu/all_reduce.c)
 p2p_link_runtime(check-all-reduce real)
-add_executable(versus-nccl ../scripts/versus_nccl.c)
-p2p_link_runtime(versus-nccl real ${CMAKE_DL_LIBS})
+add_executable(nccl-loop ../scripts/nccl_loop.c)
+p2p_link_runtime(nccl-loop real ${CMAKE_DL_LIBS})
 foreach(runtime real sim split)
   add_executable(outcomes-${runtime} conformance/outcomes.c)
   p2p_link_runtime(outcomes-${runtime} ${runtime})
 endforeach()
-set_target_properties(check-kernels check-all-reduce versus-nccl outcomes-real outcomes-sim
+set_target_properties(check-kernels check-all-reduce nccl-loop outcomes-real outcomes-sim
   outcomes-split PROPERTIES  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(check-all-memory gpu/all_memory.c)

@@ -1,5 +1,5 @@
 /* Several ranks of an all-reduce on one GPU, each with a stream and a buffer. For
- * tests/gpu/all_reduce.c and scripts/versus_nccl.c. */
+ * tests/gpu/all_reduce.c and scripts/nccl_loop.c. */
 #ifndef TESTS_GPU_SPLIT_RANKS_H
 #define TESTS_GPU_SPLIT_RANKS_H
 
