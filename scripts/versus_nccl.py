@@ -129,7 +129,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path(__file__).parent.parent / "build")
     parser.add_argument("--ranks", type=int, nargs="+", default=[2, 4, 8], choices=[2, 4, 8])
-    parser.add_argument("--rounds", type=int, default=4, help="runs of each program")
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each program")
     arguments = parser.parse_args()
     points: list[Point] = []
     for ranks in arguments.ranks:
