@@ -160,6 +160,8 @@ static void end_loads_and_stores(const sim_work *work, const sim_queue *queue)
 {
     for (unsigned pass = 0; work->from.span.at && pass < P2P_MAX(work->count, 1); pass++)
         end_read(work, queue);
+    sim_heat_pages(&work->from, work->device);
+    sim_heat_pages(&work->to, work->device);
     if (work->to.multicast)
         end_multicast(work, *queue);
     else if (work->to.span.at)

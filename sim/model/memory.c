@@ -18,6 +18,8 @@
 #define LARGE_ALIGNMENT (2 * P2P_MIB)
 #define HOST_BYTES (512 * P2P_GIB)
 #define BAD_BYTES 32
+#define HOT_BYTES (256 * P2P_MIB)
+#define FIRST_GPU_NUMA_NODE 64
 #define FRESH_BYTE 0xa5
 
 /* Measured on an H100: pinning 512 MiB takes 0.22 s, page faults included. */
@@ -241,8 +243,22 @@ cudaError_t sim_backend_register(void *at, size_t bytes, unsigned flags)
         return cudaErrorNotSupported;
     SIM_TRY(sim_wait_for_all());
     sim_place_of((p2p_span){.at = at, .bytes = bytes}, SIM_HOST);
+    sim_host_block *block = sim_find_host_block(at);
+    if (block)
+        block->movable = sim_world->machine.c2c;
     sim_spend(MAP_NS + (double)bytes * PIN_NS_PER_BYTE, PIN_SERIAL);
     return cudaSuccess;
+}
+
+void sim_heat_pages(const sim_operand *operand, int gpu)
+{
+    sim_host_block *block =
+        operand->owner == SIM_HOST ? sim_find_host_block(operand->span.at) : NULL;
+    if (!block || !block->movable || block->moved)
+        return;
+    block->hot_bytes += operand->span.bytes;
+    block->moved = block->hot_bytes >= HOT_BYTES;
+    block->gpu = gpu;
 }
 
 cudaError_t sim_backend_unregister(void *at)
@@ -324,8 +340,10 @@ int p2p_os_locate(hwloc_topology_t topology, const void *memory, size_t bytes,
     (void)bytes;
     sim_world_lock();
     const sim_host_block *block = sim_find_host_block(memory);
-    int result =
-        block && !sim_in_container() ? hwloc_bitmap_only(nodes, (unsigned)block->numa_node) : -1;
+    int result = -1;
+    if (block && !sim_in_container())
+        result = hwloc_bitmap_only(
+            nodes, (unsigned)(block->moved ? FIRST_GPU_NUMA_NODE + block->gpu : block->numa_node));
     sim_unlock();
     return result;
 }

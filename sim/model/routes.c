@@ -249,7 +249,9 @@ static end end_of(const sim_operand *operand, int executor)
 {
     int gpu = operand->span.at ? operand->owner : executor;
     const sim_host_block *block = gpu == SIM_HOST ? sim_find_host_block(operand->span.at) : NULL;
-    if (block)
+    if (block && block->moved)
+        gpu = block->gpu;
+    else if (block)
         return (end){SIM_HOST, sim_socket_of_node(block->numa_node)};
     return (end){gpu, sim_world->gpus[gpu == SIM_HOST ? executor : gpu].socket};
 }

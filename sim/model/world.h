@@ -256,6 +256,11 @@ typedef struct sim_host_block {
     size_t bytes;
     int numa_node;
     bool real; /* it has real bytes in place of extents */
+
+    /* Where the GPU uses the host's page tables, registering memory does not pin it. */
+    bool movable, moved;
+    size_t hot_bytes; /* that kernels have loaded and stored */
+    int gpu;          /* into whose memory its pages have moved */
 } sim_host_block;
 
 typedef enum sim_activity {
@@ -418,6 +423,8 @@ sim_place sim_place_of(p2p_span span, int owner);
 /* Where the calling process finds what lies at an address of a rank's real memory. */
 void *sim_local_address(sim_process_state *process, void *at);
 void sim_free_host_blocks(void);
+/* A kernel has used the operand. */
+void sim_heat_pages(const sim_operand *operand, int gpu);
 uint64_t sim_allocate_shareable(int gpu, size_t bytes);
 /* The allocation is gone, and its bytes are free again. */
 void sim_return_memory(int index, uint64_t address, size_t bytes);

@@ -133,6 +133,24 @@ static void links_and_clocks_can_change_during_a_run(void **state)
     assert_int_equal(cudaStreamSynchronize(rig.stream[0]), cudaErrorNvlinkUncorrectable);
 }
 
+static void registered_memory_moves_into_a_grace_hopper(void **state)
+{
+    (void)state;
+    BUILD("P2PSIM_MACHINE=gh200");
+    p2p_span registered = pinned_span(0, 1), allocated = {.bytes = SPAN_BYTES, .key = 1};
+    hwloc_nodeset_t nodes = hwloc_bitmap_alloc();
+    OK(cudaHostAlloc(&allocated.at, SPAN_BYTES, cudaHostAllocMapped));
+    for (int pass = 0; pass < 2; pass++) {
+        NEAR(RATE(0, p2p_launch_write(on(0), allocated, 0)), 295, 0.02);
+        NEAR(RATE(0, p2p_launch_write(on(0), registered, 0)), pass ? 3800 : 295, 0.1);
+    }
+    OK(p2p_os_locate(NULL, allocated.at, SPAN_BYTES, nodes));
+    assert_int_equal(hwloc_bitmap_first(nodes), 0);
+    OK(p2p_os_locate(NULL, registered.at, SPAN_BYTES, nodes));
+    assert_int_not_equal(hwloc_bitmap_first(nodes), 0);
+    hwloc_bitmap_free(nodes);
+}
+
 static double write_ns(size_t bytes)
 {
     start_timing(0);
@@ -167,6 +185,7 @@ int main(void)
         cmocka_unit_test(bad_memory_is_wrong_for_its_owner_and_for_peers),
         cmocka_unit_test(a_transfer_can_end_in_any_error),
         cmocka_unit_test(links_and_clocks_can_change_during_a_run),
+        cmocka_unit_test(registered_memory_moves_into_a_grace_hopper),
         cmocka_unit_test(idle_nvlinks_sleep_from_hopper_on),
     };
     return cmocka_run_group_tests(tests, NULL, forget_machine);
