@@ -162,11 +162,6 @@ static int init_rank_config(void **handle, int ranks, unique_id id, int rank, co
     return sim_in_nccl_group() ? SIM_NCCL_SUCCESS : sim_finish_starts();
 }
 
-static int init_rank(void **handle, int ranks, unique_id id, int rank)
-{
-    return init_rank_config(handle, ranks, id, rank, NULL);
-}
-
 static int get_async_error(void *handle, int *result)
 {
     sim_lock();
@@ -179,19 +174,15 @@ static int get_async_error(void *handle, int *result)
     return SIM_NCCL_SUCCESS;
 }
 
-/* Unless it aborts, this waits for the work that is queued. */
-static int end(void *handle, bool aborting)
+static int abort_communicator(void *handle)
 {
     sim_lock();
     sim_communicator *own = sim_communicator_of(handle);
     sim_drop_pending_calls(own);
-    if (aborting)
-        sim_abort_group(own->group, own->rank);
+    sim_abort_group(own->group, own->rank);
     if (own->starting)
         leave_start(own);
     sim_may_block("NCCL frees memory");
-    if (!aborting)
-        sim_wait_for_all();
     sim_spend(END_NS, 0);
     own->group = 0;
     sim_cuda.live_handles--;
@@ -199,25 +190,13 @@ static int end(void *handle, bool aborting)
     return SIM_NCCL_SUCCESS;
 }
 
-static int destroy(void *handle)
-{
-    return end(handle, false);
-}
-
-static int abort_communicator(void *handle)
-{
-    return end(handle, true);
-}
-
 static const sim_driver_function functions[] = {
     {"ncclGetVersion", 0, (void *)get_version},
     {"ncclGetErrorString", 0, (void *)get_error_string},
     {"ncclGetLastError", 0, (void *)get_last_error},
     {"ncclGetUniqueId", 0, (void *)get_unique_id},
-    {"ncclCommInitRank", 0, (void *)init_rank},
     {"ncclCommInitRankConfig", 0, (void *)init_rank_config},
     {"ncclCommGetAsyncError", 0, (void *)get_async_error},
-    {"ncclCommDestroy", 0, (void *)destroy},
     {"ncclCommAbort", 0, (void *)abort_communicator},
     {NULL, 0, NULL},
 };

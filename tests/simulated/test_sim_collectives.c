@@ -80,7 +80,8 @@ static void start_nccl(int ranks)
     OK(NCCL("GroupStart", void)());
     for (int gpu = 0; gpu < ranks; gpu++) {
         on(gpu);
-        OK(NCCL("CommInitRank", void **, int, struct id, int)(&communicators[gpu], ranks, id, gpu));
+        OK(NCCL("CommInitRankConfig", void **, int, struct id, int, void *)(&communicators[gpu],
+                                                                            ranks, id, gpu, NULL));
     }
     OK(NCCL("GroupEnd", void)());
     fill_terms(ranks, SPAN_BYTES);
