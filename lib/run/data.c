@@ -144,7 +144,10 @@ static cudaError_t prepare_flow(const p2p_runner *runner, const p2p_work *work)
     initial.pitch = 0;
     if (!work->flow->op->updates)
         initial.key = ~initial.key;
-    if (!dst_owner && initial.at)
+    /* Each sample has a new key, so what a large host buffer holds is as good as poison. Writing it
+     * would take long, and leave dirty lines in the CPU's cache that slow the transfer. */
+    bool needs_filling = initial.bytes <= P2P_MIB || work->dst.pitch || work->flow->op->updates;
+    if (!dst_owner && initial.at && needs_filling)
         p2p_host_write(initial);
     cudaError_t error = cudaSuccess;
     if (src_owner)
