@@ -60,3 +60,43 @@ def test_multicast_is_skipped_on_one_gpu(tmp_path):
     (row,) = run.rows(test="multicast")
     assert row["status"] == "skipped"
     assert row["reason"]
+
+
+# NCCL takes processes with different host ids for separate nodes, and joins them over loopback.
+AS_NODES = "export P2PBENCH_HOST=node$OMPI_COMM_WORLD_RANK NCCL_HOSTID=node$OMPI_COMM_WORLD_RANK"
+
+
+def across_loopback(folder, ranks, *options, each_rank=""):
+    env = {"CUDA_VISIBLE_DEVICES": "0", "NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
+    options = ("--out", folder, "--scope", "network", *options)
+    done = mpirun(
+        ranks, "p2pbench-mpi", *options, env=env, each_rank=f"{AS_NODES}; {each_rank}", timeout=120
+    )
+    run = Run(done, folder)
+    if any("NCCL was not found" in row["reason"] for row in run.rows()):
+        pytest.skip("no NCCL")
+    return run
+
+
+@pytest.mark.parametrize("ranks", [2, 4])
+def test_real_nccl_carries_every_row_between_nodes_and_sockets_are_reported(tmp_path, ranks):
+    run = across_loopback(tmp_path, ranks, "--samples=2")
+    assert {row["status"] for row in run.rows()} == {"ok"}, run.process.stdout[-2000:]
+    assert {row["test"] for row in run.rows()} == {
+        "net_send",
+        "net_bisection",
+        "net_latency",
+        "nccl_all_reduce",
+    }
+    nodes = {f"node{rank}" for rank in range(ranks)}
+    assert {row["dst_host"] for row in run.rows(test="net_send")} == nodes
+    assert {gpu["nccl_network"] for gpu in run.table("devices")} == {"Socket"}
+    assert any("socket" in finding["evidence"].lower() for finding in run.findings)
+
+
+def test_a_rank_that_is_killed_inside_nccl_is_named(tmp_path):
+    once_measuring = f"until grep -qs ,ok, {tmp_path}/results.csv; do sleep 0.1; done"
+    kill = f'[ "$OMPI_COMM_WORLD_RANK" != 1 ] || {{ ({once_measuring}; kill -9 $$) & }}'
+    run = across_loopback(tmp_path, 2, "--samples=1000", each_rank=kill)
+    assert run.facts["stopped"] == "rank 1 on node1 died or stopped answering"
+    assert run.rows(status="ok")
