@@ -2,10 +2,13 @@
  * plan of its own, which is made from its rows when those tests are over. */
 #include "plan/builder.h"
 
-/* Lower is better: NVLink, then the nearest PCIe peer, then the one with the least to do. */
+/* Lower is better: the most NVLinks, then the nearest PCIe peer, then the one with the least to do.
+ */
 static int cost_of(const p2p_link *link, int duties)
 {
-    return (p2p_path_is_nvlink(link->path) ? 0 : 10 + (int)link->distance) * P2P_MAX_PEERS + duties;
+    return (p2p_path_is_nvlink(link->path) ? -link->nvlinks : 10 + (int)link->distance) *
+               P2P_MAX_PEERS +
+           duties;
 }
 
 /* The GPU that is to write a member's memory; its own slot if no other can. */
