@@ -83,7 +83,7 @@ static p2p_status judge_and_report(const bench_options *options, p2p_run *run)
     if (options->out)
         P2P_TRY(save(run, options->out));
     say_notes(run);
-    return p2p_write_run(stdout, run, options->format);
+    return bench_write_run(options, run);
 }
 
 int bench_import(const bench_options *options)
