@@ -7,7 +7,8 @@ import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
-from conftest import ROOT, write_csv
+from conftest import BUILD, ROOT, write_csv
+from p2pplot import cli, tables
 
 PLOT = ROOT / "plots" / "plot.py"
 SVG = "{http://www.w3.org/2000/svg}"
@@ -25,8 +26,8 @@ def pairs(count, value, **more):
     return [row(a, b, value, **more) for a in gpus for b in gpus if a != b]
 
 
-def save(folder, rows, facts=None, **tables):
-    """Writes a run; `tables` adds files or replaces the usual ones."""
+def save(folder, rows, facts=None, **files):
+    """Writes a run; `files` adds files or replaces the usual ones."""
     facts = {"format": 1, "source": "hardware", "host": "n1", "verdict": "pass", **(facts or {})}
     ends = {(r.get(f"{end}_host", ""), r[end]) for r in rows for end in ("src", "dst")}
     usual = {
@@ -39,10 +40,23 @@ def save(folder, rows, facts=None, **tables):
         ],
     }
     folder.mkdir(parents=True)
-    for name, lines in {**usual, **tables}.items():
+    for name, lines in {**usual, **files}.items():
         if lines:
             write_csv(folder / f"{name}.csv", lines)
     return folder
+
+
+def draw_with(monkeypatch):
+    """The body of the fixture `draw`. It runs the command in this process, which loads matplotlib
+    once, and returns the folder that it wrote."""
+    monkeypatch.setattr(tables, "find_program", lambda: str(BUILD / "p2pbench-sim"))
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["plot.py", *map(str, arguments)])
+        assert cli.main() == 0
+        return arguments[-1] / "plots"
+
+    return run
 
 
 def plot(*args, program=PLOT, **kwargs):

@@ -12,7 +12,7 @@ from matplotlib.colors import to_rgb
 from p2pplot import cli, colours, tables
 from p2pplot.load import load_run
 from p2pplot.tables import InputError
-from plot_support import PLOT, Page, Svg, pairs, plot, row, save
+from plot_support import PLOT, Page, Svg, draw_with, pairs, plot, row, save
 
 HOSTILE = '<script>alert("x")</script> $\\frac{$ & 名前 \x07 ../..'
 
@@ -22,16 +22,7 @@ def program(monkeypatch):
     monkeypatch.setattr(tables, "find_program", lambda: str(BUILD / "p2pbench-sim"))
 
 
-@pytest.fixture
-def draw(monkeypatch):
-    """Runs the command in this process, which loads matplotlib once, and returns its folder."""
-
-    def run(*paths):
-        monkeypatch.setattr(sys, "argv", ["plot.py", *map(str, paths)])
-        assert cli.main() == 0
-        return paths[-1] / "plots"
-
-    return run
+draw = pytest.fixture(draw_with)
 
 
 def test_a_heatmap_has_each_figure_in_its_cell(tmp_path, draw):
@@ -212,7 +203,9 @@ def test_the_report_has_all_that_a_ticket_needs(simulate, draw):
     assert page.attributes("tr", "class").count("named fail") == 3 + len(down)
     assert links in Svg(out / "topology.svg").texts
     assert f"serial {gpu['serial']}" in Svg(out / "topology.svg").text
-    assert Svg(out / "nvlinks.svg").count(f"stroke: {colours.NAMED['fail']}") == len(down)
+    assert (
+        Svg(out / "nvlinks.svg").count(f"stroke: {colours.NAMED['fail']}") == len(down) + 1
+    )  # and the name
 
 
 def test_a_run_of_0_1_0_is_drawn_whole(tmp_path, draw):
@@ -260,7 +253,7 @@ def test_the_knee_is_the_saved_one(tmp_path, draw):
 def test_a_gpu_keeps_its_colour_from_one_health_panel_to_the_next(tmp_path, draw):
     health = [
         {"seconds": second, "gpu": f"gpu{gpu}", "temperature": 40, "nvlink_errors": second * gpu}
-        for second in (1, 2)
+        for second in range(5)
         for gpu in (0, 1)
     ]
     svg = Svg(draw(save(tmp_path / "run", pairs(2, 370), health=health)) / "soak-health.svg")

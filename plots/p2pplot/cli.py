@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from . import fleet, words
 from .load import is_run, load_comparison, load_run
-from .tables import InputError, NoProgramError
+from .tables import InputError, NoProgramError, ask
 
 if TYPE_CHECKING:
     from .chart import Picture
@@ -28,6 +28,8 @@ _EXAMPLES = """examples:
   %(prog)s results/node07-run     one run
   %(prog)s last-week today        the last run, and all of them side by side
   %(prog)s /shared/runs           a folder of runs, or of `p2pbench check --out`: the fleet
+  %(prog)s --trend nightly/       one host through time
+  %(prog)s --contrast pcie nvlink unlike machines on one page
 """
 
 
@@ -44,6 +46,12 @@ def _parse_arguments() -> argparse.Namespace:
         metavar="DIR",
         type=Path,
         help="what `p2pbench check --out` saved of RUN's fleet, if not near RUN",
+    )
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument("--trend", action="store_true", help="draw what `p2pbench trend` finds")
+    kind.add_argument("--contrast", action="store_true", help="draw `p2pbench contrast`")
+    parser.add_argument(
+        "--workload", metavar="SPEC", help="as for `p2pbench contrast`; it implies --contrast"
     )
     return parser.parse_args()
 
@@ -111,6 +119,19 @@ def _draw_fleet(judged: fleet.Fleet, out: Path) -> Path:
 def _draw(arguments: argparse.Namespace) -> Path:
     paths = arguments.runs
     out = arguments.out or paths[-1] / "plots"
+    if arguments.trend:
+        answer = ask("a trend is found by `p2pbench trend`", "trend", paths=paths)
+        from . import trend
+
+        return _save(_make_folder(arguments.out or out / "trend"), trend.report(answer))
+    if arguments.contrast or arguments.workload:
+        workload = [f"--workload={arguments.workload}"] if arguments.workload else []
+        answer = ask(
+            "runs are contrasted by `p2pbench contrast`", "contrast", *workload, paths=paths
+        )
+        from . import contrast
+
+        return _save(_make_folder(arguments.out or out / "contrast"), contrast.report(answer))
     if len(paths) == 1 and fleet.is_judged(paths[0]):
         return _draw_fleet(fleet.load_judged(paths[0]), _make_folder(out))
     folders = [folder for path in paths for folder in _runs_at(path)]

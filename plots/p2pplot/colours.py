@@ -35,8 +35,15 @@ Ramp = tuple[str, ...]
 BLUES = ("#fff3c4", "#b5dbd9", "#5aa7cf", "#2a6aad", "#173b78")
 PURPLES = ("#fff3c4", "#e3c9dc", "#b08fc7", "#7d59a8", "#4d2d7f")
 GREYS = ("#fff3c4", "#d3d3cd", "#a1a6ab", "#727b85", "#4b5561")
-SCOPE_RAMPS = {"peer": BLUES, "host": PURPLES, "local": GREYS, "total": GREYS}
-SCOPES = {"peer": BLUES[3], "host": PURPLES[3], "local": GREEN, "total": GREYS[3]}
+GREENS = ("#fff3c4", "#c5e0b4", "#74bd9a", "#2c8c72", "#0b5345")
+SCOPE_RAMPS = {"network": GREENS, "peer": BLUES, "host": PURPLES, "local": GREYS, "total": GREYS}
+SCOPES = {
+    "network": GREENS[4],
+    "peer": BLUES[3],
+    "host": PURPLES[3],
+    "local": GREEN,
+    "total": GREYS[3],
+}
 WORSE_TO_BETTER = ("#b35806", "#f1a340", "#f7f7f7", "#67a9cf", "#2166ac")
 
 STEPS = 49  # few enough that a large matrix has few colours to draw; odd, so that one is central

@@ -8,11 +8,11 @@ from functools import partial
 from string import ascii_uppercase
 from typing import NamedTuple
 
-from . import bars, colours, heatmap, overview, series, words
+from . import bars, collectives, colours, heatmap, overview, series, words
 from .chart import Chart, Job, Picture
 from .grid import Cell
 from .load import Comparison, endpoint
-from .run import Row, Run, group_by
+from .run import MOST_GPUS_IN_PAIRS, Row, Run, group_by
 from .tables import Record
 
 _SCOPE_OF_LEG = {"peer": "peer", "local": "local", "to host": "host", "from host": "host"}
@@ -83,6 +83,11 @@ def _values(runs: dict[str, Run], scope: str, kind: str, shared: dict[Subject, S
     return chart.finish(f"compare-{scope}-{kind}")
 
 
+def _scope_of(line: Record) -> str:
+    scope = _SCOPE_OF_LEG.get(line["leg"], "total")
+    return "network" if scope == "peer" and line["new_path"] == "network" else scope
+
+
 def _ratio_bar(letter: str, line: Record) -> bars.Bar:
     old, new, ratio = (
         _short_path(line["old_path"]),
@@ -117,7 +122,7 @@ def summaries(runs: dict[str, Run], comparisons: dict[str, Comparison]) -> Itera
             _ratio_bar(letter, line)
             for letter, comparison in comparisons.items()
             for line in comparison.paths
-            if _SCOPE_OF_LEG.get(line["leg"], "total") == scope
+            if _scope_of(line) == scope
             and (line["unit"] == "ns") == (kind == "latency")
             and line.number("ratio")
         ]
@@ -127,7 +132,8 @@ def summaries(runs: dict[str, Run], comparisons: dict[str, Comparison]) -> Itera
 
 def curves(runs: dict[str, Run]) -> Iterator[Job]:
     subtitle = " ".join(f"{letter}: {run.name}." for letter, run in runs.items())
-    yield from series.sweeps({f"{k}, ": run for k, run in runs.items()}, subtitle, "compare-")
+    for pictures in (collectives.pictures, series.sweeps):
+        yield from pictures({f"{k}, ": run for k, run in runs.items()}, subtitle, "compare-")
 
 
 def _ratio_cells(
@@ -191,5 +197,6 @@ def matrices(runs: dict[str, Run], last: Comparison) -> Iterator[Job]:
     """The heatmaps of each test that the first and the last run share, on one colour scale."""
     ratios = group_by(last.cells, lambda line: line["test"])
     for test in list(runs.values())[-1].tests:
-        if test in runs["A"].tests:
+        pairs = all(len(run.gpus) <= MOST_GPUS_IN_PAIRS for run in runs.values())
+        if pairs and test in runs["A"].tests and runs["A"].tests[test][0].scope != "network":
             yield partial(_matrix, test, runs, ratios.get(test, []))

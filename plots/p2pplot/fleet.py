@@ -44,6 +44,7 @@ class Fleet:
     folder: Path
     nodes: list[Node]  # the worst first
     findings: list[Record]
+    ports: list[Record] = field(default_factory=list)
     medians: dict[str, dict[Measure, float]] = field(default_factory=dict)  # by group
 
     @property
@@ -83,6 +84,8 @@ def load_judged(folder: Path) -> Fleet:
         raise InputError(f"{folder / 'fleet.csv'} lists no node")
     nodes.sort(key=lambda node: (_WORST_FIRST.get(node.verdict, 2), node.score or 0))
     fleet = Fleet(folder, nodes, read_csv(folder / "findings.csv", "severity", "kind"))
+    if (folder / "fleet_ports.csv").exists():
+        fleet.ports = read_csv(folder / "fleet_ports.csv", "host", "port")
     by_name = {(node.host, node.run): node for node in nodes}
     for record in read_csv(folder / "fleet_figures.csv", "host", "group", "test", "share"):
         measure = Measure(record["test"], record["path"], record["unit"])

@@ -14,6 +14,7 @@ from . import colours, grid, page, words
 from .chart import MARGIN, Chart, Picture, shorten, text_width
 from .fleet import Fleet, Measure, Node
 from .grid import Cell
+from .nodes import draw_ports
 from .run import group_by
 
 _MOST_GROUPS = 6
@@ -181,7 +182,10 @@ def _nodes_table(nodes: Sequence[Node]) -> str:
 
 
 def report(fleet: Fleet, node_reports: dict[str, str]) -> tuple[list[Picture], str]:
-    picture, nodes, verdicts = draw(fleet), fleet.nodes, _counts(fleet)
+    pictures, nodes, verdicts = [draw(fleet)], fleet.nodes, _counts(fleet)
+    if fleet.ports:
+        failed = {node.host: "fail" for node in nodes if node.verdict in ("fail", "corrupt")}
+        pictures.append(draw_ports(fleet.ports, failed, "", fleet.mark))
     counts = ", ".join(f"{number:,} {verdict}" for verdict, number in verdicts.items())
     bad = words.some([node.host for node in nodes if node.verdict != "pass"], 12)
     summary = f"{words.count(len(nodes), 'node')}: {counts}." + (f" Look at {bad}." if bad else "")
@@ -190,7 +194,7 @@ def report(fleet: Fleet, node_reports: dict[str, str]) -> tuple[list[Picture], s
     rest = _nodes_table(nodes[_MOST_OPEN:])
     sections = {
         "Findings": page.findings(fleet.findings),
-        "Fleet": page.pictures([picture]),
+        "Fleet": page.pictures(pictures),
         "Nodes": _nodes_table(nodes[:_MOST_OPEN]) + page.folded("The other nodes", rest),
     }
-    return [picture], page.document("p2pbench fleet report", "", fleet.mark, lead, sections)
+    return pictures, page.document("p2pbench fleet report", "", fleet.mark, lead, sections)

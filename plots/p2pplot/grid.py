@@ -50,9 +50,17 @@ def _lettering(text: str, size: float) -> Path:
     return TextPath((-text_width(text, size) / 2, -0.36 * size), text, size=size)
 
 
-def write(axes: Axes, text: str, places: Sequence[Place], size: float, colour: str) -> None:
+def _write(axes: Axes, text: str, places: Sequence[Place], size: float, colour: str) -> None:
     """The fast path for text. In the SVG it is shapes, which cannot be searched."""
     _stamp(axes, _lettering(text, size), places, color=colour, snap=False, zorder=3)
+
+
+def label(axes: Axes, place: Place, text: str, size: float, align: str, severity: str = "") -> None:
+    """The name of a row or a column, in the colour of any finding that names it. Plain text takes
+    a fifth of the time of a tick."""
+    drawn = axes.text(place[1], place[0], text, size=size, ha=align, va="center_baseline")
+    if fill := colours.NAMED.get(severity):
+        drawn.set(color=colours.ink_on(fill), bbox={"color": fill, "pad": 1.5})
 
 
 def _mesh(axes: Axes, cells: Mapping[tuple[int, int], Cell], rows: int, columns: int) -> None:
@@ -81,7 +89,7 @@ def draw(
     for (text, ink), places in texts.items():
         size = font - (1 if len(text) > 4 else 0)
         if large and text:
-            write(axes, text, places, size, ink)
+            _write(axes, text, places, size, ink)
         for row, column in places if text and not large else ():
             axes.text(column, row, text, size=size, color=ink, ha="center", va="center_baseline")
     x, y, side = 1.5 - width / 2, height / 2 - 1.5, height / 3.5

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -141,16 +141,13 @@ class Panel:
     def _name_ends(
         self, axes: Axes, lines: Sequence[Endpoint | str], width: float, height: float
     ) -> None:
-        """As plain text, which takes a fifth of the time of ticks. A GPU that a finding names
-        gets the finding's colour."""
         above = [(i, -0.5 - 8 / height, "center", gpu) for i, gpu in enumerate(self.columns)]
         beside = [(-0.5 - 5 / width, i, "right", line) for i, line in enumerate(lines)]
         for x, y, align, end in (*above, *beside):
-            name = end if isinstance(end, str) else end.name
-            text = axes.text(x, y, name, size=self.font - 1, ha=align, va="center_baseline")
-            if isinstance(end, Endpoint) and (severity := self.run.named.get((end,))):
-                fill = colours.NAMED[severity]
-                text.set(color=colours.ink_on(fill), bbox={"color": fill, "pad": 1.5})
+            name, severity = (
+                (end, "") if isinstance(end, str) else (end.name, self.run.named.get((end,), ""))
+            )
+            grid.label(axes, (y, x), name, self.font - 1, align, severity)
 
     def _name_hosts(self, axes: Axes, width: float, height: float, upright: bool) -> None:
         for host, places in self.hosts.items():
@@ -179,6 +176,14 @@ def draw_panels(title: str, subtitle: str, mark: str, panels: Sequence[Panel]) -
     return chart
 
 
+def explain_marks(chart: Chart, severities: Collection[str]) -> None:
+    chart.legend(
+        (Patch(fill=False, color=colour, lw=1.8), f"named by {words.FINDINGS[severity]}")
+        for severity, colour in colours.NAMED.items()
+        if severity in severities
+    )
+
+
 def draw_key(
     chart: Chart, run: Run, rows: Sequence[Row], scales: Mapping[str, colours.Scale]
 ) -> None:
@@ -193,11 +198,7 @@ def draw_key(
     if any(row.path == "staged" and row.value is not None for row in rows):
         corner = Line2D([], [], marker=[(-1, 1), (1, 1), (-1, -1)], ls="", mew=0, c=colours.INK)
         chart.legend([(corner, "staged through host memory, not a peer-to-peer transfer")])
-    chart.legend(
-        (Patch(fill=False, color=colour, lw=1.8), f"named by {words.FINDINGS[severity]}")
-        for severity, colour in colours.NAMED.items()
-        if severity in run.named.values()
-    )
+    explain_marks(chart, run.named.values())
     chart.note(caveats(rows), colours.INK)
     missing = group_by((row for row in rows if row.value is None), lambda row: row.status)
     for status, same in missing.items():

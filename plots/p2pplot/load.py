@@ -28,6 +28,7 @@ _REQUIRED_COLUMNS = {
     "soak": ("row", "test"),
     "nvlinks": ("gpu", "link"),
     "xids": ("gpu", "xid"),
+    "ports": ("host", "port"),
     "health": ("seconds", "gpu"),
 }
 _VERDICTS = ("pass", "incomplete", "fail", "corrupt")
@@ -75,7 +76,7 @@ def _read_by_p2pbench(folder: Path, cause: Exception) -> tuple[Record, Tables]:
 @cache
 def _parse_endpoint(name: str, host: str) -> Endpoint:
     if name in ("", "all"):
-        return Endpoint(name, "", 0)
+        return Endpoint(name, host if name else "", 0)
     if found := re.fullmatch("(gpu|numa)([0-9]{1,9})", name):
         return Endpoint(found[1], host, int(found[2]))
     raise InputError(f"'{name[:60]}' is not an endpoint such as gpu3, numa0 or all")
@@ -104,6 +105,9 @@ def _row(run: Run, record: Record) -> Row:
         expected=record.number("expected"),
         status="pending" if status == "skipped" and record.flag("pending") else status,
         reason=record.text("reason"),
+        op_ns=record.number("op_ns"),
+        ranks=record.number("ranks"),
+        algorithm=record["algorithm"],
     )
 
 
@@ -155,7 +159,7 @@ def _add_health(run: Run, readings: list[Record]) -> None:
 def _build(folder: Path, facts: Record, tables: Tables) -> Run:
     facts.word("verdict", _VERDICTS)
     facts.word("source", _SOURCES)
-    run = Run(folder, facts, tables["hosts"], findings=tables["findings"])
+    run = Run(folder, facts, tables["hosts"], findings=tables["findings"], ports=tables["ports"])
     run.devices = {endpoint(run, record, "gpu"): record for record in tables["devices"]}
     run.descriptions = {record["test"]: record.text("description") for record in tables["tests"]}
     for record in tables["links"]:

@@ -151,6 +151,21 @@ def _link_rows(run: Run, gpu: Endpoint) -> Iterator[dict[str, str]]:
             }
 
 
+def _port_row(port: Record) -> dict[str, str]:
+    readings = {
+        "State": "state",
+        "Line rate, GB/s": "gbs",
+        "Errors": "errors",
+        "Link downs": "link_downs",
+    }
+    link = f"Gen{port['pcie_gen']} x{port['pcie_width']}" if port["pcie_gen"] else ""
+    return (
+        {"Host": port.text("host"), "Port": port.text("port"), "Kind": port["link_layer"]}
+        | {name: _reading(port, column) for name, column in readings.items()}
+        | {"PCI address": port["pci"], "PCIe link": link, "Nearest GPU": port["nearest_gpu"]}
+    )
+
+
 def parts(run: Run) -> str:
     """A card for each GPU that a finding names, with all that a return needs."""
     cards = []
@@ -179,6 +194,8 @@ def tables(run: Run) -> str:
         everything = page.folded(f"All {len(lines):,}", page.marked_table(lines))
         return page.subheading(heading) + named + everything
 
+    ports = [(_port_row(port), run.named_port(port)) for port in run.ports]
+    named_ports = page.marked_table([line for line in ports if line[1]])
     hosts = [{name: host.text(c) for name, c in _HOST_COLUMNS.items()} for host in run.hosts]
     cuda = {"CUDA driver": run.facts["cuda_driver"], "CUDA runtime": run.facts["cuda_runtime"]}
     return (
@@ -191,12 +208,14 @@ def tables(run: Run) -> str:
             "NVLinks that were down or counted errors",
             [(gpu, row) for gpu in gpus for row in _link_rows(run, gpu)],
         )
+        + (page.subheading("Network ports") + named_ports if named_ports else "")
+        + page.folded(words.count(len(ports), "network port"), page.marked_table(ports))
     )
 
 
 def draw_nvlinks(run: Run) -> Picture:
     """A line for each GPU, and a column for each link as nvidia-smi numbers them."""
-    gpus = run.in_order(run.nvlinks)
+    gpus = [gpu for gpu in run.in_order(run.nvlinks) if gpu.host in run.drawn_hosts]
     cells = {}
     for line, gpu in enumerate(gpus):
         outline = colours.NAMED.get(run.named_gpus.get(gpu, ""), "")
@@ -212,8 +231,9 @@ def draw_nvlinks(run: Run) -> Picture:
     chart = Chart("NVLinks", run.caption, run.mark, left + columns * 20 + MARGIN)
     axes = chart.axes(left, columns * 20, len(gpus) * pitch)
     grid.draw(axes, cells, len(gpus), columns, 8)
-    axes.set_xticks([])
-    axes.set_yticks(range(len(gpus)), names)
+    axes.set_axis_off()
+    for line, (gpu, name) in enumerate(zip(gpus, names)):
+        grid.label(axes, (line, -0.75), name, 8, "right", run.named_gpus.get(gpu, ""))
     chart.y += len(gpus) * pitch + 6
     meanings = {
         "dropped": "dropped during the run",

@@ -11,7 +11,7 @@ from . import bars, colours, words
 from .chart import Chart, Job, Picture
 from .run import Row, Run, caveats, group_by
 
-_SCOPE_ORDER = ("peer", "local", "host", "total")
+_SCOPE_ORDER = ("peer", "local", "host", "network", "total")
 
 
 def kinds(rows: Sequence[Row]) -> Iterator[tuple[str, list[Row]]]:
@@ -54,7 +54,7 @@ def bar_for(name: str, rows: Sequence[Row], colour: str) -> bars.Bar:
 
 
 def _heading(row: Row) -> str:
-    path = "" if row.scope in ("local", "total") else f": {words.path_name(row.path)}"
+    path = "" if row.scope in ("local", "network", "total") else f": {words.path_name(row.path)}"
     return f"{words.SCOPE_NAMES[row.scope]}{path} ({row.unit})"
 
 

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from . import compare, heatmap, machine, overview, page, series, topology, words
+from . import collectives, compare, heatmap, machine, nodes, overview, page, series, topology, words
 from .chart import Job, Picture
 from .load import Comparison
-from .run import Row, Run, group_by
+from .run import MOST_GPUS_IN_PAIRS, Row, Run, group_by
 
 _MOST_WORKERS = 8
 _MOST_ROWS = 200  # of the table of transfers with no figure
@@ -121,6 +121,12 @@ def _lead(run: Run) -> str:
     )
 
 
+def _draw_test(run: Run, test: str, rows: Sequence[Row]) -> Picture:
+    by_nodes = len(run.gpus) > MOST_GPUS_IN_PAIRS or rows[0].scope == "network"
+    has_gpus = any("gpu" in (row.src.kind, row.dst.kind) for row in rows)
+    return (nodes.draw_test if by_nodes and has_gpus else heatmap.draw)(run, test, rows)
+
+
 _jobs: list[Job] = []  # forked workers inherit them, so no run is ever pickled
 
 
@@ -145,7 +151,11 @@ def build(runs: Sequence[Run], answers: Sequence[Comparison]) -> tuple[list[Pict
     run, named = runs[-1], compare.lettered(runs)
     comparisons = dict(zip(list(named)[1:], answers))
     last = answers[-1] if answers else None
-    machine_pictures = (topology.draw, topology.gpus_of(run)), (machine.draw_nvlinks, run.nvlinks)
+    machine_pictures = (
+        (topology.draw, topology.gpus_of(run)),
+        (machine.draw_nvlinks, any(gpu.host in run.drawn_hosts for gpu in run.nvlinks)),
+        (nodes.draw_ports_of, run.ports),
+    )
     drawn = _draw_all(
         {
             "Machine": [partial(draw, run) for draw, wanted in machine_pictures if wanted],
@@ -154,7 +164,8 @@ def build(runs: Sequence[Run], answers: Sequence[Comparison]) -> tuple[list[Pict
             else [],
             "Pair by pair": list(compare.matrices(named, last)) if last else [],
             "Overview": overview.pictures(run),
-            "Tests": [partial(heatmap.draw, run, *test) for test in run.tests.items()],
+            "Tests": [partial(_draw_test, run, *test) for test in run.tests.items()],
+            "Collectives": list(collectives.pictures({"": run}, run.caption)),
             "Curves": list(series.sweeps({"": run}, run.caption)),
             "Latency distributions": list(series.distributions(run)),
             "Soak": list(series.soak(run)),

@@ -18,6 +18,7 @@ MARKS = {
     "split": "SPLIT: one real GPU shown as several; no link was measured",
 }
 
+MOST_GPUS_IN_PAIRS = 96  # a larger job is drawn by nodes
 _MOST_CAVEATS = 4
 
 Item = TypeVar("Item")
@@ -65,6 +66,9 @@ class Row:
     expected: float | None
     status: str  # as saved, but "pending" for a row that was skipped because it was not reached
     reason: str
+    op_ns: float | None = None  # this and the next two only for a collective
+    ranks: float | None = None
+    algorithm: str = ""
     distribution: Trace = field(default_factory=list)  # (index into PERCENTILES, value)
     samples: Trace = field(default_factory=list)  # of a soak: (seconds, value)
 
@@ -73,7 +77,14 @@ class Row:
         kinds = (self.src.kind, self.dst.kind)
         if "all" in kinds:
             return "total"
+        if self.path == "network":
+            return "network"
         return "host" if "numa" in kinds else "local" if self.src == self.dst else "peer"
+
+    @property
+    def collective(self) -> str:
+        """What its test has in common with the same collective by other means."""
+        return self.test.removeprefix("nccl_")
 
     @property
     def lower_is_better(self) -> bool:
@@ -141,6 +152,7 @@ class Run:
     nvlinks: dict[Endpoint, list[Record]] = field(default_factory=dict)
     xids: dict[Endpoint, list[Record]] = field(default_factory=dict)
     judgements: list[Judgement] = field(default_factory=list)  # those that fail it
+    ports: list[Record] = field(default_factory=list)
     descriptions: dict[str, str] = field(default_factory=dict)  # by test
 
     @property
@@ -239,6 +251,28 @@ class Run:
             self.in_order(others), "warn"
         )
 
+    @cached_property
+    def named_places(self) -> dict[str, str]:
+        """The same for every subject as it stands, such as a host or a port."""
+        return {
+            f.text("subject"): severity
+            for severity in ("warn", "fail")
+            for f in self.findings
+            if f["severity"] == severity
+        }
+
+    @cached_property
+    def drawn_hosts(self) -> list[str]:
+        """Those in the pictures of the machine: all, or of a large job a few, named ones first."""
+        hosts = list(dict.fromkeys(gpu.host for gpu in self.in_order(self.devices)))
+        if len(self.devices) <= MOST_GPUS_IN_PAIRS:
+            return hosts
+        return list(dict.fromkeys(gpu.host for gpu in self.named_gpus))[:4] or hosts[:1]
+
+    def named_port(self, port: Record) -> str:
+        subject = f"{port.text('host')}:{port.text('port')}"
+        return self.named_places.get(subject) or self.named_places.get(port.text("port"), "")
+
     def about(self, gpu: Endpoint, column: str) -> str:
         return self.devices[gpu].text(column) if gpu in self.devices else ""
 
@@ -260,8 +294,19 @@ class Run:
     @cached_property
     def sweeps(self) -> dict[tuple[str, str], list[Row]]:
         """The points of each test's sweep, by test and series."""
-        return group_by((r for r in self.rows if r.swept and r.value), lambda r: (r.test, r.series))
+        points = (row for row in self.rows if row.swept and row.value and not row.op_ns)
+        return group_by(points, lambda row: (row.test, row.series))
+
+    @cached_property
+    def collectives(self) -> dict[str, list[Row]]:
+        return group_by(
+            (row for row in self.rows if row.op_ns and row.value), lambda row: row.collective
+        )
 
     @cached_property
     def tests(self) -> dict[str, list[Row]]:
-        return group_by(self.plain_rows, lambda row: row.test)
+        """But for the collectives that have a curve."""
+        curves = {row.test for rows in self.collectives.values() for row in rows}
+        return group_by(
+            (row for row in self.plain_rows if row.test not in curves), lambda row: row.test
+        )

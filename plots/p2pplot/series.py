@@ -11,7 +11,6 @@ from .chart import Chart, Job, Picture
 from .overview import in_scope_order
 from .run import PERCENTILES, Row, Run, Trace, caveats, group_by
 
-_SIZE = lines.Abscissa("size of one transfer", "bytes")
 _SMS = lines.Abscissa("SMs at work", "count")
 _KNEES = {
     "size": ("half of the peak", words.size),
@@ -71,7 +70,7 @@ def _sweep(runs: dict[str, Run], test: str, series: str, subtitle: str, prefix: 
         f"{test} by size" if by_size else test, f"A ring marks a knee. {subtitle}", run.mark
     )
     for heading, families in panels.items():
-        lines.draw(chart, heading, _SIZE if by_size else _SMS, families, log="(ns)" in heading)
+        lines.draw(chart, heading, lines.SIZE if by_size else _SMS, families, log="(ns)" in heading)
         chart.note(caveats(shown[heading]))
     return chart.finish(f"{prefix}{series}-{test}")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -76,9 +77,11 @@ def records(objects: Iterable[Mapping[str, Any]]) -> list[Record]:
 def find_program() -> str | None:
     """Beside the command that started this, in the checkout's build folder, or on the PATH."""
     nearby = (Path(sys.argv[0]).parent.absolute(), Path(__file__).parents[2] / "build")
-    names = ("p2pbench", "p2pbench-sim")  # they judge alike
-    candidates = [*(str(folder / name) for folder in nearby for name in names), *names]
-    return next(filter(None, map(shutil.which, candidates)), None)
+    for path in (*map(str, nearby), None):
+        found = (shutil.which(name, path=path) for name in ("p2pbench", "p2pbench-sim"))
+        if newest := max(filter(None, found), key=os.path.getmtime, default=None):
+            return newest  # the two judge alike, unless only one has been rebuilt
+    return None
 
 
 def ask(why: str, *arguments: str, paths: Iterable[Path]) -> dict[str, Any]:

@@ -67,7 +67,9 @@ def _path(rows: Sequence[Row]) -> str:
 
 def gpus_of(run: Run) -> list[Endpoint]:
     lost = (gpu for gpu, device in run.devices.items() if device["state"] == "lost")
-    return run.in_order({*run.gpus, *lost, *(gpu for gpus in run.named for gpu in gpus)})
+    return run.in_order(
+        gpu for gpu in {*run.gpus, *lost, *run.named_gpus} if gpu.host in run.drawn_hosts
+    )
 
 
 def _at(angle: float, radius: float) -> tuple[float, float]:
@@ -93,7 +95,8 @@ class Ring:
         self.width = max(PAGE_WIDTH, 2 * self.reach + 20)
         self.step = math.tau / len(self.gpus)
         self.angles = {gpu: (i + 0.5) * self.step for i, gpu in enumerate(self.gpus)}
-        rows = group_by(run.plain_rows, lambda row: frozenset((row.src, row.dst)))
+        peer_rows = (row for row in run.plain_rows if row.scope == "peer")
+        rows = group_by(peer_rows, lambda row: frozenset((row.src, row.dst)))
         self.peers = {
             (a, b): _link(run.paths.get((a, b)) or _path(same), same)
             for i, a in enumerate(self.gpus)
@@ -147,7 +150,7 @@ class Ring:
     def draw_named_links(self, axes: Axes) -> None:
         """As arrows. They bow to keep clear of the switch, and of the opposite direction."""
         for gpus, severity in self.run.named.items():
-            if len(gpus) == 2:
+            if len(gpus) == 2 and all(gpu in self.angles for gpu in gpus):
                 turn = math.remainder(self.angles[gpus[1]] - self.angles[gpus[0]], math.tau)
                 inwards = turn if abs(turn) < 1 else -turn
                 bow = math.copysign(0.4 if gpus[0] < gpus[1] else 0.6, inwards)
@@ -237,7 +240,10 @@ def _explain(chart: Chart, ring: Ring) -> None:
 
 def draw(run: Run) -> Picture:
     ring = Ring(run)
-    chart = Chart("Topology", run.caption, run.mark, ring.width)
+    some = f" Of its hosts, this is {words.some(run.drawn_hosts)}." * (
+        len(run.drawn_hosts) < len(run.hosts) > 1
+    )
+    chart = Chart("Topology", run.caption + some, run.mark, ring.width)
     above, below = ring.extent()
     axes = chart.axes(0, ring.width, above + below)
     axes.set(xlim=(-ring.width / 2, ring.width / 2), ylim=(-below, above))

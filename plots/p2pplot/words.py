@@ -12,11 +12,13 @@ PATH_NAMES = {
     "pcie": "PCIe",
     "c2c": "NVLink-C2C",
     "staged": "staged through the host",
+    "network": "the network",
 }
 SCOPE_NAMES = {
     "peer": "GPU to GPU",
     "host": "GPU and host",
     "local": "Within a GPU",
+    "network": "Between nodes",
     "total": "Many transfers at once, in total",
 }
 FINDINGS = {"fail": "a failing finding", "warn": "a warning"}

@@ -1,0 +1,61 @@
+"""Unlike machines or settings on one page, as `p2pbench contrast` set them side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from . import bars, colours, lines, page, words
+from .chart import Chart, Picture
+from .run import MARKS, group_by
+from .tables import Record, records
+
+_WIDTH = 620
+
+
+def _mark(runs: Sequence[Record]) -> str:
+    return next((MARKS[run["source"]] for run in runs if run["source"] in MARKS), "")
+
+
+def _bars(measures: Sequence[Record], inks: Mapping[str, str]) -> dict[str, list[bars.Bar]]:
+    """Measures of one section and unit share a scale."""
+    sections: dict[str, list[bars.Bar]] = {}
+    for (section, unit, measure), same in group_by(
+        measures, lambda m: (m["section"], m["unit"], m["measure"])
+    ).items():
+        better = "shorter" if same[0].flag("lower_is_better") else "longer"
+        for place, line in enumerate(same):
+            value = line.number("value")
+            text = f"{line['name']}: {'not measured' if value is None else words.number(value)}"
+            bar = bars.Bar("" if place else measure, text, inks[line["name"]], value)
+            sections.setdefault(f"{section} ({unit}; {better} is better)", []).append(bar)
+    return sections
+
+
+def _draw(answer: Mapping[str, Any], runs: Sequence[Record]) -> Picture:
+    inks = {run["name"]: colours.SERIES[i % len(colours.SERIES)] for i, run in enumerate(runs)}
+    chart = Chart(" and ".join(inks), "", _mark(runs), _WIDTH)
+    for run in runs:
+        chart.legend([(inks[run["name"]], f"{run['name']}: {run['machine']}")])
+    if sections := _bars(records(answer["lines"]), inks):
+        bars.draw(chart, sections)
+    chart.note(answer.get("note") or "")
+    timed = (point for point in records(answer["curves"]) if point.number("op_ns"))
+    for test, points in group_by(timed, lambda point: point["test"]).items():
+        families = [
+            lines.Family(
+                name,
+                [sorted((p.number("bytes") or 1, (p.number("op_ns") or 0) / 1000) for p in same)],
+                colour=inks[name],
+            )
+            for name, same in group_by(points, lambda point: point["name"]).items()
+        ]
+        lines.draw(chart, f"One {test} (µs; lower is better)", lines.SIZE, families, log=True)
+    return chart.finish("contrast")
+
+
+def report(answer: Mapping[str, Any]) -> tuple[list[Picture], str]:
+    runs = records(answer["runs"])
+    picture = _draw(answer, runs)
+    sections = {"Contrast": page.pictures([picture])}
+    return [picture], page.document(f"p2pbench: {picture.title}", "", _mark(runs), "", sections)
