@@ -52,7 +52,8 @@ static p2p_status check_can_match(const p2p_limit *limit)
 {
     const p2p_test *test = limit->test;
     bool total = limit->src.kind == P2P_END_ALL || limit->dst.kind == P2P_END_ALL;
-    if (test && total && !test->pattern->concurrent && !test->pattern->multicast)
+    if (test && total && !test->pattern->concurrent && !test->pattern->multicast &&
+        !test->pattern->collective)
         return p2p_fail(P2P_ERR_INPUT,
                         "'all' names a total, and %s has none; an empty cell matches every GPU",
                         test->name);

@@ -2,9 +2,13 @@
 #include "probe/os.h"
 #include "probe/topology.h"
 
+#include <linux/mempolicy.h>
 #include <sched.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cmocka.h>
@@ -36,6 +40,14 @@ static void the_allowed_cpus_are_those_that_the_parent_gave(void **state)
     hwloc_bitmap_free(allowed);
 }
 
+static void assert_kernel_binding_is(hwloc_const_cpuset_t cpus)
+{
+    cpu_set_t bound;
+    assert_int_equal(sched_getaffinity(0, sizeof bound, &bound), 0);
+    for (unsigned cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        assert_int_equal(CPU_ISSET(cpu, &bound) != 0, hwloc_bitmap_isset(cpus, cpu));
+}
+
 static void a_thread_runs_where_it_is_bound(void **state)
 {
     (void)state;
@@ -46,7 +58,9 @@ static void a_thread_runs_where_it_is_bound(void **state)
     hwloc_bitmap_only(one, (unsigned)last);
     assert_int_equal(p2p_os_set_binding(topology, one), 0);
     assert_int_equal(sched_getcpu(), last);
+    assert_kernel_binding_is(one);
     assert_int_equal(p2p_os_set_binding(topology, former), 0);
+    assert_kernel_binding_is(former);
     hwloc_bitmap_free(former);
     hwloc_bitmap_free(one);
 }
@@ -72,6 +86,39 @@ static void memory_is_aligned_for_huge_pages_and_lies_on_its_node(void **state)
     p2p_os_free(topology, memory, bytes);
 }
 
+enum {
+    WORD_BITS = 8 * sizeof(unsigned long),
+    MASK_BITS = 1024
+};
+
+/* On a machine of one node, only the policy shows whether memory was bound. */
+static void the_kernel_holds_each_page_to_its_node(void **state)
+{
+    (void)state;
+    p2p_host host = {0};
+    p2p_topology_describe_host(topology, &host);
+    size_t bytes = 32 * P2P_MIB, page = (size_t)sysconf(_SC_PAGESIZE);
+    int policy;
+    if (syscall(SYS_get_mempolicy, &policy, NULL, 0, NULL, 0) != 0)
+        skip(); /* a container may forbid it */
+    for (int i = 0; i < host.numa_count; i++) {
+        int node = host.numa_nodes[i];
+        char *memory = p2p_os_alloc(topology, bytes, node);
+        unsigned long mask[MASK_BITS / WORD_BITS], only_node[P2P_COUNT(mask)] = {0};
+        only_node[node / WORD_BITS] = 1UL << node % WORD_BITS;
+        for (size_t at = 0; at < bytes; at += bytes - 1) {
+            assert_int_equal(
+                syscall(SYS_get_mempolicy, &policy, mask, MASK_BITS, memory + at, MPOL_F_ADDR), 0);
+            assert_int_equal(policy, MPOL_BIND);
+            assert_memory_equal(mask, only_node, sizeof mask);
+        }
+        static unsigned char resident[32 * P2P_MIB / 4096];
+        assert_int_equal(mincore(memory, bytes, resident), 0);
+        assert_null(memchr(resident, 0, bytes / page));
+        p2p_os_free(topology, memory, bytes);
+    }
+}
+
 static void more_memory_than_there_is_is_refused_untouched(void **state)
 {
     (void)state;
@@ -86,6 +133,9 @@ static void what_is_absent_is_said_to_be(void **state)
     (void)state;
     char text[16];
     assert_int_equal(p2p_os_read_sysfs("/sys/no/such/file", text, sizeof text), -1);
+    p2p_strings names = {0};
+    assert_int_equal(p2p_os_list_sysfs("/sys/no/such/folder", &names), P2P_OK);
+    assert_int_equal(names.count, 0);
     assert_null(p2p_os_nvml_symbol("nvmlNoSuchFunction"));
 }
 
@@ -95,6 +145,7 @@ int main(void)
         cmocka_unit_test(the_allowed_cpus_are_those_that_the_parent_gave),
         cmocka_unit_test(a_thread_runs_where_it_is_bound),
         cmocka_unit_test(memory_is_aligned_for_huge_pages_and_lies_on_its_node),
+        cmocka_unit_test(the_kernel_holds_each_page_to_its_node),
         cmocka_unit_test(more_memory_than_there_is_is_refused_untouched),
         cmocka_unit_test(what_is_absent_is_said_to_be),
     };

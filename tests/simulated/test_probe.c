@@ -1,5 +1,6 @@
 /* What the probe records of simulated machines, and how it runs work on their GPUs. */
 #include "probe/cuda.h"
+#include "probe/host_memory.h"
 #include "probe/set.h"
 #include "sim/sim.h"
 
@@ -187,11 +188,10 @@ static void host_memory_is_found_on_the_node_that_was_asked_for(void **state)
     (void)state;
     assert_int_equal(probe("hgx-h100", ""), P2P_OK);
     for (int node = 0; node < 2; node++) {
-        void *memory;
-        int placed;
-        assert_int_equal(p2p_set_alloc_host(set, P2P_MIB, node, &memory, &placed), P2P_OK);
-        assert_int_equal(placed, 1);
-        p2p_set_free_host(set, memory, P2P_MIB);
+        p2p_host_memory memory;
+        assert_int_equal(p2p_host_memory_alloc(set, P2P_MIB, node, false, &memory), P2P_OK);
+        assert_int_equal(memory.placed, 1);
+        p2p_host_memory_free(set, &memory);
     }
 }
 
