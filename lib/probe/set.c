@@ -1,9 +1,8 @@
-/* Opening and closing a device set; the threads and host memory of its GPUs. */
+/* Opening and closing a device set; the threads of its GPUs. */
 #include "kernels/kernels.h"
 #include "probe/binding.h"
 #include "probe/cuda.h"
 #include "probe/device.h"
-#include "probe/host_memory.h"
 #include "probe/monitor_health.h"
 #include "probe/os.h"
 #include "probe/select.h"
@@ -240,21 +239,4 @@ void p2p_set_close(p2p_set *set)
         hwloc_topology_destroy(set->topology);
     p2p_machine_free(&set->machine);
     free(set);
-}
-
-/* Host memory */
-
-p2p_status p2p_set_alloc_host(p2p_set *set, size_t bytes, int numa_node, void **memory, int *placed)
-{
-    p2p_host_memory pageable;
-    p2p_status status = p2p_host_memory_alloc(set, bytes, numa_node, false, &pageable);
-    *memory = pageable.host;
-    *placed = pageable.placed;
-    return status;
-}
-
-void p2p_set_free_host(p2p_set *set, void *memory, size_t bytes)
-{
-    if (memory)
-        p2p_os_free(set->topology, memory, bytes);
 }

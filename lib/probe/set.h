@@ -1,4 +1,4 @@
-/* The internal interface of a device set: its machine, its threads, its host memory and its health.
+/* The internal interface of a device set: its machine, its threads and its health.
  */
 #ifndef P2P_PROBE_SET_H
 #define P2P_PROBE_SET_H
@@ -33,13 +33,6 @@ typedef p2p_status p2p_member_work(int device, void *argument);
 p2p_status p2p_set_each(p2p_set *set, p2p_member_work *work, void *argument);
 /* The same for one member, in the calling thread. */
 p2p_status p2p_set_near(p2p_set *set, int device, p2p_member_work *work, void *argument);
-
-/* Host memory on a NUMA node, touched but not pinned. `placed` is 1 if its pages were found
- * there, 0 if some lie elsewhere or nothing could steer them, and P2P_UNKNOWN if they were touched
- * from that node but cannot be found. Thread-safe. */
-p2p_status p2p_set_alloc_host(p2p_set *set, size_t bytes, int numa_node, void **memory,
-                              int *placed);
-void p2p_set_free_host(p2p_set *set, void *memory, size_t bytes);
 
 /* Health. These fill in the set's machine and leave unknown what they cannot read. The `before`
  * readings, other processes and utilization are read by p2p_set_probe(). */
