@@ -9,6 +9,9 @@
  * are within 0.7%. On busy ones the gaps are 3% to 25%. */
 #define MOST_SCATTER 0.025
 #define MOST_ASYMMETRY 0.02
+/* A row that scatters more has still found its ceiling if its best samples agree this well. */
+#define SETTLED_PRECISION 0.0025
+#define MOST_SETTLED_SCATTER 0.1
 
 bool p2p_is_host_rate(const p2p_row *row)
 {
@@ -23,7 +26,8 @@ bool p2p_host_is_quiet(const p2p_run *run)
     for (const p2p_row *row = run->rows; row < run->rows + run->row_count; row++) {
         if (row->status != P2P_ROW_OK || !p2p_is_host_rate(row))
             continue;
-        if (row->median < (1 - MOST_SCATTER) * row->value)
+        double scatter = row->precision <= SETTLED_PRECISION ? MOST_SETTLED_SCATTER : MOST_SCATTER;
+        if (row->median < (1 - scatter) * row->value)
             return false;
         if (!row->test->pattern->alone || row->test->op->judged != P2P_JUDGED_AS_COPY)
             continue;
