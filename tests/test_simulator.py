@@ -1,5 +1,6 @@
 """Whole runs on every simulated machine, against what the machine files state."""
 
+import math
 import re
 import signal
 
@@ -41,7 +42,8 @@ def stated_figure(machine, links, row):
     if ONE_WAY.get(test) in rates:
         return rates[ONE_WAY[test]] * share
     if TWO_WAY.get(test) in rates:
-        return rates[TWO_WAY[test]] * share
+        reads_alone = 2 * rates.get("read", math.inf) if test == "read_bidir" else math.inf
+        return min(rates[TWO_WAY[test]], reads_alone) * share
     if test == "read_latency" and route != "local":
         return rates.get("latency")
     return rates.get({"atomic_rate": "atomics", "copy_latency": "copy_latency"}.get(test))
@@ -87,6 +89,13 @@ def test_one_seed_gives_one_result(simulate):
     first, again, other = (simulate("dgx1-v100", seed=seed) for seed in (7, 7, 8))
     assert first.table("samples") == again.table("samples") != other.table("samples")
     assert first.facts["measure_seconds"] == again.facts["measure_seconds"]
+
+
+def test_the_manual_lists_every_machine_and_fault():
+    manual = (ROOT / "docs/simulated-machines.md").read_text()
+    faults = re.findall(r'\] = \{"([\w-]+)"', (ROOT / "sim/model/faults.c").read_text())
+    assert len(faults) > 50
+    assert [name for name in MACHINES + faults if not re.search(f"`{name}[`:]", manual)] == []
 
 
 def test_the_manuals_machine_file_works(simulate, tmp_path):

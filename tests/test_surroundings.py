@@ -38,7 +38,8 @@ def test_load_from_another_container_does(simulate):
     ],
 )
 def test_a_container_with_some_of_the_gpus_passes(simulate, machine, gpus):
-    run = simulate(machine, "--profile=quick", env={**CONTAINER, "CUDA_VISIBLE_DEVICES": gpus})
+    options = ("--profile=quick", "--expect-gpus", len(gpus.split(",")))
+    run = simulate(machine, *options, env={**CONTAINER, "CUDA_VISIBLE_DEVICES": gpus})
     assert (run.code, alarms(run)) == (0, [])
     assert len(run.table("devices")) == len(gpus.split(","))
 
@@ -52,13 +53,10 @@ def test_memory_lies_on_its_node_where_it_cannot_be_bound(simulate):
     assert confined == pytest.approx(free, rel=0.001)
 
 
-def test_memory_that_can_be_neither_placed_nor_found_gives_no_figure(simulate):
+def test_a_node_on_which_memory_cannot_be_placed_is_left_out(simulate):
     run = simulate("nvl72", *EVERY_NODE, env={**CONTAINER, "P2PSIM_CPUS": "0-7"})
-    assert run.code == 3
-    assert {(("numa1" in (r["src"], r["dst"])), r["status"]) for r in run.table("results")} == {
-        (False, "ok"),
-        (True, "invalid"),
-    }
+    assert run.code == 0
+    assert {(r["src"], r["status"]) for r in run.table("results")} == {("numa0", "ok")}
 
 
 def test_gpus_that_join_the_fabric_as_cuda_starts_are_healthy(simulate):

@@ -178,6 +178,7 @@ static const p2p_column port_columns[] = {
     BEFORE_AND_AFTER("link_downs", INT, port, link_downs),
     BEFORE_AND_AFTER("sent_bytes", INT, port, bytes.sent),
     BEFORE_AND_AFTER("received_bytes", INT, port, bytes.received),
+    {COLUMN("model", TEXT, port.model)},
     {COLUMN("pci", TEXT, port.pci)},
     {COLUMN("pcie_gen", INT, port.pcie_gen)},
     {COLUMN("pcie_width", INT, port.pcie_width)},
@@ -186,7 +187,6 @@ static const p2p_column port_columns[] = {
     {COLUMN("numa_node", INT, port.numa_node)},
     {COLUMN("nearest_gpu", TEXT, port.nearest_gpu)},
     {NAMED("distance", port.distance, p2p_distance_names)},
-    {COLUMN("model", TEXT, port.model)},
 };
 #undef LINE
 
@@ -320,14 +320,10 @@ static const p2p_column health_columns[] = {
 
 #define LINE p2p_limit
 static const p2p_column limit_columns[] = {
-    {COLUMN("test", TEST, test)},
-    {COLUMN("src", ENDPOINT, src)},
-    {COLUMN("dst", ENDPOINT, dst)},
-    {NAMED("path", path, p2p_path_names)},
-    {NAMED("scope", scope, p2p_scope_names)},
-    {COLUMN("min", REAL, min)},
-    {COLUMN("max", REAL, max)},
-    {COLUMN("model", TEXT, model)},
+    {COLUMN("test", TEST, test)},   {COLUMN("src", ENDPOINT, src)},
+    {COLUMN("dst", ENDPOINT, dst)}, {NAMED("path", path, p2p_path_names)},
+    {COLUMN("min", REAL, min)},     {COLUMN("max", REAL, max)},
+    {COLUMN("model", TEXT, model)}, {NAMED("scope", scope, p2p_scope_names)},
 };
 #undef LINE
 

@@ -490,6 +490,41 @@ static void a_file_cut_anywhere_never_passes(void **state)
     p2p_run_free(&run);
 }
 
+/* Hosts 0 and 2 are one clique, and each other host is an island of its own. */
+static void links_between_islands_take_no_room(void **state)
+{
+    (void)state;
+    enum {
+        HOSTS = 128,
+        GPUS = 8
+    };
+    p2p_run run, loaded;
+    p2p_run_init(&run, P2P_SOURCE_HARDWARE);
+    for (int host = 0; host < HOSTS; host++) {
+        P2P_TEXT(p2p_machine_add_host(&run.machine, "")->name, "node%d", host);
+        for (int index = 0; index < GPUS; index++)
+            P2P_TEXT(p2p_machine_add_gpu(&run.machine, host, index)->clique, "%s",
+                     host == 0 || host == 2 ? "rack" : "");
+    }
+    assert_int_equal(p2p_machine_add_links_by_island(&run.machine), P2P_OK);
+    for (int a = 0; a < HOSTS * GPUS; a++)
+        for (int b = 0; b < HOSTS * GPUS; b++)
+            p2p_machine_link(&run.machine, a, b)->nvlinks = a * 2000 + b;
+    assert_int_equal(p2p_csv_table_line_count(&p2p_csv_tables[P2P_CSV_LINKS], &run),
+                     (HOSTS - 2) * 8 * 7 + 16 * 15);
+    assert_int_equal(p2p_folder_save(&run, dir), P2P_OK);
+    assert_int_equal(p2p_folder_load(dir, &loaded), P2P_OK);
+    p2p_machine copy;
+    assert_int_equal(p2p_machine_copy(&loaded.machine, &copy), P2P_OK);
+    assert_int_equal(p2p_machine_link(&copy, 17, 3)->nvlinks, 17 * 2000 + 3);
+    assert_int_equal(p2p_machine_link(&copy, 1022, 1023)->nvlinks, 1022 * 2000 + 1023);
+    assert_int_equal(p2p_machine_link(&copy, 9, 3)->nvlinks, 0);
+    assert_int_equal(p2p_machine_link(&copy, 9, 1023)->access, 0);
+    p2p_machine_free(&copy);
+    p2p_run_free(&loaded);
+    p2p_run_free(&run);
+}
+
 static void a_full_disk_keeps_the_earlier_save(void **state)
 {
     (void)state;
@@ -561,6 +596,7 @@ int main(void)
         cmocka_unit_test(the_model_has_no_new_field),
         IN_FOLDER(the_callers_locale_changes_nothing),
         IN_FOLDER(a_file_cut_anywhere_never_passes),
+        IN_FOLDER(links_between_islands_take_no_room),
         IN_FOLDER(a_full_disk_keeps_the_earlier_save),
         IN_FOLDER(a_claim_is_exclusive_and_reads_as_an_unfinished_run),
     };

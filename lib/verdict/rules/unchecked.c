@@ -140,7 +140,7 @@ const p2p_rule p2p_rule_unchecked = {
     .verdict = P2P_VERDICT_PASS,
     .priority = 280,
     .cause = "The run does not hold this evidence",
-    .advice = "Run p2pbench with its default sizes on the machine itself, where NVML can be read, "
-              "or set your own floors with --limits",
+    .advice = "Run p2pbench with its default sizes on the machine itself, outside a virtual "
+              "machine and with a recent driver, or check these by other means",
     .check = check,
 };
