@@ -31,9 +31,11 @@ def whole_sample():
     ids=["nvbandwidth", "cuda-sample", "simpleP2P", "bandwidthTest", "nccl-tests"],
 )
 def test_a_log_cut_at_any_line_is_incomplete(paste, text, last_needed):
-    assert paste(text).code == PASS
+    assert paste(text).facts["complete"] == "yes"
     ends = [found.end() for found in re.finditer(r"\S *\n", text[: text.rindex(last_needed)])]
-    codes = [paste(text[:end]).code for end in ends]
+    runs = [paste(text[:end]) for end in ends]
+    assert {run.facts["complete"] for run in runs if run.code != 2} == {"no"}
+    codes = [run.code for run in runs]
     assert set(codes[:2]) <= {2, INCOMPLETE}  # the first lines may not tell the tool yet
     assert set(codes[2:]) == {INCOMPLETE}
 

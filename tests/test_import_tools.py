@@ -25,7 +25,13 @@ def test_nccl_tests_give_bus_bandwidth_and_time_by_size(paste):
     assert curve(run)["nccl_all_reduce", 1 << 30] == 200
     assert curve(run)["nccl_all_reduce", 1024] == pytest.approx(0.1)
     assert run.rows(bytes="1024")[0]["op_ns"] == "10240"
-    assert (run.code, run.facts["host"], len(run.table("devices"))) == (0, "node07", 2)
+    assert (run.facts["host"], len(run.table("devices"))) == ("node07", 2)
+
+
+def test_a_collective_far_too_slow_for_its_gpus_does_not_pass(paste):
+    assert (
+        paste(nccl_table("sum -1", 1.75, ranks=8).replace("100.00 175.00", "1.00 1.75")).code != 0
+    )
 
 
 def nccl_table(columns, factor, wrong=("0", "0"), ranks=4):
@@ -54,6 +60,8 @@ def nccl_table(columns, factor, wrong=("0", "0"), ranks=4):
             "nccl_all_to_all",
         ),
         (nccl_table("none -1", 0.75, ("N/A", "N/A")), None),
+        (nccl_table("none -1", 0.99, ("0", "N/A"), ranks=0), "nccl_all_to_all"),
+        (nccl_table("", 0.75, ("N/A", "N/A")), None),
         (nccl_table("sum 0", 1, ranks=2), None),
         ("$ ./sendrecv_perf\n" + nccl_table("sum -1", 1, ranks=2), None),
         (nccl_table("sum -1", 1, ("0", "N/A"), ranks=2), None),
@@ -85,6 +93,12 @@ def test_ranks_on_several_hosts(paste):
         ("node07", "gpu0"),
         ("node08", "gpu0"),
     ]
+
+
+def test_a_job_of_more_ranks_than_can_be_listed_keeps_its_results(paste):
+    ranks = "".join(f"# Rank {r} on n{r // 8} device {r % 8} [0x10] A100\n" for r in range(512))
+    run = paste(ranks + nccl_table("sum -1", 2, ranks=0))
+    assert [(row["ranks"], row["value"]) for row in run.rows()] == [("512", "200")]
 
 
 def test_bandwidth_test_measures_the_gpu_that_it_names(paste):

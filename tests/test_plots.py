@@ -96,6 +96,7 @@ def test_pictures_mark_the_link_that_a_finding_names_and_no_other(tmp_path, draw
     out = draw(save(tmp_path / "run", rows, findings=[finding]))
     topology, heatmap = Svg(out / "topology.svg"), Svg(out / "write.svg")
     assert "Lowest: gpu0 → gpu1 50% in write." in topology.text
+    assert topology.count("stroke-dasharray") == 1
     assert ("gpu2->gpu3: slow-link" in topology.text) == (severity != "info")
     for named, colour in colours.NAMED.items():  # an arrow and its head; a cell and the legend
         marks = [svg.count(f"stroke: {colour}") for svg in (topology, heatmap)]

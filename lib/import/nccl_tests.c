@@ -37,7 +37,7 @@ typedef struct table {
     int ranks;
     bool grouped;      /* NCCL_TESTS_SPLIT made several communicators */
     bool counts_wrong; /* it has the column #wrong; older ones print a rounding error there */
-    bool has_op, reduces, rooted, in_place_unchecked, checked, corrupt;
+    bool reduces, rooted, in_place_unchecked, checked, corrupt;
     int64_t pending_bytes; /* of a line that a message of NCCL has broken in two */
     sized_row rows[MAX_SIZES];
     int row_count;
@@ -56,19 +56,17 @@ static const collective *identify(const table *from, double factor)
 {
     if (from->named)
         return from->named;
-    double share = from->ranks > 1 ? 1 - 1.0 / from->ranks : factor > 0.99 ? factor / 2 : factor;
-    if (from->rooted || (from->reduces && from->in_place_unchecked)) /* the latter is sendrecv */
+    bool sendrecv = from->reduces && from->in_place_unchecked;
+    bool below_one = factor < 0.9995;
+    if (from->rooted || sendrecv)
         return &other;
-    if (from->reduces && fabs(factor / (2 * share) - 1) < 0.1)
-        return &all_reduce;
-    if (!(fabs(factor / share - 1) < 0.05) || factor > 0.995)
-        return &other;
-    if (from->reduces)
+    if (from->reduces && below_one)
         return &reduce_scatter;
-    if (from->has_op && !from->checked && from->counts_wrong)
-        return &other; /* without the check, all-gather and all-to-all print the same */
-    return from->in_place_unchecked || (from->has_op && !from->counts_wrong) ? &all_to_all
-                                                                             : &all_gather;
+    if (from->reduces)
+        return factor > 1.1 || from->ranks == 2 ? &all_reduce : &other;
+    if (!below_one || !from->checked) /* unchecked, all-gather and all-to-all print the same */
+        return &other;
+    return from->in_place_unchecked ? &all_to_all : &all_gather;
 }
 
 static p2p_status add_rows(p2p_reader *reader, const table *from)
@@ -147,7 +145,10 @@ static p2p_status read_rank(p2p_reader *reader, const char *at, bool *taken)
     state->table.grouped |=
         p2p_take_phrase(&at, "Group") && p2p_take_integer(&at, 10, &group) && group > 0;
     state->table.ranks = P2P_MAX(state->table.ranks, (int)rank + 1);
-    P2P_TRY(p2p_parsed_check_gpu_count(rank + 1));
+    if (rank == P2P_IMPORT_MAX_GPUS)
+        return p2p_parsed_note(reader->parsed, "only the first %d ranks are listed", (int)rank);
+    if (rank > P2P_IMPORT_MAX_GPUS)
+        return P2P_OK;
     p2p_listed_gpu gpu = {.index = (int)device}, *kept = &state->ranks[rank];
     P2P_TEXT(gpu.host, "%.*s", (int)(end - host), host);
     (void)p2p_take_pci(&rest, gpu.pci);
@@ -200,7 +201,6 @@ static const char *after_row_start(const char *line, table *into, int64_t *bytes
         while (op < P2P_COUNT(ops) && !p2p_take_phrase(&at, ops[op]))
             op++;
         (void)p2p_take_phrase(&at, "N/A"); /* what an old all-to-all has for its operation */
-        into->has_op = at != p2p_skip_words(word, 3);
         into->reduces = op > 0 && op < P2P_COUNT(ops);
         *bytes = (int64_t)value;
         return at;

@@ -84,8 +84,7 @@ def _values(runs: dict[str, Run], scope: str, kind: str, shared: dict[Subject, S
 
 
 def _scope_of(line: Record) -> str:
-    scope = _SCOPE_OF_LEG.get(line["leg"], "total")
-    return "network" if scope == "peer" and line["new_path"] == "network" else scope
+    return "network" if line["new_path"] == "network" else _SCOPE_OF_LEG.get(line["leg"], "total")
 
 
 def _ratio_bar(letter: str, line: Record) -> bars.Bar:

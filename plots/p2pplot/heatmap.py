@@ -193,6 +193,7 @@ def draw_key(
         if scope != "total":
             paths = dict.fromkeys(words.path_name(r.path) for r in same if r.value is not None)
             meaning = f"{same[0].unit}, {scope}: {', '.join(paths)}"
+            meaning = same[0].unit if scope == "network" else meaning
             chart.colour_bar(scale, words.number(scale.worst), words.number(scale.best), meaning)
     chart.y += 2
     if any(row.path == "staged" and row.value is not None for row in rows):

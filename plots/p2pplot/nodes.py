@@ -104,7 +104,12 @@ def draw_test(run: Run, test: str, rows: Sequence[Row]) -> Picture:
         for scope, block in blocks.items()
     }
     subtitle = f"{heatmap.describe(run, rows)} {run.caption}"
-    chart = _start(f"{test} ({rows[0].unit})", subtitle, run.mark, next(iter(cells.values())))
+    chart = _start(
+        f"{test} ({rows[0].unit})",
+        subtitle,
+        run.mark,
+        max(cells.values(), key=lambda block: _measure(block)[2]),
+    )
     for scope, block in cells.items():
         which = "best transfer, in its worse direction" if scope == "network" else "worst transfer"
         chart.heading(f"{words.SCOPE_NAMES[scope]}: each GPU's {which}")

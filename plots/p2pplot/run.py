@@ -74,11 +74,11 @@ class Row:
 
     @property
     def scope(self) -> str:
+        if self.path == "network":
+            return "network"
         kinds = (self.src.kind, self.dst.kind)
         if "all" in kinds:
             return "total"
-        if self.path == "network":
-            return "network"
         return "host" if "numa" in kinds else "local" if self.src == self.dst else "peer"
 
     @property

@@ -13,13 +13,15 @@ from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.patches import Circle, FancyArrowPatch
+from matplotlib.patches import Circle, FancyArrowPatch, Rectangle
 
 from . import colours, machine, words
 from .chart import PAGE_WIDTH, Chart, Picture, shorten
 from .run import Endpoint, Row, Run, Trace, group_by
 
 _DIRECT = {"nvlink": 3.0, "pcie": 1.1, "unknown": 1.1}  # line widths
+_BEHIND = 0.93  # of the middle pair across a switch
+_MOST_DASHED = 28
 _MOST_NAMED = 6
 _CENTRED: dict[str, Any] = {
     "ha": "center",
@@ -113,7 +115,7 @@ class Ring:
         if len(self.gpus) > 2:
             return self.reach, self.reach
         shared = len({self._node(gpu) for gpu in self.gpus}) == 1
-        bowed = any(len(gpus) == 2 for gpus in self.run.named)
+        bowed = any(len(gpus) == 2 for gpus in self.run.named) or bool(self.behind())
         room = max(self.radius * 0.9 * bowed, _LEVEL_ROOM)
         return room, self.reach if shared else room + 0.5 * _LEVEL_ROOM
 
@@ -128,15 +130,23 @@ class Ring:
             if link.path == "nvswitch"
             for gpu in pair
         ]
-        spokes = []
-        for gpu, own in group_by(ends, lambda end: end[0]).items():
-            shares = [link.share for _, link in own if link.share is not None]
-            colour = Link("nvswitch", median(shares) if shares else None).colour
-            spokes.append(([self.place(gpu), (0, 0)], colour, 3.0 if len(self.gpus) <= 16 else 1))
-        _draw_lines(axes, spokes)
-        if spokes:
-            axes.add_artist(Circle((0, 0), 27, color=colours.INK, zorder=2))
-            axes.text(0, 0, "NVSwitch", color=colours.WHITE, weight="bold", **_CENTRED)
+        by_gpu = group_by(ends, lambda end: end[0])
+        reach = {gpu: {gpu} for gpu in by_gpu}
+        for pair, link in self.peers.items():
+            for gpu in pair if link.path == "nvswitch" else ():
+                reach[gpu].update(pair)
+        fabrics = group_by(by_gpu, lambda gpu: min(reach[gpu]))  # GPUs that a switch joins
+        for gpus in fabrics.values():
+            middle = (self.angles[gpus[0]] + self.angles[gpus[-1]]) / 2
+            hub = _at(middle, 0 if len(fabrics) == 1 else 0.5 * self.radius)
+            spokes = []
+            for gpu in gpus:
+                shares = [link.share for _, link in by_gpu[gpu] if link.share is not None]
+                colour = Link("nvswitch", median(shares) if shares else None).colour
+                spokes.append(([self.place(gpu), hub], colour, 3.0 if len(gpus) <= 16 else 1))
+            _draw_lines(axes, spokes)
+            axes.add_artist(Circle(hub, 27, color=colours.INK, zorder=2))
+            axes.text(*hub, "NVSwitch", color=colours.WHITE, weight="bold", **_CENTRED)
 
     def draw_peers(self, axes: Axes) -> None:
         thinning = 1 if len(self.gpus) <= 8 else 0.6
@@ -147,23 +157,42 @@ class Ring:
         ]
         _draw_lines(axes, sorted(direct, key=lambda line: line[2]))
 
-    def draw_named_links(self, axes: Axes) -> None:
-        """As arrows. They bow to keep clear of the switch, and of the opposite direction."""
+    def _bow(self, axes: Axes, src: Endpoint, dst: Endpoint, **style: Any) -> None:  # noqa: ANN401
+        """A line that keeps clear of the switch, the other GPUs and the opposite direction."""
+        turn = math.remainder(self.angles[dst] - self.angles[src], math.tau)
+        chord, middle = 2 * self.radius * math.sin(turn / 2), self.radius * math.cos(turn / 2)
+        passes_at = middle - 14 if middle > 0.75 * self.radius else 0.6 * self.radius
+        shape = f"arc3,rad={2 * (middle - passes_at + 12 * (src > dst)) / chord}"
+        line = FancyArrowPatch(self.place(src), self.place(dst), connectionstyle=shape, **style)
+        line.shrinkA = line.shrinkB = 18
+        axes.add_artist(line)
+
+    def draw_odd_pairs(self, axes: Axes) -> None:
+        """An arrow for each link that a finding names. A spoke cannot show any other pair that is
+        well behind the rest, so it gets a dashed line."""
         for gpus, severity in self.run.named.items():
-            if len(gpus) == 2 and all(gpu in self.angles for gpu in gpus):
-                turn = math.remainder(self.angles[gpus[1]] - self.angles[gpus[0]], math.tau)
-                inwards = turn if abs(turn) < 1 else -turn
-                bow = math.copysign(0.4 if gpus[0] < gpus[1] else 0.6, inwards)
-                arrow = FancyArrowPatch(
-                    *map(self.place, gpus),
-                    connectionstyle=f"arc3,rad={bow}",
-                    arrowstyle="-|>",
-                    mutation_scale=16,
-                    shrinkA=18,
-                    shrinkB=18,
-                )
-                arrow.set(color=colours.NAMED[severity], linewidth=3.5, zorder=3)
-                axes.add_artist(arrow)
+            if len(set(gpus)) == 2 and all(gpu in self.angles for gpu in gpus):
+                style = {"arrowstyle": "-|>", "mutation_scale": 16, "linewidth": 3.5, "zorder": 3}
+                self._bow(axes, gpus[0], gpus[1], color=colours.NAMED[severity], **style)
+        for (a, b), link in self.behind():
+            self._bow(axes, a, b, color=link.colour, arrowstyle="-", linestyle="--", linewidth=2.2)
+
+    def behind(self) -> list[tuple[tuple[Endpoint, Endpoint], Link]]:
+        shares = {
+            pair: link.share
+            for pair, link in self.peers.items()
+            if link.path == "nvswitch" and link.share is not None
+        }
+        usual = median(shares.values()) if shares else 0
+        named = set(map(frozenset, self.run.named))
+        odd = (
+            p
+            for p in shares
+            if shares[p] <= _BEHIND * usual and not named & set(map(frozenset, (p, p[:1], p[1:])))
+        )
+        return [
+            (pair, self.peers[pair]) for pair in sorted(odd, key=shares.__getitem__)[:_MOST_DASHED]
+        ]
 
     def draw_hosts(self, axes: Axes) -> None:
         lines = []
@@ -222,9 +251,10 @@ def _explain(chart: Chart, ring: Ring) -> None:
         "staged": "Pairs with no solid line can only copy through the host.",
     }
     chart.note(" ".join(note for path, note in notes.items() if path in paths))
+    chart.note("A dashed line is a pair that falls behind the others." if ring.behind() else "")
     if measured := [link for link in links if link.note]:
         chart.note(f"Lowest: {min(measured, key=lambda link: link.share or 0).note}.", colours.INK)
-    named = [f for f in ring.run.findings if f["severity"] != "info" and ring.run.named_by(f)]
+    named = [f for f in ring.run.findings if f["severity"] != "info"]
     for finding in named[:_MOST_NAMED]:
         meaning = f"{finding['subject']}: {finding['kind']}. {finding.text('evidence')}"
         chart.legend([(colours.NAMED[finding["severity"]], textwrap.shorten(meaning, 260))])
@@ -235,7 +265,7 @@ def _explain(chart: Chart, ring: Ring) -> None:
             known.append(trouble)
         chart.note(f"{gpu.label}: {', '.join(known)}" if known else "", colours.INK)
     if len(named) > _MOST_NAMED:
-        chart.note(f"The report has {len(named) - _MOST_NAMED} more findings that name a part.")
+        chart.note(f"The report has {len(named) - _MOST_NAMED} more findings.")
 
 
 def draw(run: Run) -> Picture:
@@ -248,10 +278,13 @@ def draw(run: Run) -> Picture:
     axes = chart.axes(0, ring.width, above + below)
     axes.set(xlim=(-ring.width / 2, ring.width / 2), ylim=(-below, above))
     axes.set_axis_off()
+    if severity := run.named_places.get("node"):
+        frame = Rectangle((0.015, 0), 0.97, 1, fill=False, linewidth=3, clip_on=False)
+        axes.add_artist(frame).set(edgecolor=colours.NAMED[severity], transform=axes.transAxes)
     ring.draw_switch(axes)
     ring.draw_peers(axes)
     ring.draw_hosts(axes)
-    ring.draw_named_links(axes)
+    ring.draw_odd_pairs(axes)
     ring.draw_gpus(axes)
     chart.y += above + below + 4
     _explain(chart, ring)

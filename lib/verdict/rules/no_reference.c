@@ -27,7 +27,7 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
     if (analysis->run->source != P2P_SOURCE_IMPORTED)
         return;
-    int rates = 0, unknown = P2P_UNKNOWN;
+    int rates = 0, held = 0, unknown = P2P_UNKNOWN;
     for (const p2p_graded_row *graded = analysis->rows;
          graded < analysis->rows + analysis->row_count; graded++) {
         if (!p2p_row_is_measured(graded->row))
@@ -35,6 +35,8 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
         if (has_limit(analysis, graded))
             return;
         rates += p2p_row_shows_rate(graded->row);
+        held += graded->row->expected > 0 ||
+                (p2p_row_shows_rate(graded->row) && !graded->row->test->op->collective);
         unknown = unknown >= 0 ? unknown : unknown_gpu(analysis, graded);
     }
     const char *name = unknown >= 0 ? analysis->machine->gpus[unknown].info.name : "";
@@ -52,6 +54,10 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
         p2p_add_finding(findings, P2P_WARN, P2P_NODE,
                         "the text does not name the GPUs; add the tool's first lines or the output "
                         "of nvidia-smi -L, or give --limits");
+    } else if (rates > 0 && held == 0) {
+        p2p_add_finding(findings, P2P_WARN, P2P_NODE,
+                        "no rate is known for this collective on these GPUs; add the output of "
+                        "nvidia-smi topo -m and nvbandwidth, or give --limits");
     }
 }
 
