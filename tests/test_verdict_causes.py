@@ -173,5 +173,25 @@ def test_a_broken_transfer_keeps_the_setting_beside_it(simulate, setting, fault)
         "pcie-dual-socket", *QUICK, faults=f"{setting},{fault}", env={"P2PSIM_ROOT": "1"}
     )
     assert alarms(run)[0][0] == fault.split(":")[0]
-    assert setting in [kind for kind, _ in alarms(run)]
+    assert alarms(run)[1][0] == setting
     assert "NCCL_P2P_DISABLE=1" in run.findings[0]["advice"]
+
+
+@pytest.mark.parametrize(("width", "code"), [(8, 0), (2, 1), (1, 1)])
+def test_a_narrow_slot_on_every_card_may_be_by_design_but_not_any(simulate, width, code):
+    faults = ",".join(f"pcie-width:{gpu}:{width}" for gpu in range(4))
+    run = simulate("l40s", *QUICK, faults=faults)
+    assert (run.code, alarms(run)[0]) == (code, ("pcie-link", "node"))
+
+
+def test_a_card_that_lost_all_its_peers_warns(simulate):
+    run = simulate("l40s", *QUICK, faults=",".join(f"no-peer:2-{g},no-peer:{g}-2" for g in "013"))
+    assert alarms(run) == [("no-peer-access", "gpu2")]
+
+
+def test_an_unlisted_product_that_uses_half_of_its_links_warns(simulate, tmp_path):
+    text = (ROOT / "sim/machines/hgx-h100.txt").read_text().replace("H100 80GB", "X900")
+    (tmp_path / "new.txt").write_text(text)
+    faults = ",".join(f"links-down:{gpu}:9" for gpu in range(8))
+    run = simulate(tmp_path / "new.txt", *QUICK, faults=faults)
+    assert (run.code, alarms(run)) == (0, [("nvlink-down", "node")])

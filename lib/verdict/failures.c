@@ -33,7 +33,7 @@ bool p2p_is_multicast_failure(const p2p_row *row)
 bool p2p_stopped_by_multicast(const p2p_run *run)
 {
     bool found = false;
-    for (const p2p_row *row = run->rows; row < run->rows + run->row_count; row++) {
+    for (const p2p_row *row = run->rows; row && row < run->rows + run->row_count; row++) {
         if (row->pending && !row->test->op->multicast)
             return false;
         found |= row->status != P2P_ROW_INVALID && p2p_is_multicast_failure(row);
@@ -238,6 +238,7 @@ void p2p_report_skipped_between_hosts(const p2p_analysis *analysis, p2p_findings
     for (const p2p_graded_row *graded = analysis->rows;
          graded < analysis->rows + analysis->row_count; graded++)
         if (p2p_is_between_gpus(graded) && graded->row->status == P2P_ROW_SKIPPED &&
+            !graded->row->pending && graded->row->path != P2P_PATH_NETWORK &&
             graded->row->src.host != graded->row->dst.host &&
             p2p_link_of(analysis, graded->src, graded->dst)->access == 0 &&
             (strcmp(gpus[graded->src].clique, gpus[graded->dst].clique) == 0) == within_clique &&

@@ -114,19 +114,23 @@ static p2p_grade grade_board_gpu(const p2p_analysis *analysis, int slot, sibling
     return may_be_virtual ? P2P_GRADE_FINE : P2P_GRADE_DOUBTFUL;
 }
 
-static int full_links(const p2p_gpu_facts *gpu, sibling_links siblings)
+/* Of a product that the table lacks, only a GPU on a switch can be taken to use all that it lists.
+ */
+static int full_links(const p2p_analysis *analysis, int slot, sibling_links siblings)
 {
-    return P2P_MAX(siblings.most, gpu->product ? gpu->product->nvlinks : 0);
+    const p2p_gpu_facts *gpu = &analysis->gpus[slot];
+    if (gpu->product && gpu->product->nvlinks > 0)
+        return gpu->product->nvlinks;
+    return P2P_MAX(siblings.most, gpu->on_switch ? analysis->machine->gpus[slot].nvlinks_total : 0);
 }
 
 static p2p_grade grade_links(const p2p_analysis *analysis, int slot, sibling_links siblings)
 {
     const p2p_gpu_facts *gpu = &analysis->gpus[slot];
-    bool listed = gpu->product && gpu->product->nvlinks > 0;
-    if (gpu->nvlinks >= (listed ? gpu->product->nvlinks : siblings.most))
+    if (gpu->nvlinks >= full_links(analysis, slot, siblings))
         return P2P_GRADE_FINE;
-    if (!listed)
-        return gpu->on_switch ? P2P_GRADE_BAD : P2P_GRADE_DOUBTFUL;
+    if (!gpu->product || gpu->product->nvlinks == 0)
+        return gpu->on_switch && gpu->nvlinks < siblings.most ? P2P_GRADE_BAD : P2P_GRADE_DOUBTFUL;
     return p2p_product_on_board(gpu->product) ? grade_board_gpu(analysis, slot, siblings)
                                               : grade_card(analysis, slot, siblings);
 }
@@ -173,7 +177,8 @@ static void survey_gpu(p2p_analysis *analysis, int slot)
                           : settled                 ? P2P_GRADE_FINE
                                                     : grade;
     if (facts->nvlink_grade != P2P_GRADE_FINE)
-        facts->nvlinks_wanted = facts->nvlinks < expected ? expected : full_links(facts, siblings);
+        facts->nvlinks_wanted =
+            facts->nvlinks < expected ? expected : full_links(analysis, slot, siblings);
 }
 
 int p2p_nvlinks_missing(const p2p_gpu_facts *gpu)
@@ -256,13 +261,18 @@ static double one_link_gbs(const p2p_analysis *analysis, int slot)
     return gpu->nvlink_gbs;
 }
 
+static int links_to_grade_by(const p2p_gpu_facts *gpu)
+{
+    return gpu->nvlink_grade == P2P_GRADE_DOUBTFUL ? gpu->nvlinks : gpu->nvlinks_wanted;
+}
+
 double p2p_nvlink_nominal_gbs(const p2p_analysis *analysis, int from, int to)
 {
     const p2p_gpu_facts *a = &analysis->gpus[from], *b = &analysis->gpus[to];
     const p2p_route *route = p2p_route_of(analysis, from, to);
     int links = P2P_MAX(route->nvlinks, 0) + route->nvlinks_down;
     if (a->on_switch && a->nvlinks_wanted > 0 && b->nvlinks_wanted > 0)
-        links = P2P_MIN(a->nvlinks_wanted, b->nvlinks_wanted);
+        links = P2P_MIN(links_to_grade_by(a), links_to_grade_by(b));
     else if (links > 0 && a->product && (a->nvlinks < 0 || a->nvlink_grade == P2P_GRADE_BAD))
         links = P2P_MAX(links, p2p_product_wiring(a->product, links));
     return links > 0 ? links * fmin(one_link_gbs(analysis, from), one_link_gbs(analysis, to)) : NAN;

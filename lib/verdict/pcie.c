@@ -18,6 +18,11 @@ static void find_best_figures(const p2p_analysis *analysis, double *best_gbs)
                       (path == P2P_PATH_STAGED && !p2p_path_is_nvlink(graded->row->path)) ||
                       (path == P2P_PATH_PCIE && graded->row->path != P2P_PATH_LOCAL);
         }
+        /* What outruns the GPU's own PCIe link went another way, whatever the run says of the pair.
+         */
+        const p2p_product *product =
+            analysis->gpus[P2P_MAX(P2P_MAX(graded->src, graded->dst), 0)].product;
+        crossed &= !product || graded->row->value <= p2p_product_pcie_gbs(product);
         if (crossed && graded->src >= 0)
             best_gbs[graded->src] = fmax(best_gbs[graded->src], graded->row->value);
         if (crossed && graded->dst >= 0)
@@ -73,7 +78,9 @@ static p2p_grade grade_slot(const p2p_analysis *analysis, int slot)
     bool slow = gpu->pcie_gen < gpu->pcie_max_gen, narrow = gpu->pcie_width < gpu->pcie_max_width;
     if (!slow && !narrow)
         return P2P_GRADE_FINE;
-    if (a_sibling_has_more(analysis, slot, slot_gbs_as_read))
+    double most = p2p_pcie_gbs(gpu->pcie_max_gen, gpu->pcie_max_width);
+    if (a_sibling_has_more(analysis, slot, slot_gbs_as_read) ||
+        slot_gbs_as_read(gpu) < p2p_thresholds.least_slot_share * most)
         return P2P_GRADE_BAD;
     bool on_board = p2p_product_on_board(facts->product);
     if (gpu->virtualized == 1 && (facts->siblings > 1 || !on_board))

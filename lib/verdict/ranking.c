@@ -23,11 +23,16 @@ p2p_verdict p2p_finding_verdict(const p2p_finding *finding)
                                                                         : verdict;
 }
 
-/* Lower comes first. */
-static int rank_of(const p2p_finding *finding)
+/* Lower comes first. Beside a failure, a warning about the machine may be its cause, while what
+ * makes the run incomplete is its consequence; so then the two change places. */
+static int rank_of(const p2p_finding *finding, bool run_failed)
 {
-    int weight = P2P_VERDICT_CORRUPT - (int)p2p_finding_verdict(finding);
-    weight = weight * (P2P_INFO + 1) + (int)finding->severity;
+    p2p_verdict verdict = p2p_finding_verdict(finding);
+    int weight = verdict == P2P_VERDICT_CORRUPT ? 0 : 1;
+    if (verdict == P2P_VERDICT_INCOMPLETE)
+        weight = run_failed ? 4 : 2;
+    else if (verdict == P2P_VERDICT_PASS)
+        weight = finding->severity == P2P_INFO ? 5 : 3;
     return weight * (LAST_PRIORITY + 1) + rule_of(finding)->priority;
 }
 
@@ -52,8 +57,11 @@ p2p_status p2p_findings_sort(p2p_finding *findings, size_t count)
     ranked *order = calloc(count, sizeof *order);
     if (!order)
         return p2p_out_of_memory();
+    bool run_failed = false;
     for (size_t i = 0; i < count; i++)
-        order[i] = (ranked){rank_of(&findings[i]), i, findings[i]};
+        run_failed |= p2p_verdict_is_failure(p2p_finding_verdict(&findings[i]));
+    for (size_t i = 0; i < count; i++)
+        order[i] = (ranked){rank_of(&findings[i], run_failed), i, findings[i]};
     qsort(order, count, sizeof *order, by_rank);
     for (size_t i = 0; i < count; i++)
         findings[i] = order[i].finding;

@@ -9,7 +9,8 @@ extern const p2p_rule *const p2p_rules[];
 
 /* The verdict that this finding alone would give. */
 p2p_verdict p2p_finding_verdict(const p2p_finding *finding);
-/* Sorts by verdict, then severity, then priority, keeping the order of equals. */
+/* Sorts so that the first finding gives the verdict and the likeliest cause. Equals keep their
+ * order. */
 p2p_status p2p_findings_sort(p2p_finding *findings, size_t count);
 
 #endif

@@ -4,6 +4,19 @@
 
 #include <stdlib.h>
 
+enum {
+    CUDA_UNKNOWN_ERROR = 999
+};
+
+/* Without NVML, an unknown error may only mean that the job cannot reach the driver. */
+static bool nvml_saw_a_gpu(const p2p_machine *machine)
+{
+    for (size_t slot = 0; slot < machine->gpu_count; slot++)
+        if (machine->gpus[slot].other_processes >= 0)
+            return true;
+    return false;
+}
+
 static bool has_failed_row(const p2p_run *run)
 {
     for (size_t i = 0; i < run->row_count; i++)
@@ -29,8 +42,10 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
                         "CUDA cannot %s: %s", whole_host ? "start" : "use it", gpu->reason);
     }
     const char *fact = p2p_run_fact(analysis->run, P2P_FACT_CUDA_ERROR);
-    if (fact && p2p_is_hardware_error((int)strtol(fact, NULL, 10)) && findings->count == before &&
-        !has_failed_row(analysis->run))
+    int error = fact ? (int)strtol(fact, NULL, 10) : 0;
+    if ((p2p_is_hardware_error(error) ||
+         (error == CUDA_UNKNOWN_ERROR && nvml_saw_a_gpu(machine))) &&
+        findings->count == before && !has_failed_row(analysis->run))
         p2p_add_finding(findings, P2P_FAIL, P2P_NODE, "%s",
                         p2p_why_stopped(analysis->run, "CUDA reported a hardware error"));
 }

@@ -5,8 +5,8 @@
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
     const p2p_row *found = NULL;
-    for (const p2p_row *row = analysis->run->rows; row < analysis->run->rows + analysis->row_count;
-         row++)
+    for (const p2p_row *row = analysis->run->rows;
+         row && row < analysis->run->rows + analysis->row_count; row++)
         if (p2p_is_multicast_failure(row) &&
             (!found || (row->remark == P2P_REMARK_FABRIC_MANAGER && found->remark != row->remark)))
             found = row;

@@ -54,6 +54,14 @@ static const char *why_it_should(const p2p_analysis *analysis, int a, int b)
     return both_reach_a_third(analysis, a, b) ? "both reach a third GPU over PCIe" : NULL;
 }
 
+static void advise_on_pcie(p2p_finding *finding)
+{
+    P2P_TEXT(finding->cause,
+             "The driver refused the pair: a small BAR1, the chipset, or a driver setting");
+    P2P_TEXT(finding->advice,
+             "See nvidia-smi topo -p2p r, and BAR1 in nvidia-smi -q; look for NVRM lines in dmesg");
+}
+
 static void report_missing(const p2p_analysis *analysis, p2p_findings *findings,
                            const p2p_cause *cause, const void *unused)
 {
@@ -66,13 +74,8 @@ static void report_missing(const p2p_analysis *analysis, p2p_findings *findings,
     p2p_add_extent(finding, cause);
     if (p2p_link_of(analysis, a, b)->reason[0])
         p2p_add_evidence(finding, "%s", p2p_link_of(analysis, a, b)->reason);
-    if (!p2p_product_on_board(analysis->gpus[a].product) && analysis->gpus[a].nvlinks <= 0) {
-        P2P_TEXT(finding->cause,
-                 "The driver refused the pair: a small BAR1, the chipset, or a driver setting");
-        P2P_TEXT(
-            finding->advice,
-            "See nvidia-smi topo -p2p r, and BAR1 in nvidia-smi -q; look for NVRM lines in dmesg");
-    }
+    if (!p2p_product_on_board(analysis->gpus[a].product) && analysis->gpus[a].nvlinks <= 0)
+        advise_on_pcie(finding);
     p2p_explain_rows(findings, NULL, cause->component, P2P_ROUTES_NVLINK);
 }
 
@@ -80,6 +83,24 @@ static void report_missing(const p2p_analysis *analysis, p2p_findings *findings,
 static bool is_cut_off(const p2p_gpu_facts *gpu)
 {
     return gpu->nvlinks == 0 && gpu->nvlink_grade == P2P_GRADE_BAD;
+}
+
+/* Some chipsets allow peer access only within groups. That may be why a GPU has none, although
+ * its siblings have it with each other over PCIe at the same distance. */
+static bool is_left_out(const p2p_analysis *analysis, int slot)
+{
+    unsigned own_distances = 0, joined_distances = 0;
+    for (int a = 0; a < analysis->gpu_count; a++) {
+        if (a == slot || !p2p_are_siblings(analysis, slot, a) || !may_have_peers(analysis, a))
+            continue;
+        if (p2p_link_of(analysis, slot, a)->access != 0 || why_it_should(analysis, slot, a))
+            return false;
+        own_distances |= 1U << p2p_link_of(analysis, slot, a)->distance;
+        for (int b = 0; b < a; b++)
+            if (p2p_are_siblings(analysis, a, b) && has_pcie_access(analysis, a, b))
+                joined_distances |= 1U << p2p_link_of(analysis, a, b)->distance;
+    }
+    return own_distances & joined_distances;
 }
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
@@ -96,6 +117,11 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
                 a, b, access == 0 && why_it_should(analysis, a, b), .one_way = true};
         }
     p2p_report_causes(findings, count, report_missing, NULL);
+    for (int slot = 0; slot < analysis->gpu_count; slot++)
+        if (may_have_peers(analysis, slot) && is_left_out(analysis, slot))
+            advise_on_pcie(p2p_add_finding(findings, P2P_WARN, P2P_GPU(slot),
+                                           "it has peer access (P2P) to no other GPU, although "
+                                           "they have it with each other at the same distance"));
 }
 
 const p2p_rule p2p_rule_no_peer_access = {
