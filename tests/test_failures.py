@@ -57,9 +57,10 @@ def failing_runs(tmp_path, way, options, faults=""):
         yield Run(done, folder)
 
 
-def starts_with_an_unknown_error(run):
-    """That is how a broken GPU starts, so the node fails."""
-    return run.code == 1 and "unknown-error" in {gpu["start_error"] for gpu in run.table("devices")}
+def met_an_unknown_error(run):
+    """Error 999 from a GPU that NVML sees is how a broken one behaves, so the node fails."""
+    said = run.findings[0]["evidence"] if run.code == 1 else ""
+    return "p2psim: failing call" in run.process.stderr and "CUDA error 999" in said
 
 
 def figures(run):
@@ -78,7 +79,7 @@ def test_a_healthy_machine_passes_with_true_figures_or_is_incomplete(tmp_path, w
     truth = figures(clean)
     for run in runs:
         said = run.process.stderr
-        if starts_with_an_unknown_error(run):
+        if met_an_unknown_error(run):
             continue
         assert run.code in (0, 3), said
         if run.code == 0:
@@ -94,4 +95,4 @@ def test_a_faulty_machine_never_passes(tmp_path, way, faults, code):
     runs = failing_runs(tmp_path, way, "--scope peer --tests write", faults)
     assert next(runs).code == code
     for run in runs:
-        assert run.code in (code, 3) or starts_with_an_unknown_error(run), run.process.stderr
+        assert run.code in (code, 3) or met_an_unknown_error(run), run.process.stderr

@@ -94,13 +94,13 @@ def test_a_quiet_host_gets_the_fewest_samples_and_no_waiting(simulate, tmp_path)
 def test_a_busy_host_gets_the_whole_window(simulate, tmp_path, host):
     run = simulate(one_h100(tmp_path, host), "--tests", "copy_push,copy_pull,read,write")
     spans = sample_spans(run, lambda src, dst: src != dst)
-    assert all(count > 20 and span > 0.45 for count, span in spans)
+    assert all(count > 15 and span > 0.35 for count, span in spans)
 
 
 def test_samples_of_a_pair_are_spread_even_where_they_agree(simulate):
     run = passed(simulate("hgx-h100", "--devices", "0,1", "--tests", "write", env=QUIET))
     spans = sample_spans(run, lambda src, dst: src != dst and "numa" not in src + dst)
-    assert all(count >= 5 and span > 0.4 for count, span in spans)
+    assert all(count >= 5 and span > 0.33 for count, span in spans)
 
 
 @pytest.mark.parametrize(

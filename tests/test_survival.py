@@ -177,6 +177,19 @@ def test_a_refused_mapping_fails_its_direction(simulate, options, src, dst):
     assert not run.rows(pending="yes")
 
 
+def test_a_mapping_that_is_refused_only_once_leaves_a_trace(simulate):
+    def failing(call):
+        options = ("--tests", "write", "--scope", "peer", "--devices", "0,1", "--samples", 1)
+        return simulate(
+            "hgx-h100", *options, env={"P2PSIM_FAIL_CALL": str(call), "OMP_THREAD_LIMIT": "1"}
+        )
+
+    runs = (failing(call) for call in range(400, 2000))
+    run = next(run for run in runs if "cudaDeviceEnablePeerAccess" in run.process.stderr)
+    assert run.facts["retried"].startswith("enabling access from gpu")
+    assert len(run.rows(status="ok")) == 2
+
+
 def test_a_refused_mapping_fails_when_only_the_reverse_is_measured(simulate):
     run = simulate("hgx-h100", "--transfers", "gpu5->gpu2", faults="refuse-peer:2-5")
     assert (run.code, links(run, "failed")) == (1, [("gpu5", "gpu2")])

@@ -61,6 +61,15 @@ static void mark(p2p_runner *runner, const p2p_job *job, const p2p_flow *flow)
             mark_pair(runner, flow, ranks[i].executor);
 }
 
+/* One refusal may be chance, and must not condemn a node. */
+static void switch_or_note(p2p_runner *runner, int accessor, int peer, bool on)
+{
+    if (switch_to(runner, accessor, peer, on) == P2P_OK)
+        return;
+    p2p_refusal *refusal = p2p_note_refusal(runner, accessor, peer, on);
+    refusal->overcome = switch_to(runner, accessor, peer, on) == P2P_OK;
+}
+
 /* Mapping large buffers takes long, and unmapping them at the end takes as long again. */
 static bool is_out_of_time(const p2p_runner *runner, const p2p_job *stage_of)
 {
@@ -77,10 +86,7 @@ static p2p_status switch_marked(p2p_runner *runner, const p2p_job *stage_of, boo
         if (enabling && on && is_out_of_time(runner, stage_of))
             break;
         if (enabling ? on : !on && (access & (ON | FORBIDDEN))) {
-            /* One refusal may be chance, and must not condemn a node. */
-            if (switch_to(runner, pair / count, pair % count, on) != P2P_OK &&
-                switch_to(runner, pair / count, pair % count, on) != P2P_OK)
-                p2p_note_refusal(runner, pair / count, pair % count, on);
+            switch_or_note(runner, pair / count, pair % count, on);
             P2P_TRY(p2p_notify_progress(runner, NULL, 0));
         }
     }

@@ -25,16 +25,19 @@ static bool needs_pair(const p2p_plan *plan, const p2p_job *job, int a, int b)
  * the driver has offered is a fault of the node. */
 static bool is_fault(p2p_refusal refusal)
 {
-    return refusal.enabling && refusal.error != cudaErrorMemoryAllocation &&
+    return refusal.enabling && !refusal.overcome && refusal.error != cudaErrorMemoryAllocation &&
            refusal.error != cudaErrorTooManyPeers;
 }
 
-void p2p_note_refusal(p2p_runner *runner, int accessor, int peer, bool on)
+p2p_refusal *p2p_note_refusal(p2p_runner *runner, int accessor, int peer, bool on)
 {
     int error = p2p_cuda_error_in(p2p_last_error());
-    runner->refusals[(size_t)accessor * runner->run->machine.gpu_count + (size_t)peer] =
-        (p2p_refusal){(int16_t)(error > 0 ? error : cudaErrorPeerAccessUnsupported), on};
+    p2p_refusal *noted =
+        &runner->refusals[(size_t)accessor * runner->run->machine.gpu_count + (size_t)peer];
+    *noted = (p2p_refusal){(int16_t)(error > 0 ? error : cudaErrorPeerAccessUnsupported),
+                           .enabling = on};
     runner->any_refusal = true;
+    return noted;
 }
 
 /* Fails the rows whose data goes from the accessor to the peer; or, with `any_direction`, back. */
@@ -80,6 +83,7 @@ p2p_status p2p_apply_refusals(p2p_runner *runner, const p2p_job *stage_of)
     if (!runner->any_refusal)
         return P2P_OK;
     P2P_TRY(p2p_group_merge(runner->group, runner->refusals, bytes));
+    p2p_status status = P2P_OK;
     for (int pair = 0; pair < count * count; pair++) {
         int accessor = pair / count, peer = pair % count;
         if (is_fault(describe_refusal(runner, accessor, peer)) &&
@@ -88,14 +92,16 @@ p2p_status p2p_apply_refusals(p2p_runner *runner, const p2p_job *stage_of)
     }
     for (int pair = 0; pair < count * count; pair++) {
         p2p_refusal refusal = describe_refusal(runner, pair / count, pair % count);
+        if (refusal.overcome)
+            status = p2p_run_set_fact(runner->run, P2P_FACT_RETRIED, "%s", p2p_last_error());
         p2p_row_end why = {P2P_ROW_INVALID, .reason = p2p_last_error(),
                            .remark = is_fault(refusal) ? P2P_REMARK_REFUSED : P2P_REMARK_NONE};
-        for (size_t i = 0; i < plan->job_count && refusal.error; i++)
+        for (size_t i = 0; i < plan->job_count && refusal.error && !refusal.overcome; i++)
             if (p2p_same_stage(&plan->jobs[i], stage_of) &&
                 needs_pair(plan, &plan->jobs[i], pair / count, pair % count))
                 p2p_end_job(runner, &plan->jobs[i], why);
     }
     memset(runner->refusals, 0, bytes);
     runner->any_refusal = false;
-    return P2P_OK;
+    return p2p_agree(runner, status);
 }

@@ -12,7 +12,7 @@
 
 static const p2p_policy profile_policies[] = {
     [P2P_PROFILE_QUICK] = {3, 16, 200 * P2P_MS, .precision = 0.005},
-    [P2P_PROFILE_DEFAULT] = {5, 40, 560 * P2P_MS, .precision = 0.0025},
+    [P2P_PROFILE_DEFAULT] = {5, 40, 460 * P2P_MS, .precision = 0.0025},
     [P2P_PROFILE_FULL] = {5, 40, 2 * P2P_SECOND, 0.0025, .spreads_all = true},
 };
 

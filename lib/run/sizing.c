@@ -176,6 +176,9 @@ static void equalize_flows(const p2p_runner *runner, const p2p_work *work)
  * leads that bring the ranks into step. A long operation needs neither. */
 static void size_ranks(const p2p_runner *runner, p2p_work *work, double target_ns)
 {
+    /* NCCL's time for one operation wanders, and the best of short samples would flatter it. */
+    if (work->flow->op->nccl && work->flow->op->collective)
+        target_ns = fmax(target_ns, 4 * SAMPLE_NS);
     double op_ns = op_ns_of(runner, work);
     unsigned leads = op_ns > 2 * SAMPLE_NS ? 0
                      : op_ns > 0           ? clamp(SAMPLE_NS / 4 / op_ns, 1, MAX_LEAD)
