@@ -49,6 +49,10 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
         return;
     p2p_report_failed_rows(analysis, findings, P2P_ROW_FAILED);
     check_candidates(analysis, findings);
+    const char *retried = p2p_run_fact(analysis->run, "retried");
+    if (retried)
+        p2p_add_finding(findings, P2P_WARN, P2P_NODE, "a call worked only at the second try: %s",
+                        retried);
 }
 
 const p2p_rule p2p_rule_transfer_error = {
