@@ -90,3 +90,11 @@ def test_a_gpu_that_another_process_uses_keeps_its_memory_unless_the_test_is_nam
     )
     assert [row["status"] for row in profile] == ["ok", "skipped"]
     assert [row["status"] for row in named] == ["ok", "ok"]
+
+
+def test_a_link_that_has_failed_the_node_is_not_used(simulate):
+    run = simulate("pcie-dual-socket", "--tests=write,read,all_memory", faults="iommu")
+    assert (run.code, seconds(run) < 30) == (1, True)
+    assert {(row["path"], row["status"]) for row in run.rows(test="all_memory")} == {
+        ("local", "ok")
+    }

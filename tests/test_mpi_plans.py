@@ -83,6 +83,23 @@ def test_only_the_bad_port_is_retested_against_new_partners(launch, fault):
     assert not set(again) & set(first)
 
 
+@pytest.mark.parametrize(("nodes", "rows"), [(2, 2), (3, 4)])
+def test_a_suspect_on_a_few_nodes_meets_its_partners_again(launch, nodes, rows):
+    run = launch("ib-cluster", nodes, "--tests=net_send,net_bisection", faults="slow-nic:1:1:0.3")
+    again, everything = transfers(run, rechecked="yes"), transfers(run, test="net_send")
+    assert (len(again), len(set(everything))) == (rows, len(everything))
+    assert all(port == "gpu1" and 1 in ends for port, *ends in again)
+
+
+@pytest.mark.parametrize(
+    ("others", "pairs"), [("0,2,3", {(0, 0), (2, 1), (3, 2)}), ("4,5", {(0, 0), (1, 1)})]
+)
+def test_a_node_with_fewer_gpus_stays_on_its_rails_if_it_can(launch, others, pairs):
+    devices = f"export CUDA_VISIBLE_DEVICES=$([ $OMPI_COMM_WORLD_RANK = 1 ] && echo {others} || echo 0,1,2,3)"
+    rows = launch("ib-cluster", 2, "--tests=net_send", each_rank=devices).rows(src_host="node00")
+    assert {(int(row["src"][3:]), int(row["dst"][3:])) for row in rows} == pairs
+
+
 def test_one_node_says_what_the_network_tests_need(simulate):
     run = simulate("hgx-h100", "--scope=network")
     assert run.code == 3

@@ -143,3 +143,18 @@ def test_all_gpus_use_the_host_both_ways_at_once(simulate, test):
     assert sum(both.values()) < sum(one.values())
     to_host = sum(both[f"gpu{gpu}", "numa0"] for gpu in range(4))
     assert both["all", "numa0"] == pytest.approx(to_host, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("machine", "fault", "code"),
+    [
+        ("no-p2p", "corrupt:0-1", 4),
+        ("bridged-a100", "corrupt:0-2", 4),
+        ("bridged-a100", "slow-link:0-2:0.1", 1),
+        ("bridged-a100", "corrupt:0-1", 4),
+    ],
+)
+def test_a_soak_covers_pairs_without_peer_access_throughout(simulate, machine, fault, code):
+    run = simulate(machine, "--profile=quick", "--soak=20s", faults=f"{fault}@12s")
+    assert run.code == code
+    assert {row["path"] for row in run.rows(test="copy_push", series="soak")} == {"staged"}

@@ -52,7 +52,8 @@ enum {
     }
 
 const p2p_test p2p_tests[] = {
-    TEST("copy_push", copy_push, pairs, ANY, QUICK, "A copy in the source's stream"),
+    TEST("copy_push", copy_push, pairs, ANY, QUICK, "A copy in the source's stream",
+         .soak_scopes = PEER, .soaks_only_staged = true),
     TEST("copy_pull", copy_pull, pairs, PEER | HOST, QUICK, "A copy in the destination's stream"),
     TEST("copy_staged", copy_staged, pairs, PEER, DEFAULT,
          "A copy with peer access off, so through the host"),

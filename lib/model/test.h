@@ -74,8 +74,9 @@ typedef struct p2p_test {
     unsigned scopes;
     p2p_profile profile; /* the shortest that includes it */
     const char *help;
-    unsigned soak_scopes; /* where a soak runs it, unless the user names the tests */
-    bool shows_acs;       /* so even the quick profile runs it between GPUs below PCIe switches */
+    unsigned soak_scopes;   /* where a soak runs it, unless the user names the tests */
+    bool soaks_only_staged; /* and there only between GPUs that lack peer access */
+    bool shows_acs;         /* so even the quick profile runs it between GPUs below PCIe switches */
 } p2p_test;
 
 extern const p2p_test p2p_tests[];

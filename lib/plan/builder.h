@@ -31,6 +31,8 @@ typedef struct p2p_batch {
     int sms;
     bool one_of_each;    /* only the first link of each class, such as NVLink x2 */
     bool below_switches; /* only pairs whose PCIe traffic need not reach the CPU */
+    bool only_staged;    /* only pairs whose copies go through the host */
+    bool retests;        /* a network pair that has a row already measures that again */
 } p2p_batch;
 
 #define P2P_SMALLEST_DEFAULT_SIZE P2P_MIB

@@ -413,6 +413,12 @@ static p2p_status share_executors(const p2p_builder *builder, const p2p_job *job
     return P2P_OK;
 }
 
+static bool has_no_access(const p2p_builder *builder, const p2p_flow *flow)
+{
+    return p2p_machine_link(builder->machine, flow->executor, flow->peer)->access != 1 &&
+           p2p_machine_link(builder->machine, flow->peer, flow->executor)->access != 1;
+}
+
 static p2p_status finish_job(p2p_builder *builder, p2p_job job)
 {
     p2p_plan *plan = builder->plan;
@@ -428,7 +434,10 @@ static p2p_status finish_job(p2p_builder *builder, p2p_job job)
         job.ungated |= flow->path == P2P_PATH_STAGED || flow->op->pageable;
     }
     job.overlap = independent > 1;
-    if (staged == job.flow_count)
+    /* A soak's stages take turns, so it keeps in one those copies that need no access taken away.
+     */
+    if (staged == job.flow_count &&
+        !(job.soak && job.flow_count == 1 && has_no_access(builder, &plan->flows[job.first_flow])))
         job.stage = P2P_STAGE_STAGED;
     p2p_job *added = P2P_APPEND(plan->jobs, plan->job_count);
     if (!added)

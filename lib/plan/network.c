@@ -1,9 +1,10 @@
-/* Transfers between nodes. The k-th GPU in use of a node exchanges data with the k-th of another,
- * and so through its own port. A round is one direction of one pairing, on all nodes at once. */
+/* Transfers between nodes. A GPU exchanges data with the one in the same place of another node, and
+ * so through its own port. A round is one direction of one pairing, on all nodes at once. */
 #include "plan/builder.h"
 #include "plan/pairing.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* Over a millisecond at 400 Gb/s. */
 #define SEND_BYTES (64 * P2P_MIB)
@@ -16,6 +17,41 @@ typedef struct cluster {
     int node_of[P2P_MAX_GPUS], port_of[P2P_MAX_GPUS]; /* by slot */
     int islands[P2P_MAX_GPUS];
 } cluster;
+
+/* A GPU's place in its node, which losing another does not change: its module, or else its order
+ * on the PCI bus among the GPUs that are listed, in use or not. */
+static int place_of(const p2p_machine *machine, int slot)
+{
+    const p2p_gpu *gpu = &machine->gpus[slot];
+    if (gpu->module_id > 0)
+        return gpu->module_id;
+    int place = 1;
+    for (int other = 0; other < (int)machine->gpu_count; other++)
+        place += machine->gpus[other].host == gpu->host &&
+                 strcmp(machine->gpus[other].info.pci, gpu->info.pci) < 0 &&
+                 p2p_machine_original(machine, other) == other;
+    return place;
+}
+
+/* Numbers the ports by place, if the fullest node has every place and no node has one twice. If
+ * not, as when a scheduler gave out different GPUs on each node, they stay numbered in order. */
+static void number_ports_by_place(const p2p_machine *machine, cluster *c)
+{
+    int places[P2P_MAX_GPUS], last_node[P2P_MAX_GPUS], ports[P2P_MAX_GPUS], count = 0;
+    for (int i = 0; i < c->first[c->nodes]; i++) {
+        int place = place_of(machine, c->slots[i]), node = c->node_of[c->slots[i]], port = 0;
+        while (port < count && places[port] != place)
+            port++;
+        if (port == c->most_ports || (port < count && last_node[port] == node))
+            return;
+        count += port == count;
+        places[port] = place;
+        last_node[port] = node;
+        ports[i] = port;
+    }
+    for (int i = 0; i < c->first[c->nodes]; i++)
+        c->port_of[c->slots[i]] = ports[i];
+}
 
 static void find_nodes(const p2p_builder *builder, cluster *c)
 {
@@ -34,13 +70,18 @@ static void find_nodes(const p2p_builder *builder, cluster *c)
         if (count > c->first[c->nodes])
             c->first[++c->nodes] = count;
     }
+    number_ports_by_place(machine, c);
     p2p_machine_islands(machine, c->islands);
 }
 
 static int slot_at(const cluster *c, int node, int port)
 {
-    return node >= 0 && c->first[node] + port < c->first[node + 1] ? c->slots[c->first[node] + port]
-                                                                   : P2P_NONE;
+    if (node < 0)
+        return P2P_NONE;
+    for (int i = c->first[node]; i < c->first[node + 1]; i++)
+        if (c->port_of[c->slots[i]] == port)
+            return c->slots[i];
+    return P2P_NONE;
 }
 
 static int64_t bytes_of(const p2p_builder *builder, const p2p_ranks *pair)
@@ -52,6 +93,16 @@ static int64_t bytes_of(const p2p_builder *builder, const p2p_ranks *pair)
                        : P2P_MIN(SEND_BYTES, p2p_ranks_cap(builder, pair));
 }
 
+static p2p_row *find_row(const p2p_builder *builder, p2p_endpoint src, p2p_endpoint dst)
+{
+    const p2p_run *run = builder->run;
+    for (p2p_row *row = run->rows; row < run->rows + run->row_count; row++)
+        if (row->test == builder->batch.test && row->series == P2P_SERIES_NONE &&
+            p2p_endpoint_equal(row->src, src) && p2p_endpoint_equal(row->dst, dst))
+            return row;
+    return NULL;
+}
+
 /* Adds nothing if a node lacks the port, or if NVLink joins the two, which NCCL would then use. */
 static p2p_status add_transfer(p2p_builder *builder, const cluster *c, int from, int to, int port,
                                int stage)
@@ -61,14 +112,19 @@ static p2p_status add_transfer(p2p_builder *builder, const cluster *c, int from,
     if (slots[0] == P2P_NONE || slots[1] == P2P_NONE ||
         c->islands[gpus[slots[0]].host] == c->islands[gpus[slots[1]].host])
         return P2P_OK;
-    p2p_row *row = p2p_add_pending_row(builder, p2p_gpu_endpoint(&gpus[slots[0]]),
-                                       p2p_gpu_endpoint(&gpus[slots[1]]), P2P_PATH_NETWORK);
-    if (!row)
-        return P2P_ERR_MEMORY;
     p2p_ranks pair = {slots, 2};
-    row->executor = row->src;
-    row->bytes = row->working_set = bytes_of(builder, &pair);
-    return p2p_add_ranks_job(builder, &pair, (int)builder->run->row_count - 1, stage);
+    p2p_endpoint src = p2p_gpu_endpoint(&gpus[slots[0]]), dst = p2p_gpu_endpoint(&gpus[slots[1]]);
+    p2p_row *row = builder->batch.retests ? find_row(builder, src, dst) : NULL;
+    if (row && row->status != P2P_ROW_OK)
+        return P2P_OK;
+    if (!row) {
+        row = p2p_add_pending_row(builder, src, dst, P2P_PATH_NETWORK);
+        if (!row)
+            return P2P_ERR_MEMORY;
+        row->executor = src;
+        row->bytes = row->working_set = bytes_of(builder, &pair);
+    }
+    return p2p_add_ranks_job(builder, &pair, (int)(row - builder->run->rows), stage);
 }
 
 /* On a few nodes, several pairings give the same pair. */
@@ -170,19 +226,16 @@ static p2p_status add_retest_round(p2p_builder *builder, const retesting *r, boo
 
 static p2p_status add_retests(p2p_builder *builder, retesting *r)
 {
-    size_t first_row = builder->run->row_count;
     P2P_TRY(choose_partners(builder->run, r));
     for (int round = 0; round < 4; round++)
         P2P_TRY(add_retest_round(builder, r, round / 2, round % 2));
-    for (size_t i = first_row; i < builder->run->row_count; i++)
-        builder->run->rows[i].rechecked = true;
     return p2p_plan_rounds(builder->plan, builder->machine, false);
 }
 
 p2p_status p2p_plan_port_retests(const p2p_settings *settings, p2p_run *run, p2p_plan *plan)
 {
     p2p_builder builder = {settings, run, &run->machine, plan,
-                           .batch = {.test = p2p_test_find("net_send")}};
+                           .batch = {.test = p2p_test_find("net_send"), .retests = true}};
     /* The size of its other rows fits in memory, and is the one to compare with. */
     for (const p2p_row *row = run->rows; row < run->rows + run->row_count; row++)
         if (was_tried(row) && !row->test->op->fixed_bytes)

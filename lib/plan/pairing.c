@@ -77,18 +77,24 @@ static bool have_met(int a, int b, int nodes)
     return false;
 }
 
-/* Takes the free port that passed and is nearest to `around`, other than `except`. */
+/* Takes the free port that passed and is nearest to `around`, other than `except`: one that is new
+ * to the suspect if there is any. */
 static int take_partner(port *ports, int nodes, int suspect, int around, int except)
 {
+    int best = P2P_UNKNOWN;
     for (int step = 0; step < 2 * nodes; step++) {
         int node = around + (step % 2 ? -(step + 1) / 2 : step / 2);
-        if (node >= 0 && node < nodes && node != except && ports[node].passed &&
-            !ports[node].taken && !have_met(suspect, node, nodes)) {
-            ports[node].taken = true;
-            return node;
-        }
+        if (node < 0 || node >= nodes || node == except || !ports[node].passed || ports[node].taken)
+            continue;
+        bool is_new = !have_met(suspect, node, nodes);
+        if (is_new || best < 0)
+            best = node;
+        if (is_new)
+            break;
     }
-    return P2P_UNKNOWN;
+    if (best >= 0)
+        ports[best].taken = true;
+    return best;
 }
 
 p2p_status p2p_pair_suspects(const p2p_port_result *results, size_t count, int nodes,
@@ -109,6 +115,11 @@ p2p_status p2p_pair_suspects(const p2p_port_result *results, size_t count, int n
         if (ports[node].suspect)
             retests[node].far =
                 take_partner(ports, nodes, node, (node + nodes / 2) % nodes, retests[node].near);
+    /* Where no good partner is left, as on two nodes, neighbours at least show if it lasts. */
+    for (int node = 0; node + 1 < nodes; node += 2)
+        if (ports[node].suspect && ports[node + 1].suspect && retests[node].near < 0 &&
+            retests[node + 1].near < 0)
+            retests[node].near = node + 1;
     free(ports);
     return P2P_OK;
 }

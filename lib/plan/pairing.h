@@ -20,9 +20,9 @@ typedef struct p2p_retest {
 } p2p_retest;
 
 /* For one port number of every node: fills in `retests` by node. A suspect gets the nearest node
- * that passed, and one half a cluster away; both are new to it, so there are none on a few nodes.
- * No node is the near partner of two suspects, or the far one, so two rounds for each direction
- * retest them all. */
+ * that passed, and one half a cluster away, new ones where possible. If none is left, two suspect
+ * neighbours get each other. No node is the near partner of two suspects, or the far one, so two
+ * rounds for each direction retest them all. */
 p2p_status p2p_pair_suspects(const p2p_port_result *results, size_t count, int nodes,
                              p2p_retest *retests);
 

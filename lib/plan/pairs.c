@@ -52,6 +52,8 @@ static bool is_wanted(walk *w, const p2p_request *request)
     if (only && !(p2p_endpoint_equal(only->src, p2p_end_endpoint(builder, request->src)) &&
                   p2p_endpoint_equal(only->dst, p2p_end_endpoint(builder, request->dst))))
         return false;
+    if (batch->only_staged)
+        return p2p_request_path(builder, request) == P2P_PATH_STAGED;
     if (batch->below_switches) {
         p2p_distance distance =
             p2p_machine_link(builder->machine, request->src.gpu, request->dst.gpu)->distance;

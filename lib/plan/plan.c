@@ -144,8 +144,10 @@ static p2p_status add_soak(p2p_builder *builder, const p2p_test *test)
     const p2p_settings *settings = builder->settings;
     p2p_batch batch = batch_of(settings, test);
     batch.series = P2P_SERIES_SOAK;
-    if (!settings->tests)
+    if (!settings->tests) {
         batch.scopes = test->soak_scopes & wanted_scopes(settings);
+        batch.only_staged = test->soaks_only_staged;
+    }
     return add_batch(builder, batch);
 }
 

@@ -89,6 +89,35 @@ static p2p_status read_free_bytes(p2p_runner *runner, int64_t *free_bytes)
     return p2p_group_merge(runner->group, free_bytes, machine->gpu_count * sizeof *free_bytes);
 }
 
+static bool is_crawling(const p2p_row *row, const p2p_row *test)
+{
+    bool same_pair =
+        (p2p_endpoint_equal(row->src, test->src) && p2p_endpoint_equal(row->dst, test->dst)) ||
+        (p2p_endpoint_equal(row->src, test->dst) && p2p_endpoint_equal(row->dst, test->src));
+    return same_pair && row->suspect && p2p_test_tells_direction(row->test) &&
+           row->path == test->path && row->value < row->expected / 2;
+}
+
+/* A link that has failed the node already could take many minutes, and would show nothing new. The
+ * owner then writes its memory itself. Only the process that judges knows which those are. */
+static p2p_status avoid_failed_links(p2p_runner *runner)
+{
+    p2p_run *run = runner->run;
+    const p2p_row *end = run->rows + run->row_count;
+    bool failed[P2P_MAX_GPUS] = {0};
+    for (const p2p_row *test = run->rows; test < end && run->verdict == P2P_VERDICT_FAIL; test++)
+        for (const p2p_row *row = run->rows; row < end && p2p_awaits_all_memory(test); row++)
+            if (is_crawling(row, test))
+                failed[p2p_endpoint_slot(&run->machine, test->dst)] = true;
+    P2P_TRY(p2p_group_merge(runner->group, failed, run->machine.gpu_count * sizeof *failed));
+    for (p2p_row *test = run->rows; test < end; test++)
+        if (p2p_awaits_all_memory(test) && failed[p2p_endpoint_slot(&run->machine, test->dst)]) {
+            test->src = test->executor = test->dst;
+            test->path = P2P_PATH_LOCAL;
+        }
+    return P2P_OK;
+}
+
 /* Frees the other tests' buffers, and takes nearly all that is then free. */
 static p2p_status take_memory(p2p_runner *runner, int64_t *free_bytes)
 {
@@ -282,6 +311,7 @@ p2p_status p2p_test_all_memory(p2p_runner *runner)
         return P2P_OK;
     }
     int64_t free_bytes[P2P_MAX_GPUS];
+    P2P_TRY(avoid_failed_links(runner));
     P2P_TRY(take_memory(runner, free_bytes));
     sweep *sweeps = calloc(runner->plan.job_count, sizeof *sweeps);
     p2p_status status = p2p_agree(runner, sweeps ? P2P_OK : p2p_out_of_memory());
