@@ -42,7 +42,9 @@ def stated_figure(machine, links, row):
     if ONE_WAY.get(test) in rates:
         return rates[ONE_WAY[test]] * share
     if TWO_WAY.get(test) in rates:
-        reads_alone = 2 * rates.get("read", math.inf) if test == "read_bidir" else math.inf
+        reads_alone = (
+            2 * rates.get("read", math.inf) if test in ("read_bidir", "duplex") else math.inf
+        )
         return min(rates[TWO_WAY[test]], reads_alone) * share
     if test == "read_latency" and route != "local":
         return rates.get("latency")

@@ -1,7 +1,7 @@
 /* Reading a run folder. */
 #include "store/folder.h"
 
-#include "store/schema.h"
+#include "store/loader.h"
 
 #include <errno.h>
 #include <math.h>
@@ -9,31 +9,6 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
-
-/* A row's number in results.csv, and where it is in the run. */
-typedef struct row_position {
-    int number;
-    size_t index;
-} row_position;
-
-typedef struct loader {
-    p2p_run *run;
-    const char *dir;
-    p2p_csv_table_id current;                             /* the file being read */
-    size_t expected[P2P_CSV_COUNT], found[P2P_CSV_COUNT]; /* lines, by run.csv and in fact */
-    size_t warnings;                                      /* by run.csv */
-    bool with_samples;
-    bool has_warnings, has_format, has_source, has_verdict;
-    row_position *positions; /* one for each row; in the order of both once results.csv is read */
-    size_t position_count;
-    char damage[200]; /* the first sign that the run is not whole */
-} loader;
-
-#define NOTE_DAMAGE(l, ...)                     \
-    do {                                        \
-        if (!(l)->damage[0])                    \
-            P2P_TEXT((l)->damage, __VA_ARGS__); \
-    } while (0)
 
 static p2p_status parse_count(const p2p_fact_line *line, size_t *count)
 {
@@ -45,7 +20,7 @@ static p2p_status parse_count(const p2p_fact_line *line, size_t *count)
     return P2P_OK;
 }
 
-static p2p_status take_format(loader *l, const p2p_fact_line *line)
+static p2p_status take_format(p2p_loader *l, const p2p_fact_line *line)
 {
     size_t format;
     P2P_TRY(parse_count(line, &format));
@@ -82,7 +57,7 @@ static p2p_status take_plain_fact(p2p_run *run, const p2p_fact_line *line)
     return p2p_run_set_fact(run, line->key, "%s", line->value);
 }
 
-static p2p_status take_fact(loader *l, void *data)
+static p2p_status take_fact(p2p_loader *l, void *data)
 {
     p2p_fact_line *line = data;
     p2p_label key;
@@ -124,58 +99,7 @@ static p2p_status take_fact(loader *l, void *data)
     return take_plain_fact(l->run, line);
 }
 
-static p2p_status take_host(loader *l, void *data)
-{
-    p2p_host_line *line = data;
-    p2p_host *host = p2p_machine_add_host(&l->run->machine, "");
-    if (!host)
-        return P2P_ERR_MEMORY;
-    *host = line->host;
-    char *end;
-    for (const char *text = line->numa_nodes; *text; text = end) {
-        long node = strtol(text, &end, 10);
-        if (end == text || node < 0 || node > INT_MAX || host->numa_count == P2P_MAX_NUMA_NODES)
-            return p2p_fail(P2P_ERR_INPUT, "numa_nodes '%.60s' is not a list such as '0 1'",
-                            line->numa_nodes);
-        host->numa_nodes[host->numa_count++] = (int)node;
-    }
-    return P2P_OK;
-}
-
-static p2p_status add_gpu(p2p_machine *machine, p2p_endpoint end)
-{
-    if (p2p_machine_add_gpu(machine, end.host, end.index))
-        return P2P_OK;
-    return machine->gpu_count == P2P_MAX_GPUS ? P2P_ERR_INPUT : P2P_ERR_MEMORY;
-}
-
-static p2p_status take_device(loader *l, void *data)
-{
-    p2p_device_line *line = data;
-    p2p_machine *machine = &l->run->machine;
-    if (line->name.kind != P2P_END_GPU)
-        return p2p_fail(P2P_ERR_INPUT, "%s is not a GPU", p2p_endpoint_label(line->name).text);
-    if (p2p_endpoint_slot(machine, line->name) >= 0)
-        return p2p_fail(P2P_ERR_INPUT, "%s is listed twice", p2p_endpoint_label(line->name).text);
-    P2P_TRY(add_gpu(machine, line->name));
-    line->gpu.host = line->name.host;
-    line->gpu.index = line->name.index;
-    line->gpu.ordinal = P2P_UNKNOWN;
-    machine->gpus[machine->gpu_count - 1] = line->gpu;
-    return P2P_OK;
-}
-
-/* Other code assumes that every GPU named by a row is in the machine's list. */
-static p2p_status ensure_gpu(loader *l, p2p_endpoint end)
-{
-    p2p_machine *machine = &l->run->machine;
-    if (end.kind != P2P_END_GPU || p2p_endpoint_slot(machine, end) >= 0)
-        return P2P_OK;
-    NOTE_DAMAGE(l, "devices.csv lacks %s", p2p_endpoint_full_label(machine, end).text);
-    return add_gpu(machine, end);
-}
-
-static p2p_status check_result(loader *l, p2p_result_line *line)
+static p2p_status check_result(p2p_loader *l, p2p_result_line *line)
 {
     p2p_row *row = &line->row;
     p2p_unit unit = p2p_test_unit(row->test);
@@ -192,26 +116,26 @@ static p2p_status check_result(loader *l, p2p_result_line *line)
         return P2P_OK;
     if (row->value < 0)
         return p2p_fail(P2P_ERR_INPUT, "value is negative");
-    NOTE_DAMAGE(l, "a row of %s in results.csv is ok but has no value", row->test->name);
+    P2P_NOTE_DAMAGE(l, "a row of %s in results.csv is ok but has no value", row->test->name);
     row->status = P2P_ROW_SKIPPED;
     row->pending = true;
     P2P_TEXT(row->reason, "its value is missing from results.csv");
     return P2P_OK;
 }
 
-static p2p_status take_result(loader *l, void *data)
+static p2p_status take_result(p2p_loader *l, void *data)
 {
     p2p_result_line *line = data;
     P2P_TRY(check_result(l, line));
-    P2P_TRY(ensure_gpu(l, line->row.src));
-    P2P_TRY(ensure_gpu(l, line->row.dst));
-    P2P_TRY(ensure_gpu(l, line->row.executor));
-    row_position *where = P2P_APPEND(l->positions, l->position_count);
+    P2P_TRY(p2p_load_ensure_gpu(l, line->row.src));
+    P2P_TRY(p2p_load_ensure_gpu(l, line->row.dst));
+    P2P_TRY(p2p_load_ensure_gpu(l, line->row.executor));
+    p2p_row_position *where = P2P_APPEND(l->positions, l->position_count);
     p2p_row *row = where ? P2P_APPEND(l->run->rows, l->run->row_count) : NULL;
     if (!row)
         return P2P_ERR_MEMORY;
     size_t index = l->run->row_count - 1;
-    *where = (row_position){line->number < 0 ? (int)index + 1 : line->number, index};
+    *where = (p2p_row_position){line->number < 0 ? (int)index + 1 : line->number, index};
     *row = line->row;
     for (int i = 0; i < P2P_PERCENTILE_COUNT; i++)
         row->distribution[i] = NAN;
@@ -220,12 +144,12 @@ static p2p_status take_result(loader *l, void *data)
 
 static int by_row_number(const void *a, const void *b)
 {
-    const row_position *first = a, *second = b;
+    const p2p_row_position *first = a, *second = b;
     return (first->number > second->number) - (first->number < second->number);
 }
 
 /* Undoes any sorting in a spreadsheet. */
-static p2p_status restore_order(loader *l)
+static p2p_status restore_order(p2p_loader *l)
 {
     p2p_run *run = l->run;
     size_t sorted = 1;
@@ -243,14 +167,14 @@ static p2p_status restore_order(loader *l)
         run->rows[i] = rows[l->positions[i].index];
         l->positions[i].index = i;
         if (i > 0 && l->positions[i].number == l->positions[i - 1].number)
-            NOTE_DAMAGE(l, "results.csv has row %d twice", l->positions[i].number);
+            P2P_NOTE_DAMAGE(l, "results.csv has row %d twice", l->positions[i].number);
     }
     free(rows);
     return P2P_OK;
 }
 
 /* Once every GPU and row is known. links.csv leaves out the diagonal. */
-static p2p_status finish_results(loader *l)
+static p2p_status finish_results(p2p_loader *l)
 {
     p2p_machine *machine = &l->run->machine;
     P2P_TRY(restore_order(l));
@@ -264,69 +188,6 @@ static p2p_status finish_results(loader *l)
     return P2P_OK;
 }
 
-/* P2P_UNKNOWN for a GPU whose line has gone from devices.csv. */
-static int slot_of(loader *l, p2p_endpoint end)
-{
-    int slot = p2p_endpoint_slot(&l->run->machine, end);
-    if (slot < 0)
-        NOTE_DAMAGE(l, "devices.csv lacks %s", p2p_endpoint_label(end).text);
-    return slot;
-}
-
-static p2p_status take_link(loader *l, void *data)
-{
-    const p2p_link_line *line = data;
-    int accessor = slot_of(l, line->src), peer = slot_of(l, line->dst);
-    if (accessor >= 0 && peer >= 0)
-        *p2p_machine_link(&l->run->machine, accessor, peer) = line->link;
-    return P2P_OK;
-}
-
-static p2p_status take_nvlink(loader *l, void *data)
-{
-    const p2p_nvlink_line *line = data;
-    int slot = slot_of(l, line->gpu), number = line->link.number;
-    if (number >= P2P_MAX_NVLINKS)
-        return p2p_fail(P2P_ERR_INPUT, "link %d is past the limit of %d", number,
-                        P2P_MAX_NVLINKS - 1);
-    if (slot < 0)
-        return P2P_OK;
-    /* In the order of their numbers, however the file is sorted. */
-    p2p_gpu *gpu = &l->run->machine.gpus[slot];
-    int at = gpu->nvlink_count;
-    while (at > 0 && gpu->nvlinks[at - 1].number > number)
-        at--;
-    if (at > 0 && gpu->nvlinks[at - 1].number == number)
-        return p2p_fail(P2P_ERR_INPUT, "link %d of %s is listed twice", number,
-                        p2p_endpoint_label(line->gpu).text);
-    memmove(&gpu->nvlinks[at + 1], &gpu->nvlinks[at],
-            (size_t)(gpu->nvlink_count++ - at) * sizeof *gpu->nvlinks);
-    gpu->nvlinks[at] = line->link;
-    return P2P_OK;
-}
-
-static p2p_status take_xid(loader *l, void *data)
-{
-    const p2p_xid_line *line = data;
-    int slot = slot_of(l, line->gpu);
-    if (slot >= 0)
-        p2p_gpu_add_xid(&l->run->machine.gpus[slot], line->xid.code, line->xid.count);
-    return P2P_OK;
-}
-
-static p2p_status take_port(loader *l, void *data)
-{
-    const p2p_port_line *line = data;
-    p2p_host *host = &l->run->machine.hosts[line->host.host];
-    if (p2p_host_port(host, line->port.name))
-        return p2p_fail(P2P_ERR_INPUT, "%s is listed twice", line->port.name);
-    p2p_port *port = p2p_host_add_port(host, "");
-    if (!port)
-        return p2p_fail(P2P_ERR_INPUT, "a host has more than the limit of %d ports", P2P_MAX_PORTS);
-    *port = line->port;
-    return P2P_OK;
-}
-
 /* Completes a P2P_APPEND. */
 static p2p_status fill(void *element, const void *line, size_t bytes)
 {
@@ -336,25 +197,25 @@ static p2p_status fill(void *element, const void *line, size_t bytes)
     return P2P_OK;
 }
 
-static p2p_status take_finding(loader *l, void *line)
+static p2p_status take_finding(p2p_loader *l, void *line)
 {
     return fill(P2P_APPEND(l->run->findings, l->run->finding_count), line, sizeof(p2p_finding));
 }
 
-static p2p_status take_curve(loader *l, void *line)
+static p2p_status take_curve(p2p_loader *l, void *line)
 {
     return fill(P2P_APPEND(l->run->curves, l->run->curve_count), line, sizeof(p2p_curve));
 }
 
-static p2p_status take_limit(loader *l, void *line)
+static p2p_status take_limit(p2p_loader *l, void *line)
 {
     return fill(P2P_APPEND(l->run->limits, l->run->limit_count), line, sizeof(p2p_limit));
 }
 
-static p2p_status take_reading(loader *l, void *data)
+static p2p_status take_reading(p2p_loader *l, void *data)
 {
     p2p_health_line *line = data;
-    line->reading.slot = slot_of(l, line->gpu);
+    line->reading.slot = p2p_load_slot_of(l, line->gpu);
     if (line->reading.slot < 0)
         return P2P_OK;
     return fill(P2P_APPEND(l->run->readings, l->run->reading_count), &line->reading,
@@ -362,10 +223,10 @@ static p2p_status take_reading(loader *l, void *data)
 }
 
 /* NULL if its row has been deleted, or a kill left files from two saves. */
-static p2p_row *row_of(const loader *l, const p2p_detail_line *line)
+static p2p_row *row_of(const p2p_loader *l, const p2p_detail_line *line)
 {
-    const row_position key = {.number = line->number};
-    const row_position *where =
+    const p2p_row_position key = {.number = line->number};
+    const p2p_row_position *where =
         l->positions ? bsearch(&key, l->positions, l->position_count, sizeof key, by_row_number)
                      : NULL;
     p2p_row *row = where ? &l->run->rows[where->index] : NULL;
@@ -374,7 +235,7 @@ static p2p_row *row_of(const loader *l, const p2p_detail_line *line)
     return same ? row : NULL;
 }
 
-static p2p_status take_distribution(loader *l, void *data)
+static p2p_status take_distribution(p2p_loader *l, void *data)
 {
     const p2p_detail_line *line = data;
     p2p_row *row = row_of(l, line);
@@ -383,35 +244,36 @@ static p2p_status take_distribution(loader *l, void *data)
     return P2P_OK;
 }
 
-static p2p_status take_sample(loader *l, void *data)
+static p2p_status take_sample(p2p_loader *l, void *data)
 {
     const p2p_detail_line *line = data;
     p2p_row *row = row_of(l, line);
     if (!row)
         return P2P_OK;
+    l->superseded += line->sample.superseded;
     return fill(P2P_APPEND(row->samples, row->samples_kept), &line->sample, sizeof line->sample);
 }
 
-static p2p_status take_soak_sample(loader *l, void *line)
+static p2p_status take_soak_sample(p2p_loader *l, void *line)
 {
     if (!row_of(l, line))
-        NOTE_DAMAGE(l, "soak.csv has samples of a row that results.csv lacks");
+        P2P_NOTE_DAMAGE(l, "soak.csv has samples of a row that results.csv lacks");
     return take_sample(l, line);
 }
 
-static p2p_status (*const line_handlers[P2P_CSV_COUNT])(loader *, void *) = {
-    [P2P_CSV_RUN] = take_fact,       [P2P_CSV_HOSTS] = take_host,
-    [P2P_CSV_DEVICES] = take_device, [P2P_CSV_RESULTS] = take_result,
-    [P2P_CSV_LINKS] = take_link,     [P2P_CSV_FINDINGS] = take_finding,
-    [P2P_CSV_CURVES] = take_curve,   [P2P_CSV_LATENCY] = take_distribution,
-    [P2P_CSV_SAMPLES] = take_sample, [P2P_CSV_SOAK] = take_soak_sample,
-    [P2P_CSV_HEALTH] = take_reading, [P2P_CSV_LIMITS] = take_limit,
-    [P2P_CSV_NVLINKS] = take_nvlink, [P2P_CSV_XIDS] = take_xid,
-    [P2P_CSV_PORTS] = take_port,
+static p2p_line_loader *const line_handlers[P2P_CSV_COUNT] = {
+    [P2P_CSV_RUN] = take_fact,           [P2P_CSV_HOSTS] = p2p_load_host,
+    [P2P_CSV_DEVICES] = p2p_load_device, [P2P_CSV_RESULTS] = take_result,
+    [P2P_CSV_LINKS] = p2p_load_link,     [P2P_CSV_FINDINGS] = take_finding,
+    [P2P_CSV_CURVES] = take_curve,       [P2P_CSV_LATENCY] = take_distribution,
+    [P2P_CSV_SAMPLES] = take_sample,     [P2P_CSV_SOAK] = take_soak_sample,
+    [P2P_CSV_HEALTH] = take_reading,     [P2P_CSV_LIMITS] = take_limit,
+    [P2P_CSV_NVLINKS] = p2p_load_nvlink, [P2P_CSV_XIDS] = p2p_load_xid,
+    [P2P_CSV_PORTS] = p2p_load_port,
 };
 
 /* Once findings.csv has been read. */
-static bool may_lose(const loader *l, p2p_csv_table_id id)
+static bool may_lose(const p2p_loader *l, p2p_csv_table_id id)
 {
     return p2p_csv_tables[id].dispensable && l->run->verdict == P2P_VERDICT_PASS &&
            l->warnings == 0 && p2p_run_warning_count(l->run) == 0;
@@ -419,12 +281,12 @@ static bool may_lose(const loader *l, p2p_csv_table_id id)
 
 static p2p_status take_line(void *line, void *context)
 {
-    loader *l = context;
+    p2p_loader *l = context;
     l->found[l->current]++;
     return line_handlers[l->current](l, line);
 }
 
-static p2p_status load_table(loader *l, p2p_csv_table_id id)
+static p2p_status load_table(p2p_loader *l, p2p_csv_table_id id)
 {
     p2p_file_name path;
     struct stat info;
@@ -471,20 +333,21 @@ static p2p_status load_table(loader *l, p2p_csv_table_id id)
                                                    .context = l});
 }
 
-static p2p_status check_facts(loader *l)
+static p2p_status check_facts(p2p_loader *l)
 {
     if (!l->has_format || !l->has_source)
         return p2p_fail(P2P_ERR_INPUT, "%s: run.csv has no key '%s'", l->dir,
                         l->has_format ? P2P_KEY_SOURCE : P2P_KEY_FORMAT);
     if (!l->has_verdict)
-        NOTE_DAMAGE(l, "run.csv is cut short");
+        P2P_NOTE_DAMAGE(l, "run.csv is cut short");
     return P2P_OK;
 }
 
 /* Version 0.1.0 saved no count of its findings and samples, but the other files imply one. */
-static void infer_counts(loader *l)
+static void infer_counts(p2p_loader *l)
 {
     const p2p_run *run = l->run;
+    l->expected[P2P_CSV_SAMPLES] = l->superseded;
     l->expected[P2P_CSV_FINDINGS] = p2p_verdict_is_failure(run->verdict);
     for (size_t i = 0; i < run->row_count && run->source != P2P_SOURCE_IMPORTED; i++)
         if (run->rows[i].series != P2P_SERIES_SOAK)
@@ -492,15 +355,15 @@ static void infer_counts(loader *l)
 }
 
 /* A run that has lost anything is one that did not complete. */
-static p2p_status mark_damage(loader *l)
+static p2p_status mark_damage(p2p_loader *l)
 {
     p2p_run *run = l->run;
     if (!l->has_warnings)
         infer_counts(l);
     for (p2p_csv_table_id id = 0; id < P2P_CSV_COUNT; id++)
         if (l->found[id] < l->expected[id] && !may_lose(l, id))
-            NOTE_DAMAGE(l, "%s.csv has %zu of its %zu rows", p2p_csv_tables[id].name, l->found[id],
-                        l->expected[id]);
+            P2P_NOTE_DAMAGE(l, "%s.csv has %zu of its %zu rows", p2p_csv_tables[id].name,
+                            l->found[id], l->expected[id]);
     if (!l->damage[0])
         return P2P_OK;
     if (!p2p_verdict_is_failure(run->verdict)) {
@@ -511,7 +374,7 @@ static p2p_status mark_damage(loader *l)
     return p2p_run_set_fact(run, P2P_FACT_STOPPED, "the saved run is damaged: %s", l->damage);
 }
 
-static p2p_status load_tables(loader *l)
+static p2p_status load_tables(p2p_loader *l)
 {
     for (p2p_csv_table_id id = 0; id < P2P_CSV_COUNT; id++) {
         if (line_handlers[id])
@@ -527,7 +390,7 @@ static p2p_status load_tables(loader *l)
 static p2p_status load(const char *dir, bool with_samples, p2p_run *run)
 {
     p2p_run_init(run, P2P_SOURCE_HARDWARE);
-    loader l = {.run = run, .dir = dir, .with_samples = with_samples};
+    p2p_loader l = {.run = run, .dir = dir, .with_samples = with_samples};
     p2p_status status = load_tables(&l);
     free(l.positions);
     if (status != P2P_OK)

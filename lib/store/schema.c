@@ -1,6 +1,5 @@
 #include "store/schema.h"
 
-#include <math.h>
 #include <string.h>
 
 /* Each table below first defines LINE as the struct that its columns point into. */
@@ -357,192 +356,36 @@ static void each_fact(const p2p_run *run, p2p_line_visitor *visit, void *context
     visit(&(p2p_fact_line){P2P_KEY_VERDICT, p2p_verdict_names[run->verdict]}, context);
 }
 
-static void each_host(const p2p_run *run, p2p_line_visitor *visit, void *context)
-{
-    for (size_t i = 0; i < run->machine.host_count; i++) {
-        const p2p_host *host = &run->machine.hosts[i];
-        char nodes[P2P_MAX_NUMA_NODES * sizeof " -2147483648"] = "";
-        for (int n = 0; n < host->numa_count; n++)
-            P2P_TEXT_ADD(nodes, " ", "%d", host->numa_nodes[n]);
-        visit(&(p2p_host_line){*host, nodes}, context);
-    }
-}
-
-static void each_device(const p2p_run *run, p2p_line_visitor *visit, void *context)
-{
-    for (size_t i = 0; i < run->machine.gpu_count; i++) {
-        const p2p_gpu *gpu = &run->machine.gpus[i];
-        visit(&(p2p_device_line){p2p_gpu_endpoint(gpu), *gpu}, context);
-    }
-}
-
-static void each_nvlink(const p2p_run *run, p2p_line_visitor *visit, void *context)
-{
-    for (size_t slot = 0; slot < run->machine.gpu_count; slot++) {
-        const p2p_gpu *gpu = &run->machine.gpus[slot];
-        for (int i = 0; i < gpu->nvlink_count; i++)
-            visit(&(p2p_nvlink_line){p2p_gpu_endpoint(gpu), gpu->nvlinks[i]}, context);
-    }
-}
-
-static void each_xid(const p2p_run *run, p2p_line_visitor *visit, void *context)
-{
-    for (size_t slot = 0; slot < run->machine.gpu_count; slot++) {
-        const p2p_gpu *gpu = &run->machine.gpus[slot];
-        for (const p2p_xid *xid = gpu->xids; xid < gpu->xids + gpu->xid_count; xid++)
-            visit(&(p2p_xid_line){p2p_gpu_endpoint(gpu), *xid,
-                                  p2p_xid_class_names[p2p_xid_class_of(xid->code)],
-                                  p2p_xid_meaning(xid->code)},
-                  context);
-    }
-}
-
-static void each_port(const p2p_run *run, p2p_line_visitor *visit, void *context)
-{
-    const p2p_machine *machine = &run->machine;
-    for (int h = 0; h < (int)machine->host_count; h++) {
-        for (int i = 0; i < machine->hosts[h].port_count; i++) {
-            const p2p_port *port = &machine->hosts[h].ports[i];
-            int slot = p2p_port_gpu(machine, h, port);
-            p2p_label gpu = {""};
-            if (slot >= 0)
-                gpu = p2p_endpoint_label(p2p_gpu_endpoint(&machine->gpus[slot]));
-            visit(&(p2p_port_line){{P2P_END_NUMA, h, 0}, *port, gpu.text}, context);
-        }
-    }
-}
-
-static void each_result(const p2p_run *run, p2p_line_visitor *visit, void *context)
-{
-    for (size_t i = 0; i < run->row_count; i++) {
-        const p2p_row *row = &run->rows[i];
-        visit(&(p2p_result_line){(int)i + 1, p2p_test_unit(row->test), run->source, *row}, context);
-    }
-}
-
-static void each_link(const p2p_run *run, p2p_line_visitor *visit, void *context)
-{
-    const p2p_machine *machine = &run->machine;
-    int count = machine->links ? (int)machine->gpu_count : 0;
-    for (int a = 0; a < count; a++)
-        for (int b = 0; b < count; b++)
-            if (a != b && p2p_machine_holds_link(machine, a, b))
-                visit(&(p2p_link_line){p2p_gpu_endpoint(&machine->gpus[a]),
-                                       p2p_gpu_endpoint(&machine->gpus[b]),
-                                       *p2p_machine_link(machine, a, b)},
-                      context);
-}
-
-static void each_finding(const p2p_run *run, p2p_line_visitor *visit, void *context)
-{
-    for (size_t i = 0; i < run->finding_count; i++)
-        visit(&run->findings[i], context);
-}
-
-static void each_curve(const p2p_run *run, p2p_line_visitor *visit, void *context)
-{
-    for (size_t i = 0; i < run->curve_count; i++)
-        visit(&run->curves[i], context);
-}
-
-static p2p_detail_line detail_of(const p2p_run *run, size_t index)
-{
-    const p2p_row *row = &run->rows[index];
-    return (p2p_detail_line){.number = (int)index + 1,
-                             .test = row->test,
-                             .src = row->src,
-                             .dst = row->dst,
-                             .executor = row->executor};
-}
-
-static void each_distribution(const p2p_run *run, p2p_line_visitor *visit, void *context)
-{
-    for (size_t i = 0; i < run->row_count; i++) {
-        if (isnan(run->rows[i].distribution[0]))
-            continue;
-        p2p_detail_line line = detail_of(run, i);
-        memcpy(line.distribution, run->rows[i].distribution, sizeof line.distribution);
-        visit(&line, context);
-    }
-}
-
-static void visit_samples(const p2p_run *run, bool soak, p2p_line_visitor *visit, void *context)
-{
-    for (size_t i = 0; i < run->row_count; i++) {
-        const p2p_row *row = &run->rows[i];
-        if ((row->series == P2P_SERIES_SOAK) != soak)
-            continue;
-        p2p_detail_line line = detail_of(run, i);
-        for (size_t s = 0; s < row->samples_kept; s++) {
-            line.sample = row->samples[s];
-            visit(&line, context);
-        }
-    }
-}
-
-static void each_sample(const p2p_run *run, p2p_line_visitor *visit, void *context)
-{
-    visit_samples(run, false, visit, context);
-}
-
-static void each_soak_sample(const p2p_run *run, p2p_line_visitor *visit, void *context)
-{
-    visit_samples(run, true, visit, context);
-}
-
-static void each_reading(const p2p_run *run, p2p_line_visitor *visit, void *context)
-{
-    for (size_t i = 0; i < run->reading_count; i++) {
-        const p2p_reading *reading = &run->readings[i];
-        visit(&(p2p_health_line){p2p_gpu_endpoint(&run->machine.gpus[reading->slot]), *reading},
-              context);
-    }
-}
-
-static void each_limit(const p2p_run *run, p2p_line_visitor *visit, void *context)
-{
-    for (size_t i = 0; i < run->limit_count; i++)
-        visit(&run->limits[i], context);
-}
-
-static void each_test(const p2p_run *run, p2p_line_visitor *visit, void *context)
-{
-    for (const p2p_test *test = p2p_tests; test < p2p_tests + p2p_test_count; test++) {
-        size_t i = 0;
-        while (i < run->row_count && run->rows[i].test != test)
-            i++;
-        if (i < run->row_count)
-            visit(test, context);
-    }
-}
-
 #define TABLE(title, list, each, most)                                                        \
     .name = (title), .columns = (list), .column_count = P2P_COUNT(list), .each_line = (each), \
     .max_lines = (most)
 
 const p2p_csv_table p2p_csv_tables[P2P_CSV_COUNT] = {
     [P2P_CSV_RUN] = {TABLE("run", run_columns, each_fact, 1000), .always = true},
-    [P2P_CSV_HOSTS] = {TABLE("hosts", host_columns, each_host, P2P_MAX_GPUS), .dispensable = true},
-    [P2P_CSV_DEVICES] = {TABLE("devices", device_columns, each_device, P2P_MAX_GPUS),
+    [P2P_CSV_HOSTS] = {TABLE("hosts", host_columns, p2p_each_host, P2P_MAX_GPUS),
+                       .dispensable = true},
+    [P2P_CSV_DEVICES] = {TABLE("devices", device_columns, p2p_each_device, P2P_MAX_GPUS),
                          .always = true},
-    [P2P_CSV_RESULTS] = {TABLE("results", result_columns, each_result, 1000000), .always = true},
-    [P2P_CSV_LINKS] = {TABLE("links", link_columns, each_link, 1 << 20), .always = true},
-    [P2P_CSV_NVLINKS] = {TABLE("nvlinks", nvlink_columns, each_nvlink,
+    [P2P_CSV_RESULTS] = {TABLE("results", result_columns, p2p_each_result, 1000000),
+                         .always = true},
+    [P2P_CSV_LINKS] = {TABLE("links", link_columns, p2p_each_link, 1 << 20), .always = true},
+    [P2P_CSV_NVLINKS] = {TABLE("nvlinks", nvlink_columns, p2p_each_nvlink,
                                (size_t)P2P_MAX_GPUS *P2P_MAX_NVLINKS)},
-    [P2P_CSV_XIDS] = {TABLE("xids", xid_columns, each_xid, (size_t)P2P_MAX_GPUS *P2P_MAX_XIDS)},
-    [P2P_CSV_PORTS] = {TABLE("ports", port_columns, each_port,
+    [P2P_CSV_XIDS] = {TABLE("xids", xid_columns, p2p_each_xid, (size_t)P2P_MAX_GPUS *P2P_MAX_XIDS)},
+    [P2P_CSV_PORTS] = {TABLE("ports", port_columns, p2p_each_port,
                              (size_t)P2P_MAX_GPUS *P2P_MAX_PORTS)},
-    [P2P_CSV_FINDINGS] = {TABLE("findings", finding_columns, each_finding, 20000), .always = true,
-                          .dispensable = true},
-    [P2P_CSV_CURVES] = {TABLE("curves", curve_columns, each_curve, 1000000), .dispensable = true},
-    [P2P_CSV_LATENCY] = {TABLE("latency", latency_columns, each_distribution, 1000000),
+    [P2P_CSV_FINDINGS] = {TABLE("findings", finding_columns, p2p_each_finding, 20000),
+                          .always = true, .dispensable = true},
+    [P2P_CSV_CURVES] = {TABLE("curves", curve_columns, p2p_each_curve, 1000000),
+                        .dispensable = true},
+    [P2P_CSV_LATENCY] = {TABLE("latency", latency_columns, p2p_each_distribution, 1000000),
                          .dispensable = true},
-    [P2P_CSV_SAMPLES] = {TABLE("samples", sample_columns, each_sample, 10000000), .always = true,
-                         .dispensable = true},
-    [P2P_CSV_SOAK] = {TABLE("soak", sample_columns, each_soak_sample, 10000000)},
-    [P2P_CSV_HEALTH] = {TABLE("health", health_columns, each_reading, 2000000)},
-    [P2P_CSV_LIMITS] = {TABLE("limits", limit_columns, each_limit, 10000)},
-    [P2P_CSV_TESTS] = {TABLE("tests", test_columns, each_test, 0)},
+    [P2P_CSV_SAMPLES] = {TABLE("samples", sample_columns, p2p_each_sample, 10000000),
+                         .always = true, .dispensable = true},
+    [P2P_CSV_SOAK] = {TABLE("soak", sample_columns, p2p_each_soak_sample, 10000000)},
+    [P2P_CSV_HEALTH] = {TABLE("health", health_columns, p2p_each_reading, 2000000)},
+    [P2P_CSV_LIMITS] = {TABLE("limits", limit_columns, p2p_each_limit, 10000)},
+    [P2P_CSV_TESTS] = {TABLE("tests", test_columns, p2p_each_test, 0)},
 };
 
 static void count_line(const void *line, void *count)

@@ -1,69 +1,12 @@
-/* The files of a run folder: the columns of each, and the lines that a run puts in it. */
+/* The files of a run folder, and the columns of each. */
 #ifndef P2P_STORE_SCHEMA_H
 #define P2P_STORE_SCHEMA_H
 
 #include "store/column.h"
 #include "store/file.h"
+#include "store/lines.h"
 
 #define P2P_FORMAT_VERSION 1
-
-/* The structs that columns point into, where the model has none of that shape. */
-
-typedef struct p2p_fact_line {
-    const char *key, *value;
-} p2p_fact_line;
-
-typedef struct p2p_host_line {
-    p2p_host host;
-    const char *numa_nodes; /* "0 1" */
-} p2p_host_line;
-
-typedef struct p2p_device_line {
-    p2p_endpoint name;
-    p2p_gpu gpu;
-} p2p_device_line;
-
-typedef struct p2p_link_line {
-    p2p_endpoint src, dst; /* the accessor and the peer */
-    p2p_link link;
-} p2p_link_line;
-
-typedef struct p2p_result_line {
-    int number; /* from 1; other files refer to it */
-    int unit, source;
-    p2p_row row;
-} p2p_result_line;
-
-/* A line of samples.csv, soak.csv or latency.csv: more about one row of results.csv. */
-typedef struct p2p_detail_line {
-    int number;
-    const p2p_test *test;
-    p2p_endpoint src, dst, executor;
-    p2p_sample sample;
-    float distribution[P2P_PERCENTILE_COUNT];
-} p2p_detail_line;
-
-typedef struct p2p_health_line {
-    p2p_endpoint gpu;
-    p2p_reading reading;
-} p2p_health_line;
-
-typedef struct p2p_nvlink_line {
-    p2p_endpoint gpu;
-    p2p_nvlink link;
-} p2p_nvlink_line;
-
-typedef struct p2p_port_line {
-    p2p_endpoint host; /* any endpoint of it */
-    p2p_port port;
-    const char *gpu; /* the first whose port it is; for readers, as devices.csv says so too */
-} p2p_port_line;
-
-typedef struct p2p_xid_line {
-    p2p_endpoint gpu;
-    p2p_xid xid;
-    const char *xid_class, *meaning; /* for readers that lack the table of Xids */
-} p2p_xid_line;
 
 /* In the order of reading: a file refers only to those before it. */
 typedef enum p2p_csv_table_id {
@@ -86,13 +29,11 @@ typedef enum p2p_csv_table_id {
     P2P_CSV_COUNT
 } p2p_csv_table_id;
 
-typedef void p2p_line_visitor(const void *line, void *context);
-
 typedef struct p2p_csv_table {
     const char *name; /* of the file, without ".csv" */
     const p2p_column *columns;
     size_t column_count;
-    void (*each_line)(const p2p_run *run, p2p_line_visitor *visit, void *context);
+    p2p_line_source *each_line;
     size_t max_lines; /* that a reader accepts */
     bool always;      /* it is written even with no lines */
     /* It may be deleted from a run that passed without a warning. From any other run, nothing may

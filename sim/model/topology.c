@@ -194,7 +194,7 @@ static void write_storage_card(FILE *xml)
 static void write_uplink(FILE *xml, int first_gpu)
 {
     const sim_machine *machine = &sim_world->machine;
-    sim_pci bridges[SIM_MAX_BRIDGES];
+    sim_pci bridges[SIM_MAX_BRIDGES] = {0};
     int count = sim_bridges_above(first_gpu, bridges);
     unsigned bus = root_bus(sim_world->gpus[first_gpu].uplink), last = bus + buses_per_uplink() - 1;
     open_host_bridge(xml, bus, last);
@@ -211,8 +211,8 @@ static void write_uplink(FILE *xml, int first_gpu)
                 own);
         if (!has_ports())
             continue;
-        bridges[count - 1].device += (unsigned)machine->gpus_per_switch;
-        open_bridge(xml, bridges[count - 1], sim_port_bus(gpu), sim_port_bus(gpu));
+        bridges[2].device += (unsigned)machine->gpus_per_switch;
+        open_bridge(xml, bridges[2], sim_port_bus(gpu), sim_port_bus(gpu));
         write_port(xml, sim_port_bus(gpu), 0);
         fputs("</object>\n", xml);
     }

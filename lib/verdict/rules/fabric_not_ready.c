@@ -1,5 +1,18 @@
 /* The NVLink fabric has not started, or a GPU has not joined it. */
 #include "verdict/failures.h"
+#include "verdict/gpu_faults.h"
+
+static void examine(const p2p_analysis *analysis, int slot, p2p_gpu_fault *fault)
+{
+    const p2p_gpu *gpu = &analysis->machine->gpus[slot];
+    bool degraded = gpu->before.fabric == P2P_FABRIC_DEGRADED; /* which has its own rule */
+    if (gpu->start_error == P2P_START_FABRIC)
+        p2p_note_fault(fault, P2P_FAIL,
+                       "CUDA cannot start: the NVLink fabric is not ready (CUDA error 802)");
+    else if (gpu->fabric_ready == 0 && !degraded && analysis->gpus[slot].on_switch &&
+             analysis->row_count > 0)
+        p2p_note_fault(fault, P2P_FAIL, "registration with the NVLink fabric has not completed");
+}
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
@@ -7,16 +20,9 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
         p2p_add_finding(
             findings, P2P_FAIL, P2P_NODE, "%s",
             p2p_why_stopped(analysis->run, "CUDA cannot start: the NVLink fabric is not ready"));
-    for (int slot = 0; slot < analysis->gpu_count; slot++) {
-        const p2p_gpu *gpu = &analysis->machine->gpus[slot];
-        /* Among several nodes, one on which CUDA refuses to start for that has unavailable GPUs. */
-        bool wanted = gpu->state == P2P_GPU_USED || gpu->state == P2P_GPU_UNAVAILABLE;
-        bool degraded = gpu->before.fabric == P2P_FABRIC_DEGRADED; /* which has its own rule */
-        if (wanted && !degraded && gpu->fabric_ready == 0 && analysis->gpus[slot].on_switch &&
-            analysis->row_count > 0)
-            p2p_add_finding(findings, P2P_FAIL, P2P_GPU(slot),
-                            "it has not joined the NVLink fabric");
-    }
+    else /* among several nodes, the others go on */
+        p2p_report_gpu_faults(analysis, findings,
+                              &(p2p_gpu_check){.examine = examine, .names_host = true});
 }
 
 const p2p_rule p2p_rule_fabric_not_ready = {
