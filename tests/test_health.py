@@ -4,7 +4,8 @@ import re
 import shutil
 
 import pytest
-from conftest import ROOT, alarms, execute
+from conftest import ROOT, Run, alarms, execute
+from mpi_support import mpirun, needs_open_mpi
 
 QUICK = ("--tests", "copy_push", "--samples", "3")
 LATE = "@1.5s"  # after the first readings, and before the last
@@ -266,3 +267,21 @@ def test_a_clean_pass_may_lose_its_samples_but_one_with_a_warning_may_not(simula
         (run.folder / "findings.csv").unlink()
         codes.append(check(run.folder).returncode)
     assert codes == [0, 3]
+
+
+@needs_open_mpi("p2pbench-mpi-sim")
+@pytest.mark.parametrize(
+    ("faults", "first"),
+    [
+        ("no-fabric:1", ("fabric-not-ready", "node01")),
+        ("init-error:802:1,no-nvml", ("fabric-not-ready", "node01:gpu0")),
+        (f"xid:11:48{LATE}", ("xid", "node01:gpu3")),
+        ("nic-errors:1:2", ("port-errors", "node01:mlx5_2")),
+        (",".join(f"nic-down:1:{gpu}" for gpu in range(8)), ("port-down", "node01")),
+    ],
+)
+def test_another_nodes_health_reaches_the_verdict(tmp_path, faults, first):
+    env = {"P2PSIM_MACHINE": "ib-cluster", "P2PSIM_FAULTS": faults}
+    options = (*QUICK, "--scope", "local", "--soak", "2s", "--out", tmp_path / "run")
+    run = Run(mpirun(2, "p2pbench-mpi-sim", *options, env=env), tmp_path / "run")
+    assert [alarm for alarm in alarms(run) if alarm[0] == first[0]] == alarms(run)[:1] == [first]

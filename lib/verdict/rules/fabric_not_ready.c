@@ -6,7 +6,8 @@ static void examine(const p2p_analysis *analysis, int slot, p2p_gpu_fault *fault
 {
     const p2p_gpu *gpu = &analysis->machine->gpus[slot];
     bool degraded = gpu->before.fabric == P2P_FABRIC_DEGRADED; /* which has its own rule */
-    if (gpu->start_error == P2P_START_FABRIC)
+    if (gpu->start_error == P2P_START_FABRIC ||
+        analysis->machine->hosts[gpu->host].start_error == P2P_START_FABRIC)
         p2p_note_fault(fault, P2P_FAIL,
                        "CUDA cannot start: the NVLink fabric is not ready (CUDA error 802)");
     else if (gpu->fabric_ready == 0 && !degraded && analysis->gpus[slot].on_switch &&
