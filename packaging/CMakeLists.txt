@@ -17,7 +17,8 @@ list(TRANSFORM functions PREPEND "LINKER:--undefined=" OUTPUT_VARIABLE wanted)
 add_library(p2p_library SHARED ${PROJECT_SOURCE_DIR}/lib/model/status.c)
 set_target_properties(p2p_library PROPERTIES
   OUTPUT_NAME p2pbench EXPORT_NAME p2pbench LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+  VERSION ${PROJECT_VERSION}
+  SOVERSION 0.1 # changes only when p2pbench.h breaks programs
   LINK_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
 p2p_link_runtime(p2p_library real)
 target_link_options(p2p_library PRIVATE ${wanted} LINKER:--as-needed
@@ -29,7 +30,7 @@ install(FILES ${header} TYPE INCLUDE)
 
 set(cmake_files ${CMAKE_INSTALL_LIBDIR}/cmake/p2pbench)
 install(EXPORT p2pbench NAMESPACE p2pbench:: FILE p2pbenchConfig.cmake DESTINATION ${cmake_files})
-write_basic_package_version_file(p2pbenchConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(p2pbenchConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/p2pbenchConfigVersion.cmake DESTINATION ${cmake_files})
 
 file(RELATIVE_PATH include_from_pc ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
