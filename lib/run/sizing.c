@@ -68,10 +68,12 @@ void p2p_note_op_time(p2p_runner *runner, const p2p_flow *flow, double op_ns)
 {
     const p2p_plan *plan = &runner->plan;
     runner->op_ns[flow - plan->flows] = op_ns;
-    /* The other tests of a very slow link need not each spend seconds to find that out. */
+    /* The other tests of a very slow link need not each spend seconds to find that out. One stall
+     * can look like that too, so it takes more to overrule what they have measured. */
+    bool overrules = op_ns > 10 * VERY_SLOW_NS;
     for (size_t i = 0; flow->divisible && op_ns > VERY_SLOW_NS && i < plan->flow_count; i++)
-        if (runner->op_ns[i] == 0 && plan->flows[i].divisible &&
-            share_a_link(flow, &plan->flows[i]))
+        if ((runner->op_ns[i] == 0 || (overrules && runner->op_ns[i] < VERY_SLOW_NS)) &&
+            plan->flows[i].divisible && share_a_link(flow, &plan->flows[i]))
             runner->op_ns[i] = op_ns * (double)plan->flows[i].bytes / (double)flow->bytes;
 }
 
