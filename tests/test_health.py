@@ -61,6 +61,7 @@ def check(folder):
         ("hgx-b300", "link-ber:2", 1, "nvlink-errors", "gpu2", "bit error rate is 3e-10"),
         ("ib-cluster", "nic-down:0:3", 1, "port-down", "node00:mlx5_3", "of gpu3 is down"),
         ("ib-cluster", f"nic-down:0:3{LATE}", 1, "port-down", "node00:mlx5_3", "during the run"),
+        ("ib-cluster", "nic-unlisted:0:0", 1, "port-down", "gpu0", "7 of the node's 8"),
         ("ib-cluster", "nic-rate:0:1:0.5", 1, "port-slow", "node00:mlx5_1", "200 Gb/s"),
         ("ib-cluster", "nic-width:0:7:8", 1, "port-slow", "node00:mlx5_7", "PCIe 5 x8"),
         ("ib-cluster", "nic-errors:0:5", 0, "port-errors", "node00:mlx5_5", "link errors"),

@@ -17,6 +17,10 @@ typedef enum p2p_distance {
     P2P_DISTANCE_SYS   /* two NUMA nodes */
 } p2p_distance;
 extern const char *const p2p_distance_names[];
+static inline bool p2p_distance_shares_a_switch(p2p_distance distance)
+{
+    return distance == P2P_DISTANCE_PIX || distance == P2P_DISTANCE_PXB;
+}
 
 typedef enum p2p_port_state {
     P2P_PORT_UNKNOWN,

@@ -29,11 +29,6 @@ static int rank_of(p2p_distance distance)
     return ranks[distance];
 }
 
-static bool shares_a_switch(p2p_distance distance)
-{
-    return distance == P2P_DISTANCE_PIX || distance == P2P_DISTANCE_PXB;
-}
-
 static void find_nearest_gpu(const matching *m, int index)
 {
     p2p_port *port = &m->machine->hosts->ports[index];
@@ -64,7 +59,7 @@ static bool are_alike(const p2p_host *host, const p2p_port *a, const p2p_port *b
 
 static bool is_candidate(const matching *m, const p2p_port *port)
 {
-    return port->pci[0] && (!m->has_switches || shares_a_switch(port->distance));
+    return port->pci[0] && (!m->has_switches || p2p_distance_shares_a_switch(port->distance));
 }
 
 /* How many cards have a candidate port like this one. */
@@ -114,13 +109,14 @@ void p2p_match_ports(p2p_machine *machine, const p2p_distance *distances)
     matching m = {machine, machine->hosts, .distances = distances};
     for (int i = 0; i < m.host->port_count; i++) {
         find_nearest_gpu(&m, i);
-        m.has_switches |= shares_a_switch(m.host->ports[i].distance);
+        m.has_switches |= p2p_distance_shares_a_switch(m.host->ports[i].distance);
     }
     find_gpu_ports(&m);
     for (size_t slot = 0; slot < machine->gpu_count; slot++) {
         int best = P2P_UNKNOWN;
         for (int i = 0; i < m.host->port_count; i++)
-            if (m.for_gpus[i] && (!m.has_switches || shares_a_switch(distance_of(&m, slot, i))) &&
+            if (m.for_gpus[i] &&
+                (!m.has_switches || p2p_distance_shares_a_switch(distance_of(&m, slot, i))) &&
                 (best < 0 || is_better(&m, slot, i, best)))
                 best = i;
         if (best < 0)

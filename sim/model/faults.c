@@ -77,6 +77,7 @@ static const syntax syntaxes[] = {
     [SIM_NIC_ERRORS] = {"nic-errors", "HC", ":NODE:G", true},
     [SIM_NIC_RATE] = {"nic-rate", "HCF", ":NODE:G:F", false},
     [SIM_NIC_WIDTH] = {"nic-width", "HCN", ":NODE:G:W", false},
+    [SIM_NIC_UNLISTED] = {"nic-unlisted", "HC", ":NODE:G", false},
     [SIM_NO_GPUDIRECT] = {"no-gpudirect", "H", ":NODE", false},
     [SIM_SLOW_LEAF] = {"slow-leaf", "LF", ":L:F", true},
 };

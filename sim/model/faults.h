@@ -62,12 +62,13 @@ typedef enum sim_fault_kind {
     SIM_SMALL_BAR1,
     SIM_NO_NCCL,
     SIM_NCCL_NO_P2P,
-    SIM_SLOW_NIC, /* for this and the next five, `a` is the port's GPU */
+    SIM_SLOW_NIC, /* for this and the next six, `a` is the port's GPU */
     SIM_NIC_DOWN,
     SIM_CORRUPT_NIC,
     SIM_NIC_ERRORS,
     SIM_NIC_RATE,
     SIM_NIC_WIDTH,
+    SIM_NIC_UNLISTED,
     SIM_NO_GPUDIRECT,
     SIM_SLOW_LEAF
 } sim_fault_kind;

@@ -121,6 +121,15 @@ int sim_write_port_file(const char *path, char *text)
     return -1;
 }
 
+static bool is_listed(int index)
+{
+    sim_world_lock();
+    bool unlisted = index < sim_world->machine.gpus &&
+                    sim_find_fault(SIM_NIC_UNLISTED, sim_process->first_gpu + index, SIM_ANY);
+    sim_unlock();
+    return !unlisted;
+}
+
 p2p_status p2p_os_list_sysfs(const char *path, p2p_strings *names)
 {
     sim_world_lock();
@@ -131,7 +140,7 @@ p2p_status p2p_os_list_sysfs(const char *path, p2p_strings *names)
         p2p_label device, ports;
         P2P_TEXT(device.text, "mlx5_%d", index);
         P2P_TEXT(ports.text, CLASS_FOLDER "/%s/ports", device.text);
-        if (strcmp(path, CLASS_FOLDER) == 0)
+        if (strcmp(path, CLASS_FOLDER) == 0 && is_listed(index))
             P2P_TRY(p2p_strings_take(names, strdup(device.text)));
         else if (strcmp(path, ports.text) == 0)
             P2P_TRY(p2p_strings_take(names, strdup("1")));

@@ -83,10 +83,41 @@ static void check_host(const p2p_analysis *analysis, p2p_findings *findings, int
     }
 }
 
+/* A card that has fallen off the bus has no port to be down. It shows where nearly every GPU has a
+ * port of its own behind its PCIe switch. */
+static void check_missing_cards(const p2p_analysis *analysis, p2p_findings *findings, int host)
+{
+    const p2p_machine *machine = analysis->machine;
+    int gpus = 0, cards = 0;
+    for (int slot = 0; slot < analysis->gpu_count; slot++) {
+        if (machine->gpus[slot].host != host || analysis->gpus[slot].repeated)
+            continue;
+        const p2p_port *port = p2p_own_port(machine, slot);
+        gpus++;
+        cards += port && p2p_distance_shares_a_switch(port->distance);
+    }
+    if (cards < p2p_thresholds.cards_doubtful * gpus)
+        return;
+    for (int slot = 0; slot < analysis->gpu_count; slot++) {
+        if (machine->gpus[slot].host != host || analysis->gpus[slot].repeated ||
+            !p2p_gpu_is_wanted(&machine->gpus[slot]) || p2p_own_port(machine, slot))
+            continue;
+        p2p_finding *finding = p2p_add_finding(
+            findings, cards < p2p_thresholds.cards_bad * gpus ? P2P_WARN : P2P_FAIL, P2P_GPU(slot),
+            "it has no network port of its own; %d of the node's %d GPUs have one", cards, gpus);
+        P2P_TEXT(finding->cause,
+                 "A network card has fallen off the PCIe bus, or its driver did not start");
+        P2P_TEXT(finding->advice,
+                 "Compare ibstat with lspci and dmesg; power-cycle the node, then reseat the card");
+    }
+}
+
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
-    for (int host = 0; host < (int)analysis->machine->host_count; host++)
+    for (int host = 0; host < (int)analysis->machine->host_count; host++) {
         check_host(analysis, findings, host);
+        check_missing_cards(analysis, findings, host);
+    }
 }
 
 const p2p_rule p2p_rule_port_down = {
