@@ -13,7 +13,8 @@ target_link_libraries(p2p_hwloc INTERFACE ${HWLOC_LIBRARY})
 add_library(p2p_cuda_headers INTERFACE)
 target_include_directories(p2p_cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS})
 
-# Only the simulator and the tests use nvml.h. Some toolkits lack it; the scripts then put NVIDIA's wheel of it in .venv.
+# Only the simulator and the tests use nvml.h. Some toolkits lack it; the scripts then put
+# NVIDIA's wheel of it in .venv.
 file(GLOB wheel_includes ${PROJECT_SOURCE_DIR}/.venv/lib/python*/site-packages/nvidia/cu13/include)
 find_path(NVML_INCLUDE_DIR nvml.h
           HINTS ENV NVML_INCLUDE_DIR ${CUDAToolkit_INCLUDE_DIRS} PATHS ${wheel_includes})
@@ -21,7 +22,7 @@ if(NVML_INCLUDE_DIR)
   target_include_directories(p2p_cuda_headers SYSTEM INTERFACE ${NVML_INCLUDE_DIR})
   target_compile_definitions(p2p_cuda_headers INTERFACE P2P_HAVE_NVML)
 else()
-  message(STATUS "nvml.h not found: the simulator will have no NVML (real runs do not need the header)")
+  message(STATUS "nvml.h not found: the simulator will have no NVML; real runs do not need it")
 endif()
 
 add_library(p2p_jansson INTERFACE)

@@ -33,6 +33,7 @@ class Point:
     algorithm: str
     ours: float
     nccl: float
+    nccl_median: float  # of the samples, where `nccl` is the row's own, nearly the fastest
     loop: float
     ungated_loop: float
     loop_range: float = 0  # between the rounds
@@ -55,6 +56,10 @@ def output_of(*command: str | Path, env: dict[str, str] | None = None) -> str:
     return done.stdout
 
 
+def median_us(row: dict[str, str]) -> float:
+    return float(row["op_ns"]) / 1e3 * float(row["value"]) / float(row["median"])
+
+
 def measure(build: Path, ranks: int) -> list[Point]:
     printed = output_of(build / "tests/nccl-loop", str(ranks))
     loops = csv.DictReader(printed[printed.index("bytes,") :].splitlines())
@@ -75,6 +80,7 @@ def measure(build: Path, ranks: int) -> list[Point]:
             rows["all_reduce", loop["bytes"]]["algorithm"],
             float(rows["all_reduce", loop["bytes"]]["op_ns"]) / 1e3,
             float(rows["nccl_all_reduce", loop["bytes"]]["op_ns"]) / 1e3,
+            median_us(rows["nccl_all_reduce", loop["bytes"]]),
             float(loop["gated_us"]),
             float(loop["ungated_us"]),
         )
@@ -89,6 +95,7 @@ def mean_of(rounds: tuple[Point, ...]) -> Point:
         algorithm=mode(p.algorithm for p in rounds),
         ours=mean(p.ours for p in rounds),
         nccl=mean(p.nccl for p in rounds),
+        nccl_median=mean(p.nccl_median for p in rounds),
         loop=mean(loops),
         ungated_loop=mean(p.ungated_loop for p in rounds),
         loop_range=max(loops) / min(loops) - 1,
@@ -120,8 +127,9 @@ def print_extremes(points: list[Point]) -> None:
         print(f"{ranks} ranks: the least speed-up is {least}.")
         print(
             f"  The NCCL row differs from the loop by {mean(p.deviation for p in own):+.1%} on "
-            f"average, and by {worst.deviation:+.1%} at most, at {size_text(worst.size)}. The loop "
-            f"differs from itself by up to {max(p.loop_range for p in own):.1%}."
+            f"average, and by {worst.deviation:+.1%} at most, at {size_text(worst.size)} (its "
+            f"median sample by {worst.nccl_median / worst.loop - 1:+.1%}). The loop differs "
+            f"from itself by up to {max(p.loop_range for p in own):.1%}."
         )
 
 

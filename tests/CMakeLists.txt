@@ -29,6 +29,10 @@ if(NOT P2P_TESTS)
   return()
 endif()
 
+if(NOT NVML_INCLUDE_DIR)
+  message(WARNING "Without nvml.h, the tests that read the simulator's NVML will fail")
+endif()
+
 # p2pbench-sim, with host allocations that fail on request.
 add_executable(p2pbench-failing ../bench/main.c failing/allocations.c)
 p2p_link_runtime(p2pbench-failing sim p2p_cli)

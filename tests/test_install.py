@@ -9,6 +9,7 @@ import sys
 
 import pytest
 from conftest import BUILD, ROOT, execute, read_csv
+from mpi_support import mpirun, needs_open_mpi
 
 EXAMPLE = ROOT / "examples/library"
 
@@ -86,6 +87,12 @@ def from_git(tmp_path_factory):
     return folder / "prefix"
 
 
+def assert_plots(programs, run):
+    with_matplotlib = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
+    call(programs / "p2pbench-plot", run.name, cwd=run.parent, PATH=with_matplotlib)
+    assert (run / "plots/report.html").exists()
+
+
 @pytest.mark.parametrize("way", ["from_tarball", "from_deb", "from_git"])
 def test_an_installation_measures_judges_and_plots(request, way, tmp_path):
     programs = request.getfixturevalue(way) / "bin"
@@ -95,9 +102,32 @@ def test_an_installation_measures_judges_and_plots(request, way, tmp_path):
     assert "gpu2->gpu3" in call(programs / "p2pbench", "check", "run", code=4, **settings).stdout
     call(programs / "p2pbench-sim", "--profile", "quick", **settings)
     assert len(list((tmp_path / "results").iterdir())) == 1
-    with_matplotlib = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
-    call(programs / "p2pbench-plot", "run", PATH=with_matplotlib, **settings)
-    assert (tmp_path / "run/plots/report.html").exists()
+    assert_plots(programs, tmp_path / "run")
+
+
+@pytest.mark.parametrize("way", ["from_tarball", "from_git"])
+@pytest.mark.parametrize(("faults", "status"), [("", "ok"), ("no-nccl", "skipped")])
+def test_an_installation_works_with_and_without_nccl(request, way, faults, status, tmp_path):
+    programs = request.getfixturevalue(way) / "bin"
+    assert "nccl" not in call("readelf", "-d", programs / "p2pbench").stdout
+    options = ["--tests", "write,nccl_all_reduce", "--size", "64MiB", "--out", tmp_path]
+    call(programs / "p2pbench-sim", *options, P2PSIM_MACHINE="hgx-a100", P2PSIM_FAULTS=faults)
+    (row,) = (row for row in read_csv(tmp_path / "results.csv") if row["test"] != "write")
+    assert row["status"] == status
+    assert ("LD_LIBRARY_PATH" in row["reason"]) == (status == "skipped")
+    call(programs / "p2pbench", "check", tmp_path)
+    assert_plots(programs, tmp_path)
+
+
+@needs_open_mpi("p2pbench-mpi-sim")
+def test_an_installation_measures_across_ranks(from_tarball, from_git, tmp_path):
+    programs = from_tarball / "bin"
+    options = ["--profile", "quick", "--out", tmp_path]
+    done = mpirun(2, programs / "p2pbench-mpi-sim", *options, env={"P2PSIM_MACHINE": "h100-nvl"})
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert not list((from_git / "bin").glob("*mpi*"))
+    call(from_git / "bin/p2pbench", "check", tmp_path)
+    assert_plots(programs, tmp_path)
 
 
 def test_a_build_without_jansson_writes_json_and_says_that_it_cannot_read_it(from_git):
@@ -107,7 +137,7 @@ def test_a_build_without_jansson_writes_json_and_says_that_it_cannot_read_it(fro
     assert "Jansson" in call(program, "import", log, code=2).stderr
 
 
-def test_a_build_without_nvml_guesses_no_path_and_finds_no_fault(from_git, tmp_path):
+def test_a_simulator_without_nvml_guesses_no_path_and_finds_no_fault(from_git, tmp_path):
     options = ["--profile", "quick", "--out", tmp_path]
     call(from_git / "bin/p2pbench-sim", *options, P2PSIM_MACHINE="dgx1-v100")
     paths = {row["path"] for row in read_csv(tmp_path / "links.csv")}
@@ -125,6 +155,13 @@ def test_the_library_exports_its_header_and_needs_no_cuda_to_load(from_tarball):
     exported = call("nm", "-D", "--defined-only", library).stdout.split()[2::3]
     assert sorted(exported) == sorted(re.findall(r"(p2p_\w+)\(", header))
     assert not re.search("libcuda|libnvidia|libmpi", call("readelf", "-d", library).stdout)
+
+
+def test_programs_for_release_0_1_still_find_the_library(from_tarball):
+    (library,) = from_tarball.glob("lib*/**/libp2pbench.so")
+    assert "[libp2pbench.so.0.1]" in call("readelf", "-d", library).stdout
+    # So test_the_example_builds_with_cmake asks for that release.
+    assert "find_package(p2pbench 0.1 " in (EXAMPLE / "CMakeLists.txt").read_text()
 
 
 def assert_example_runs(program, **settings):
@@ -199,4 +236,4 @@ def test_completion_offers_values_that_the_program_accepts(from_tarball, option)
 
 
 def test_completion_continues_a_list(from_tarball):
-    assert complete(from_tarball, "--tests", "=", "read,tma_w") == ["read,tma_write"]
+    assert complete(from_tarball, "--tests", "=", "read,pingp") == ["read,pingpong"]
