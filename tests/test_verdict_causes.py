@@ -195,3 +195,9 @@ def test_an_unlisted_product_that_uses_half_of_its_links_warns(simulate, tmp_pat
     faults = ",".join(f"links-down:{gpu}:9" for gpu in range(8))
     run = simulate(tmp_path / "new.txt", *QUICK, faults=faults)
     assert (run.code, alarms(run)) == (0, [("nvlink-down", "node")])
+
+
+@pytest.mark.parametrize("rate", [0.2, 0.05, 0.01])
+def test_a_budget_does_not_excuse_a_gpu_that_is_slow_in_every_sample(simulate, rate):
+    run = simulate("hgx-h100", "--budget", "5s", faults=f"slow-gpu:3:{rate}")
+    assert (run.code, alarms(run)[0]) == (1, ("slow-gpu", "gpu3"))

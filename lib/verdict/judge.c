@@ -21,15 +21,33 @@ static bool keep_baseline_findings(p2p_run *run)
 }
 
 /* A run that was cut short cannot measure its suspects again, and a single sample may be an
- * outlier. Another tool's figure is as final before that tool failed as it would be otherwise. */
+ * outlier, unless other transfers of the same GPU are slow too. Another tool's figure is as final
+ * before that tool failed as it would be otherwise. */
 static void excuse_single_samples(p2p_analysis *analysis)
 {
     if (!p2p_run_fact(analysis->run, P2P_FACT_STOPPED) ||
         analysis->run->source == P2P_SOURCE_IMPORTED)
         return;
-    for (size_t i = 0; i < analysis->row_count; i++)
-        if (analysis->rows[i].row->sample_count == 1)
-            analysis->rows[i].grade = P2P_GRADE_FINE;
+    int slow_rows[P2P_MAX_GPUS] = {0};
+    for (size_t i = 0; i < analysis->row_count; i++) {
+        const p2p_graded_row *graded = &analysis->rows[i];
+        if (graded->grade != P2P_GRADE_BAD || !graded->row->test->pattern->alone)
+            continue;
+        if (graded->src >= 0)
+            slow_rows[graded->src]++;
+        if (graded->dst >= 0 && graded->dst != graded->src)
+            slow_rows[graded->dst]++;
+    }
+    for (size_t i = 0; i < analysis->row_count; i++) {
+        p2p_graded_row *graded = &analysis->rows[i];
+        int agreeing = P2P_MAX(graded->src >= 0 ? slow_rows[graded->src] : 0,
+                               graded->dst >= 0 ? slow_rows[graded->dst] : 0);
+        /* A multicast would otherwise name the GPU for one link that is still in doubt. */
+        bool in_doubt =
+            graded->row->sample_count == 1 || (graded->row->test->op->multicast && agreeing > 0);
+        if (in_doubt && agreeing < p2p_thresholds.agreeing_rows)
+            graded->grade = P2P_GRADE_FINE;
+    }
 }
 
 static void mark_suspects(p2p_analysis *analysis)

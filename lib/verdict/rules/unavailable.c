@@ -7,7 +7,7 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
         const p2p_gpu *gpu = &analysis->machine->gpus[slot];
         if (gpu->state == P2P_GPU_UNAVAILABLE && !p2p_start_error_is_hardware(gpu->start_error) &&
             !p2p_lacks_driver(analysis->run, (size_t)gpu->host) &&
-            !p2p_start_failed_with(analysis->run, "fabric"))
+            gpu->start_error != P2P_START_FABRIC && !p2p_start_failed_with(analysis->run, "fabric"))
             p2p_add_finding(findings, P2P_WARN, P2P_GPU(slot), "it could not be measured%s%s",
                             gpu->reason[0] ? ": " : "", gpu->reason);
     }
