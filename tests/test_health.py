@@ -45,6 +45,7 @@ def check(folder):
         ),
         ("hgx-h100", f"xid:5:74,xid:5:74{LATE}", 1, "xid", "gpu5", "(NVLink error), 2 times"),
         ("hgx-h100", "xid:2:92", 0, "xid", "gpu2", "single-bit"),
+        ("hgx-b200", "xid:2:149", 0, "xid", "gpu2", "NVLink 5"),
         ("hgx-h100", "xid:2:9999", 0, "xid", "gpu2", "catalog"),
         ("hgx-h100", "fabric-degraded:4", 1, "fabric-degraded", "gpu4", "degraded bandwidth"),
         ("hgx-b200", f"fabric-degraded:4{LATE}", 1, "fabric-degraded", "gpu4", "after the run"),
@@ -166,6 +167,12 @@ def test_only_the_user_or_the_scheduler_can_leave_a_sick_gpu_out(simulate):
     run = simulate("islands", *QUICK, "--filter", "p2p", faults="ecc:0")
     assert (run.code, alarms(run)[0]) == (1, ("ecc-errors", "gpu0"))
     assert [gpu["filtered"] for gpu in run.table("devices")] == ["yes"] * 3 + ["no"] * 3
+
+
+def test_a_container_with_one_gpu_still_fails_on_the_fabrics_health(simulate):
+    pod = {"P2PSIM_CONTAINER": "1", "CUDA_VISIBLE_DEVICES": "3"}
+    run = simulate("hgx-h100", *QUICK, faults="fabric-degraded:3", env=pod)
+    assert (run.code, alarms(run)) == (1, [("fabric-degraded", "gpu0")])
 
 
 def test_ports_that_are_unused_by_design_are_no_fault(simulate):

@@ -38,27 +38,31 @@ const p2p_health p2p_unknown_health = {.nvlink_errors = P2P_UNKNOWN,
 
 p2p_phrase p2p_fabric_health_faults(int64_t mask)
 {
-    /* NVML_GPU_FABRIC_HEALTH_MASK_*: two bits each, where 0 is unsupported, 1 true and 2 false. */
-    static const char *const flags[] = {"degraded bandwidth", "a route recovery in progress",
-                                        "an unhealthy route", "a recovery from an access timeout"};
-    /* Then four bits, where 0 is unsupported and 1 a correct configuration. */
-    static const char *const configurations[] = {[2] = "a wrong system GUID",
-                                                 [3] = "a wrong chassis serial number",
-                                                 [4] = "no partition",
-                                                 [5] = "too few NVLinks",
-                                                 [6] = "incompatible GPU firmware",
-                                                 [7] = "an invalid location"};
+    /* NVML_GPU_FABRIC_HEALTH_MASK_*: the fields, and the range of each one's values that is this
+     * fault. In every field 0 means "not supported". */
+    static const struct {
+        int shift, bits, first, last;
+        const char *fault;
+    } fields[] = {{0, 2, 1, 1, "degraded bandwidth"},
+                  {2, 2, 1, 1, "a route recovery in progress"},
+                  {4, 2, 1, 1, "an unhealthy route"},
+                  {6, 2, 1, 1, "a recovery from an access timeout"},
+                  {8, 4, 2, 2, "a wrong system GUID"},
+                  {8, 4, 3, 3, "a wrong chassis serial number"},
+                  {8, 4, 4, 4, "no partition"},
+                  {8, 4, 5, 5, "too few NVLinks"},
+                  {8, 4, 6, 6, "incompatible GPU firmware"},
+                  {8, 4, 7, 15, "an incorrect configuration"},
+                  {12, 2, 2, 2, "that no partition is assigned"},
+                  {14, 2, 2, 2, "that the fabric manager is disconnected"},
+                  {18, 3, 2, 2, "limited capacity"},
+                  {18, 3, 3, 3, "limited capacity, because links were disabled"}};
     p2p_phrase faults = {""};
-    if (mask <= 0)
-        return faults;
-    for (size_t i = 0; i < P2P_COUNT(flags); i++)
-        if ((mask >> 2 * i & 3) == 1)
-            P2P_TEXT_ADD(faults.text, ", ", "%s", flags[i]);
-    size_t configuration = (size_t)(mask >> 8 & 0xf);
-    if (configuration > 1)
-        P2P_TEXT_ADD(faults.text, ", ", "%s",
-                     configuration < P2P_COUNT(configurations) ? configurations[configuration]
-                                                               : "an incorrect configuration");
+    for (size_t i = 0; i < P2P_COUNT(fields) && mask > 0; i++) {
+        int64_t value = mask >> fields[i].shift & ((1 << fields[i].bits) - 1);
+        if (value >= fields[i].first && value <= fields[i].last)
+            P2P_TEXT_ADD(faults.text, ", ", "%s", fields[i].fault);
+    }
     return faults;
 }
 
@@ -131,7 +135,7 @@ static const xid_entry xids[] = {
     {137, 137, P2P_XID_APPLICATION, "illegal peer access over NVLink"},
     {140, 140, P2P_XID_HARDWARE, "unrecovered ECC error"},
     {143, 143, P2P_XID_HARDWARE, "GPU initialization error"},
-    {144, 150, P2P_XID_HARDWARE, "NVLink 5 error"},
+    {144, 150, P2P_XID_SUSPECT, "NVLink 5 error, fatal or not"},
     {154, 154, P2P_XID_SUSPECT, "the driver changed the GPU's recovery action"},
     {155, 155, P2P_XID_HARDWARE, "NVLink error raised by software"},
     {156, 156, P2P_XID_HARDWARE, "a faulty part of the GPU was retired"},

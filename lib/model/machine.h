@@ -102,7 +102,7 @@ typedef struct p2p_gpu {
     int remapped_rows_corrected, remapped_rows_uncorrected; /* by the kind of error behind them */
     int retired_pages;                                      /* before Ampere */
     int memory_unrepairable;
-    bool xids_watched; /* if not, an empty list of Xids says nothing */
+    bool xids_watched; /* they were collected; if not, an empty list says nothing */
     int xid_count;
     p2p_xid xids[P2P_MAX_XIDS];
 

@@ -171,6 +171,11 @@ void p2p_set_read_after(p2p_set *set)
     }
 }
 
+void p2p_set_collect_xids(const p2p_set *set, int device, p2p_gpu *gpu)
+{
+    p2p_monitor_collect_xids(set->slots[device].monitored, gpu);
+}
+
 void p2p_set_read_port_bytes(p2p_set *set, p2p_port_bytes bytes[P2P_MAX_PORTS])
 {
     for (int i = 0; i < set->machine.hosts->port_count; i++)

@@ -170,7 +170,7 @@ void p2p_monitor_read_fabric(p2p_monitored *monitored, p2p_gpu *gpu)
 
 /* Xids */
 
-static void watch_xids(p2p_monitored *monitored, p2p_gpu *gpu)
+static void watch_xids(p2p_monitored *monitored)
 {
     const p2p_nvml *nvml = monitored->nvml;
     p2p_nvml_events events;
@@ -178,9 +178,7 @@ static void watch_xids(p2p_monitored *monitored, p2p_gpu *gpu)
         P2P_NVML(nvml, nvmlEventSetCreate, &events) != P2P_NVML_SUCCESS)
         return;
     monitored->xids = events;
-    gpu->xids_watched =
-        P2P_NVML_READ(monitored, nvmlDeviceRegisterEvents, P2P_NVML_XID_EVENT, events);
-    if (!gpu->xids_watched)
+    if (!P2P_NVML_READ(monitored, nvmlDeviceRegisterEvents, P2P_NVML_XID_EVENT, events))
         p2p_monitor_stop_watching(monitored);
 }
 
@@ -188,7 +186,9 @@ void p2p_monitor_collect_xids(const p2p_monitored *monitored, p2p_gpu *gpu)
 {
     for (int i = 0; monitored && monitored->xids && i < MAX_EVENTS_AT_ONCE; i++) {
         p2p_nvml_event event = {0};
-        if (monitored->nvml->nvmlEventSetWait_v2(monitored->xids, &event, 0) != P2P_NVML_SUCCESS)
+        unsigned result = monitored->nvml->nvmlEventSetWait_v2(monitored->xids, &event, 0);
+        gpu->xids_watched = result == P2P_NVML_SUCCESS || result == P2P_NVML_ERROR_TIMEOUT;
+        if (result != P2P_NVML_SUCCESS)
             return;
         if (event.type == P2P_NVML_XID_EVENT && event.data <= INT_MAX)
             p2p_gpu_add_xid(gpu, (int)event.data, 1);
@@ -204,7 +204,7 @@ void p2p_monitor_stop_watching(p2p_monitored *monitored)
 
 void p2p_monitor_read_before(p2p_monitored *monitored, p2p_gpu *gpu)
 {
-    watch_xids(monitored, gpu);
+    watch_xids(monitored);
     gpu->ecc = read_ecc_mode(monitored, &gpu->before);
     read_condition(monitored, gpu, &gpu->before);
     if (gpu->ecc == P2P_ECC_ON)

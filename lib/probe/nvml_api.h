@@ -19,6 +19,7 @@ typedef struct nvmlEventSet_st *p2p_nvml_events;
     X(ERROR_NOT_FOUND, 6)                                       \
     X(ERROR_INSUFFICIENT_SIZE, 7)                               \
     X(ERROR_INSUFFICIENT_POWER, 8)                              \
+    X(ERROR_TIMEOUT, 10)                                        \
     X(ERROR_IRQ_ISSUE, 11)                                      \
     X(ERROR_FUNCTION_NOT_FOUND, 13)                             \
     X(ERROR_GPU_IS_LOST, 15)                                    \

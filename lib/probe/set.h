@@ -46,6 +46,9 @@ int p2p_set_read_sm_clock(p2p_set *set, int device);
 /* The `after` readings of GPUs and ports, Xids, other processes again, and whether a GPU has been
  * lost meanwhile. */
 void p2p_set_read_after(p2p_set *set);
+/* For a run that is abandoned in a call that never returns: adds to the run's own copy of a GPU the
+ * Xids raised since the last reading. It asks nothing of CUDA or of the GPU. */
+void p2p_set_collect_xids(const p2p_set *set, int device, p2p_gpu *gpu);
 /* The byte counters of each of the host's network ports, in the order of its list. */
 void p2p_set_read_port_bytes(p2p_set *set, p2p_port_bytes bytes[P2P_MAX_PORTS]);
 /* Load with no process in sight may be another container's, or the last job's tail in NVML's

@@ -51,7 +51,7 @@ void p2p_csv_locate_error(const p2p_csv *csv)
     p2p_set_error("%s, line %zu: %s", csv->path, csv->line, p2p_last_error());
 }
 
-static bool is_line_end(char c)
+static inline bool is_line_end(char c)
 {
     return c == '\n' || c == '\r' || c == '\0';
 }
@@ -99,7 +99,8 @@ static p2p_status take_quoted(p2p_csv *csv, char **end)
 static char *take_plain(p2p_csv *csv)
 {
     char *start = csv->next, *end = start;
-    for (char separator = csv->separator; *end != separator && !is_line_end(*end);)
+    /* Most characters are above all three that end a line. */
+    for (char separator = csv->separator; *end != separator && (*end > '\r' || !is_line_end(*end));)
         end++;
     csv->next = end;
     while (end > start && is_padding(csv, end[-1]))

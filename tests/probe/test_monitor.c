@@ -227,6 +227,18 @@ static void the_fabric_is_judged_by_state_and_status(void **state)
     assert_string_equal(read_gpu().clique, "000000000000000000000000000000ab.7");
 }
 
+static void each_field_of_the_health_mask_is_read(void **state)
+{
+    (void)state;
+    const int64_t healthy = 0xaa | 1 << 8 | 1 << 12 | 1 << 14 | 1 << 18;
+    assert_string_equal(p2p_fabric_health_faults(healthy).text, "");
+    assert_string_equal(p2p_fabric_health_faults(P2P_UNKNOWN).text, "");
+    assert_string_equal(p2p_fabric_health_faults(1 << 4 | 5 << 8).text,
+                        "an unhealthy route, too few NVLinks");
+    assert_string_equal(p2p_fabric_health_faults(2 << 14 | 2 << 18).text,
+                        "that the fabric manager is disconnected, limited capacity");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -237,6 +249,7 @@ int main(void)
         cmocka_unit_test_setup(a_counter_that_comes_or_goes_is_no_rise, reset),
         cmocka_unit_test_setup(only_a_link_that_is_read_as_down_has_dropped, reset),
         cmocka_unit_test_setup(the_fabric_is_judged_by_state_and_status, reset),
+        cmocka_unit_test(each_field_of_the_health_mask_is_read),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -7,22 +7,21 @@ static void examine(const p2p_analysis *analysis, int slot, p2p_gpu_fault *fault
 {
     const p2p_health *before = &analysis->machine->gpus[slot].before;
     const p2p_health *after = &analysis->machine->gpus[slot].after;
-    /* A virtual machine with one GPU is cut off from the fabric on purpose. */
-    p2p_severity severity = analysis->gpu_count > 1 ? P2P_FAIL : P2P_INFO;
+    /* A virtual machine with one GPU may be cut off from the fabric on purpose. */
     if (before->fabric == P2P_FABRIC_DEGRADED)
-        p2p_note_fault(fault, severity,
+        p2p_note_fault(fault, analysis->gpu_count > 1 ? P2P_FAIL : P2P_WARN,
                        "the driver has degraded the GPU and keeps it out of the NVLink fabric");
     if (before->fabric == P2P_FABRIC_READY && after->fabric != P2P_FABRIC_READY &&
         after->fabric != P2P_FABRIC_UNKNOWN)
-        p2p_note_fault(fault, severity, "the GPU left the NVLink fabric during the run (state: %s)",
+        p2p_note_fault(fault, P2P_FAIL, "the GPU left the NVLink fabric during the run (state: %s)",
                        p2p_fabric_state_names[after->fabric]);
 
     p2p_phrase first = p2p_fabric_health_faults(before->fabric_health);
     p2p_phrase last = p2p_fabric_health_faults(after->fabric_health);
     if (first.text[0])
-        p2p_note_fault(fault, severity, "the fabric health mask reports %s", first.text);
+        p2p_note_fault(fault, P2P_FAIL, "the fabric health mask reports %s", first.text);
     if (last.text[0] && strcmp(first.text, last.text) != 0)
-        p2p_note_fault(fault, severity, "after the run, the fabric health mask reports %s",
+        p2p_note_fault(fault, P2P_FAIL, "after the run, the fabric health mask reports %s",
                        last.text);
 }
 
