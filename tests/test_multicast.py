@@ -41,10 +41,19 @@ def test_it_is_skipped_with_the_reason(simulate, machine, options, reason):
     }
 
 
-def test_a_broken_fabric_manager_spoils_no_other_test(simulate):
-    run = simulate("hgx-h100", "--tests=multicast,write", faults="no-multicast")
+@pytest.mark.parametrize(
+    ("error", "remark"),
+    [
+        (1, "fabric-manager"),
+        (401, "fabric-manager"),
+        (802, "fabric-manager"),
+        (999, "no-multicast"),
+    ],
+)
+def test_a_failed_binding_says_what_it_points_to_and_spoils_no_other_test(simulate, error, remark):
+    run = simulate("hgx-h100", "--tests=multicast,write", faults=f"no-multicast:{error}")
     assert {(row["status"], row["remark"]) for row in run.rows(test="multicast")} == {
-        ("invalid", "fabric-manager")
+        ("invalid", remark)
     }
     assert {row["status"] for row in run.rows(test="write")} == {"ok"}
 

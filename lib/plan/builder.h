@@ -50,7 +50,8 @@ typedef struct p2p_builder {
     p2p_plan *plan;
     int members[P2P_MAX_GPUS]; /* the slots of the GPUs in use, each GPU once */
     int member_count;
-    bool peer_limit; /* not all pairs can have access at once */
+    int originals[P2P_MAX_GPUS]; /* by slot: p2p_machine_original(), which searches */
+    bool peer_limit;             /* not all pairs can have access at once */
     int last_stage;
     const p2p_size_caps *caps;
     p2p_batch batch;
@@ -85,7 +86,7 @@ static inline void p2p_skip_row(p2p_row *row, const char *reason)
 
 /* flows.c */
 
-/* Fills in `members`, `peer_limit` and `last_stage`. */
+/* Fills in `members`, `originals`, `peer_limit` and `last_stage`. */
 void p2p_find_members(p2p_builder *builder);
 
 static inline p2p_end p2p_end_of_gpu(int slot)

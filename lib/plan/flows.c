@@ -25,10 +25,11 @@ static bool is_limited(const p2p_builder *builder, int accessor, int peer)
 void p2p_find_members(p2p_builder *builder)
 {
     const p2p_machine *machine = builder->machine;
-    for (size_t slot = 0; slot < machine->gpu_count; slot++)
-        if (machine->gpus[slot].state == P2P_GPU_USED &&
-            p2p_machine_original(machine, (int)slot) == (int)slot)
+    for (size_t slot = 0; slot < machine->gpu_count; slot++) {
+        builder->originals[slot] = p2p_machine_original(machine, (int)slot);
+        if (machine->gpus[slot].state == P2P_GPU_USED && builder->originals[slot] == (int)slot)
             builder->members[builder->member_count++] = (int)slot;
+    }
     for (int a = 0; a < builder->member_count; a++) {
         int limited_peers = 0;
         /* Access in either direction takes up a peer at both ends. */
@@ -176,8 +177,8 @@ static int regions_per_gpu(const p2p_builder *builder, const p2p_request *reques
 int64_t p2p_size_cap(const p2p_builder *builder, const p2p_request *request)
 {
     const p2p_size_caps *caps = builder->caps;
-    int64_t cap = P2P_MIN(caps->gpus[p2p_machine_original(builder->machine, request->src.gpu)],
-                          caps->gpus[p2p_machine_original(builder->machine, request->dst.gpu)]);
+    int64_t cap = P2P_MIN(caps->gpus[builder->originals[request->src.gpu]],
+                          caps->gpus[builder->originals[request->dst.gpu]]);
     if (builder->batch.test->pattern->concurrent)
         cap = P2P_MIN(
             cap, p2p_ranks_cap(builder, &(p2p_ranks){builder->members, builder->member_count}));

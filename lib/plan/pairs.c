@@ -127,23 +127,26 @@ static p2p_status add_ranks_of_one_gpu(walk *w)
     return P2P_OK;
 }
 
-/* Hosts that were not built to be joined by NVLink have no rows between them. */
-static bool may_be_linked(const p2p_builder *builder, int a, int b)
+/* Hosts that were not built to be joined by NVLink have no rows between them. This gives each
+ * member its host, or P2P_NONE if it is part of a fabric that may reach any other. */
+static void find_reach(const p2p_builder *builder, int *reach)
 {
-    const p2p_gpu *from = &builder->machine->gpus[builder->members[a]];
-    const p2p_gpu *to = &builder->machine->gpus[builder->members[b]];
-    return from->host == to->host || from->clique[0] || to->clique[0];
+    for (int i = 0; i < builder->member_count; i++) {
+        const p2p_gpu *gpu = &builder->machine->gpus[builder->members[i]];
+        reach[i] = gpu->clique[0] ? P2P_NONE : gpu->host;
+    }
 }
 
 p2p_status p2p_plan_pairs(p2p_builder *builder)
 {
     walk w = {.builder = builder};
     unsigned scopes = builder->batch.scopes;
-    int count = builder->member_count;
+    int count = builder->member_count, reach[P2P_MAX_GPUS];
+    find_reach(builder, reach);
     for (int a = 0; a < count; a++)
         for (int b = 0; b < count; b++) {
             if (!(scopes & (a == b ? P2P_SCOPE_LOCAL : P2P_SCOPE_PEER)) ||
-                !may_be_linked(builder, a, b))
+                (reach[a] != reach[b] && reach[a] != P2P_NONE && reach[b] != P2P_NONE))
                 continue;
             /* Eight rounds of the schedule give each GPU eight peers: one stage's worth. */
             int round = a == b ? 0 : pairing_round(a, b, count);
