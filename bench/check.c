@@ -1,35 +1,11 @@
 /* p2pbench check: judges saved runs again, and several of them as a fleet. It changes no run. */
 #include "commands.h"
+#include "saved_runs.h"
 
 #include "report/fleet.h"
 #include "store/folder.h"
 #include "verdict/judge.h"
 #include "verdict/summary.h"
-
-#include <string.h>
-#include <sys/stat.h>
-
-/* Among several operands a file or a saved fleet is passed over, since a shell's * finds those
- * too. Any other folder without a run is one node's trouble, and stays in the list to be named as
- * unreadable. */
-static p2p_status find_runs(const bench_options *options, p2p_strings *list)
-{
-    for (int i = 0; i < options->operand_count; i++) {
-        const char *path = options->operands[i];
-        p2p_status status = p2p_folder_list(path, list);
-        struct stat info;
-        if (status != P2P_ERR_INPUT || options->operand_count == 1 || stat(path, &info) != 0)
-            P2P_TRY(status);
-        else if (S_ISDIR(info.st_mode) && !p2p_fleet_is_saved_in(path))
-            P2P_TRY(p2p_strings_take(list, strdup(path)));
-        else
-            bench_say("passed over %s", p2p_last_error());
-    }
-    if (list->count == 0)
-        return p2p_fail(P2P_ERR_INPUT, "none of these is a run");
-    p2p_strings_sort(list, NULL); /* a run that is named twice counts once */
-    return P2P_OK;
-}
 
 /* The command line's limits take the place of those that were saved with the run. */
 static p2p_status apply_options(const bench_options *options, const p2p_run *site, p2p_run *run)
@@ -61,49 +37,51 @@ static int check_one(const bench_options *options, const p2p_run *site, const ch
     return code;
 }
 
-static p2p_status judge_and_add(p2p_fleet *fleet, p2p_run *run, const char *dir)
+typedef struct fleet_check {
+    const bench_options *options;
+    const p2p_run *site;
+    p2p_fleet fleet;
+} fleet_check;
+
+/* The fleet applies --fail-on itself, so the run is judged without it, and then gets it back. */
+static p2p_status load_and_judge(const void *context, const char *dir, p2p_run *run)
 {
-    bool fail_on_warn = p2p_run_fails_on_warn(run);
+    const fleet_check *check = context;
+    P2P_TRY(p2p_folder_load(dir, run));
+    P2P_TRY(apply_options(check->options, check->site, run));
+    const char *fail_on = p2p_run_fails_on_warn(run) ? "warn" : "fail";
     P2P_TRY(p2p_run_set_fact(run, P2P_FACT_FAIL_ON, "fail"));
     P2P_TRY(p2p_judge(run));
-    return p2p_fleet_add_run(fleet, run, dir, fail_on_warn);
+    return p2p_run_set_fact(run, P2P_FACT_FAIL_ON, "%s", fail_on);
 }
 
-static p2p_status add_to_fleet(const bench_options *options, const p2p_run *site, const char *dir,
-                               p2p_fleet *fleet)
+static p2p_status add_to_fleet(void *context, const char *dir, const p2p_run *run,
+                               const char *error)
 {
-    p2p_run run;
-    p2p_status status = p2p_folder_load(dir, &run);
-    if (status != P2P_OK)
-        return status == P2P_ERR_MEMORY ? status
-                                        : p2p_fleet_add_unreadable(fleet, dir, p2p_last_error());
-    status = apply_options(options, site, &run);
-    if (status == P2P_OK)
-        status = judge_and_add(fleet, &run, dir);
-    p2p_run_free(&run);
-    return status;
+    p2p_fleet *fleet = &((fleet_check *)context)->fleet;
+    return run ? p2p_fleet_add_run(fleet, run, dir) : p2p_fleet_add_unreadable(fleet, dir, error);
 }
 
-static p2p_status judge_fleet(const bench_options *options, const p2p_run *site,
-                              const p2p_strings *list, p2p_hosts *expected, p2p_fleet *fleet)
+static p2p_status judge_fleet(fleet_check *check, const p2p_strings *list, p2p_hosts *expected)
 {
-    if (options->expect_hosts)
-        P2P_TRY(p2p_hosts_read(expected, options->expect_hosts));
-    p2p_hosts_sort(expected);
-    for (size_t i = 0; i < list->count; i++)
-        P2P_TRY(add_to_fleet(options, site, list->items[i], fleet));
-    if (fleet->group_count == 0)
-        return p2p_fail(P2P_ERR_INPUT, "no run can be read: %s", p2p_last_error());
-    P2P_TRY(p2p_fleet_add_absent(fleet, expected));
-    return p2p_fleet_judge(fleet);
+    if (check->options->expect_hosts)
+        P2P_TRY(p2p_hosts_read(expected, check->options->expect_hosts));
+    P2P_TRY(bench_each_run(list, load_and_judge, add_to_fleet, check));
+    if (check->fleet.group_count == 0)
+        return p2p_fail(P2P_ERR_INPUT, "no run can be read: %s",
+                        check->fleet.nodes[0].findings[0].evidence);
+    return p2p_fleet_judge(&check->fleet, expected);
 }
 
 static p2p_status write_fleet(const bench_options *options, const p2p_fleet *fleet)
 {
     if (options->out)
         P2P_TRY(p2p_fleet_save(fleet, options->out));
-    if (options->bad_hosts)
-        return *fleet->bad_hosts ? bench_write_line(fleet->bad_hosts) : P2P_OK;
+    const char *hosts = options->bad_hosts ? fleet->bad_hosts : fleet->retest_hosts;
+    if (options->bad_hosts && *fleet->retest_hosts)
+        bench_say("some hosts could not be judged; --retest-hosts lists them");
+    if (options->bad_hosts || options->retest_hosts)
+        return *hosts ? bench_write_line(hosts) : P2P_OK;
     return options->quiet ? bench_write_line(fleet->summary)
                           : p2p_fleet_write(stdout, fleet, options->format, options->verbose);
 }
@@ -111,12 +89,13 @@ static p2p_status write_fleet(const bench_options *options, const p2p_fleet *fle
 static int check_fleet(const bench_options *options, const p2p_run *site, const p2p_strings *list)
 {
     p2p_hosts expected = {0};
-    p2p_fleet fleet = {0};
-    p2p_status status = judge_fleet(options, site, list, &expected, &fleet);
-    int code = status == P2P_OK ? bench_conclude(options, fleet.verdict, fleet.summary,
-                                                 write_fleet(options, &fleet))
+    fleet_check check = {options, site, .fleet.latest = options->latest};
+    p2p_fleet *fleet = &check.fleet;
+    p2p_status status = judge_fleet(&check, list, &expected);
+    int code = status == P2P_OK ? bench_conclude(options, fleet->verdict, fleet->summary,
+                                                 write_fleet(options, fleet))
                                 : bench_fail(status);
-    p2p_fleet_free(&fleet);
+    p2p_fleet_free(fleet);
     p2p_strings_free(&expected);
     return code;
 }
@@ -126,13 +105,14 @@ int bench_check(const bench_options *options)
     p2p_run site; /* holds only the limits */
     p2p_run_init(&site, P2P_SOURCE_HARDWARE);
     p2p_strings list = {0};
-    p2p_status status = find_runs(options, &list);
+    p2p_status status = bench_find_runs(options, &list);
     if (status == P2P_OK && options->limits)
         status = p2p_limits_load(options->limits, &site);
     int code;
     if (status != P2P_OK)
         code = bench_fail(status);
-    else if (list.count > 1 || options->expect_hosts || options->bad_hosts || options->out)
+    else if (list.count > 1 || options->expect_hosts || options->bad_hosts ||
+             options->retest_hosts || options->out)
         code = check_fleet(options, &site, &list);
     else
         code = check_one(options, &site, list.items[0]);

@@ -17,6 +17,8 @@ int bench_list(const bench_options *options);
 int bench_topo(const bench_options *options);
 int bench_check(const bench_options *options);
 int bench_compare(const bench_options *options);
+int bench_contrast(const bench_options *options);
+int bench_trend(const bench_options *options);
 int bench_import(const bench_options *options);
 
 /* Prints "p2pbench: ..." as one line of standard error. */

@@ -18,8 +18,10 @@ enum {
     CHECK = 8,
     COMPARE = 16,
     IMPORT = 32,
-    ALL = 63,
-    ONCE = 64 /* a second use of the option would silently drop what the first one named */
+    TREND = 64,
+    CONTRAST = 128,
+    ALL = 255,
+    ONCE = 256 /* a second use of the option would silently drop what the first one named */
 };
 
 typedef struct command {
@@ -36,6 +38,8 @@ static const command commands[] = {
     {"topo", bench_topo, TOPO, 0, 0, "no operands"},
     {"check", bench_check, CHECK, 1, INT_MAX, "one or more run folders"},
     {"compare", bench_compare, COMPARE, 2, 2, "two run folders, OLD and NEW"},
+    {"trend", bench_trend, TREND, 1, INT_MAX, "the run folders of one host"},
+    {"contrast", bench_contrast, CONTRAST, 1, INT_MAX, "two or more run folders"},
     {"import", bench_import, IMPORT, 1, 1, "one file, or - for standard input"},
 };
 
@@ -88,26 +92,30 @@ static const option_entry table[] = {
      "Fail with fewer GPUs"},
     {"expect-nvlinks", "N", RUN | CHECK | IMPORT, bench_parse_nvlinks, AT(expect_nvlinks), NULL,
      "Fail a GPU with fewer active NVLinks; 0 says that it has none by design"},
-    {"fail-on", "LEVEL", RUN | CHECK | COMPARE | IMPORT, bench_parse_fail_on, AT(fail_on), NULL,
-     "warn makes any warning fail, for acceptance; the default is fail"},
+    {"fail-on", "LEVEL", RUN | CHECK | COMPARE | TREND | IMPORT, bench_parse_fail_on, AT(fail_on),
+     NULL, "warn makes any warning fail, for acceptance; the default is fail"},
     {"limits", "FILE", RUN | CHECK | IMPORT | ONCE, bench_parse_text, AT(limits), "",
      "Your own floors and ceilings, as CSV"},
     {"baseline", "RUN", RUN | ONCE, bench_parse_text, AT(baseline), "",
      "Also fail on a regression against this run, or this folder of runs"},
-    {"tolerance", "PERCENT", RUN | COMPARE, bench_parse_percentage, AT(tolerance), "",
+    {"tolerance", "PERCENT", RUN | COMPARE | TREND, bench_parse_percentage, AT(tolerance), "",
      "The loss that a comparison accepts, as 3%"},
     {"strict", NULL, RUN | COMPARE, bench_parse_flag, AT(strict), "no",
      "Fail on figures that are too noisy to compare"},
     {"expect-hosts", "LIST|FILE", CHECK | ONCE, bench_parse_text, AT(expect_hosts), NULL,
      "check: name the hosts of this Slurm host list that have no run"},
+    {"latest", NULL, CHECK, bench_parse_flag, AT(latest), NULL,
+     "check: judge each host by its newest run, and say what was fixed"},
+    {"workload", "LIST", CONTRAST | ONCE, bench_parse_workload, AT(workload), NULL,
+     "contrast: the model, by default hidden=8192,layers=80,batch=32,bytes=2"},
     {"topo", "FILE", IMPORT, bench_parse_text, AT(topo), NULL,
      "import: the output of 'nvidia-smi topo -m'"},
     {.help = "Output:"},
     {"format", "NAME", ALL, bench_parse_format, AT(format), NULL,
      "table, csv, json, markdown, junit or prometheus"},
-    {"verbose", NULL, RUN | CHECK | COMPARE | IMPORT, bench_parse_flag, AT(verbose), NULL,
+    {"verbose", NULL, RUN | CHECK | COMPARE | TREND | IMPORT, bench_parse_flag, AT(verbose), NULL,
      "Print every table; naming tests does that too"},
-    {"quiet", NULL, RUN | CHECK | COMPARE | IMPORT, bench_parse_flag, AT(quiet), NULL,
+    {"quiet", NULL, RUN | CHECK | COMPARE | TREND | IMPORT, bench_parse_flag, AT(quiet), NULL,
      "Print only the verdict, as one line"},
     {"out", "DIR", RUN | CHECK | COMPARE | IMPORT, bench_parse_text, AT(out), NULL,
      "Where to save; for a run, by default results/HOST-TIME"},
@@ -116,11 +124,14 @@ static const option_entry table[] = {
     {"label", "TEXT", RUN | IMPORT, bench_parse_label, AT(label), NULL,
      "A name for the run, or for what changed before it, as 'BIOS 2.4'"},
     {"bad-hosts", NULL, CHECK, bench_parse_flag, AT(bad_hosts), NULL,
-     "check: print only the bad nodes, as a Slurm host list"},
+     "check: print only the hosts that failed or left no run, as a Slurm host list"},
+    {"retest-hosts", NULL, CHECK, bench_parse_flag, AT(retest_hosts), NULL,
+     "check: print only the hosts that could not be judged, such as busy ones"},
 };
 _Static_assert(P2P_COUNT(table) <= BENCH_MAX_OPTIONS, "bench_options.given is too short");
 
-static const char usage[] = "[run]\nlist\ntopo\ncheck RUN...\ncompare OLD NEW\nimport FILE";
+static const char usage[] = "[run]\nlist\ntopo\ncheck RUN...\ncompare OLD NEW\ntrend "
+                            "RUN...\ncontrast RUN RUN...\nimport FILE";
 
 static const char help[] =
     "Measures every link between this machine's GPUs, checks the bytes, and says whether the "
@@ -130,7 +141,9 @@ static const char help[] =
     "  list     show the tests\n"
     "  topo     show the GPUs and their links\n"
     "  check    judge saved runs; several are also judged as a fleet\n"
-    "  compare  find regressions from OLD to NEW, or contrast unlike machines\n"
+    "  compare  find regressions from OLD to NEW\n"
+    "  trend    find steps and slow drift in one host's runs\n"
+    "  contrast set different machines or settings side by side\n"
     "  import   turn nvbandwidth or p2pBandwidthLatencyTest output into a run\n"
     "\nExamples:\n"
     "  p2pbench\n"
@@ -203,12 +216,13 @@ static p2p_status check_combination(const command *chosen, const bench_options *
         return p2p_fail(P2P_ERR_USAGE, "give --size or --sweep, not both");
     if (options->out && options->out_parent)
         return p2p_fail(P2P_ERR_USAGE, "give --out or --out-parent, not both");
-    if (options->bad_hosts && options->format != P2P_FORMAT_TABLE)
-        return p2p_fail(P2P_ERR_USAGE, "give --bad-hosts or --format, not both");
-    if (options->quiet &&
-        (options->verbose || options->bad_hosts || options->format != P2P_FORMAT_TABLE))
-        return p2p_fail(P2P_ERR_USAGE, "--quiet prints only the verdict; it does not go with "
-                                       "--verbose, --format or --bad-hosts");
+    if (options->bad_hosts + options->retest_hosts + options->quiet +
+            (options->format != P2P_FORMAT_TABLE) >
+        1)
+        return p2p_fail(P2P_ERR_USAGE,
+                        "give only one of --format, --quiet, --bad-hosts and --retest-hosts");
+    if (options->quiet && options->verbose)
+        return p2p_fail(P2P_ERR_USAGE, "give --quiet or --verbose, not both");
     if (chosen->bit == RUN && !options->baseline && (options->strict || !isnan(options->tolerance)))
         return p2p_fail(P2P_ERR_USAGE, "--tolerance and --strict need --baseline");
     return p2p_plan_check(&options->settings);
@@ -227,8 +241,10 @@ void bench_parse_options(int argc, char **argv, bench_options *options)
     for (size_t i = 0; i < P2P_COUNT(table); i++)
         entries[i] = (struct argp_option){table[i].name, table[i].name ? FIRST_KEY + (int)i : 0,
                                           table[i].value, .doc = table[i].help};
-    *options = (bench_options){
-        .settings.profile = P2P_PROFILE_DEFAULT, .expect_nvlinks = P2P_UNKNOWN, .tolerance = NAN};
+    *options = (bench_options){.settings.profile = P2P_PROFILE_DEFAULT,
+                               .expect_nvlinks = P2P_UNKNOWN,
+                               .workload = p2p_default_workload,
+                               .tolerance = NAN};
     argp_err_exit_status = BENCH_EXIT_USAGE;
     argp_program_version_hook = print_version;
     struct argp parser = {entries, parse_one, usage, .doc = help};

@@ -2,6 +2,7 @@
 #ifndef P2P_BENCH_OPTIONS_H
 #define P2P_BENCH_OPTIONS_H
 
+#include "compare/contrast.h"
 #include "plan/settings.h"
 #include "report/format.h"
 
@@ -19,12 +20,14 @@ typedef struct bench_options {
     p2p_selection selection;
     p2p_settings settings;
 
-    int expect_gpus;          /* 0 if not given */
-    int expect_nvlinks;       /* of each GPU; P2P_UNKNOWN if not given */
-    const char *fail_on;      /* "warn", "fail" or NULL */
-    const char *limits;       /* a CSV file */
-    const char *expect_hosts; /* a Slurm host list, or a file of them */
-    bool bad_hosts;           /* print only the host list of the nodes that did not pass */
+    int expect_gpus;              /* 0 if not given */
+    int expect_nvlinks;           /* of each GPU; P2P_UNKNOWN if not given */
+    const char *fail_on;          /* "warn", "fail" or NULL */
+    const char *limits;           /* a CSV file */
+    const char *expect_hosts;     /* a Slurm host list, or a file of them */
+    bool bad_hosts, retest_hosts; /* print only that host list */
+    bool latest;
+    p2p_workload workload;
 
     const char *baseline;
     double tolerance; /* a share, as 0.03; NAN if not given */

@@ -163,6 +163,32 @@ p2p_status bench_parse_scopes(const char *text, void *field)
     return P2P_OK;
 }
 
+p2p_status bench_parse_workload(const char *text, void *field)
+{
+    enum {
+        LARGEST = 1 << 20
+    };
+    static const char *const names[] = {"hidden", "layers", "batch", "bytes", NULL};
+    static const char separators[] = ", \t";
+    p2p_workload *workload = field;
+    int *const numbers[] = {&workload->hidden, &workload->layers, &workload->batch,
+                            &workload->bytes};
+    while (*(text += strspn(text, separators))) {
+        size_t length = strcspn(text, separators);
+        p2p_label item;
+        P2P_TEXT(item.text, "%.*s", (int)length, text);
+        text += length;
+        char *equals = strchr(item.text, '=');
+        if (!equals)
+            return p2p_fail(P2P_ERR_USAGE, "'%s' is not a setting such as hidden=8192", item.text);
+        *equals = '\0';
+        int index;
+        P2P_TRY(choose(names, item.text, &index));
+        P2P_TRY(parse_between(equals + 1, 1, LARGEST, numbers[index]));
+    }
+    return P2P_OK;
+}
+
 p2p_status bench_parse_sweep(const char *text, void *field)
 {
     p2p_settings *settings = field;

@@ -20,7 +20,8 @@ _p2pbench_choices() {
 
 # Where this offers nothing, bash offers file names.
 _p2pbench() {
-    local program=$1 current=${2#=} previous=$3 commands='run list topo check compare import'
+    local program=$1 current=${2#=} previous=$3
+    local commands='run list topo check compare trend contrast import'
     local command='' word words='' name value takers listed=''
     [[ $previous == = ]] && previous=${COMP_WORDS[COMP_CWORD - 2]}
     for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do

@@ -37,8 +37,8 @@ def failures(old: Path, new: Path) -> list[str]:
     return [f["subject"] for f in failed if f["kind"].startswith("baseline-")]
 
 
-def simulate(folder: Path, seed: int, faults: str = "") -> Path:
-    settings = {"P2PSIM_MACHINE": "hgx-h100", "P2PSIM_SEED": str(seed), "P2PSIM_FAULTS": faults}
+def simulate(folder: Path, seed: int, faults: str = "", machine: str = "hgx-h100") -> Path:
+    settings = {"P2PSIM_MACHINE": machine, "P2PSIM_SEED": str(seed), "P2PSIM_FAULTS": faults}
     command = [str(PROGRAM), "run", "--out", str(folder)]
     subprocess.run(command, env=os.environ | settings, capture_output=True, check=False)
     return folder

@@ -148,6 +148,7 @@ def test_what_the_baseline_did_not_record_has_not_changed(old, tmp_path):
         older / "devices.csv", [{**gpu, "serial": ""} for gpu in read_csv(older / "devices.csv")]
     )
     assert compare(older, old)[1]["changes"] == []
+    assert "only one of the runs recorded them: serial." in execute("compare", older, old).stdout
 
 
 def test_a_comparison_replaces_the_one_saved_with_the_run(simulate, old):

@@ -8,6 +8,7 @@ from functools import partial
 
 import pytest
 from conftest import execute, read_csv
+from history_support import set_start
 from verdict_support import (
     FAULT,
     INCOMPLETE,
@@ -92,7 +93,7 @@ def over_nvlink(share):
         ([1, 0.97, 0.9], "n2"),
         ([1, 1, 0.97, 0.92, 0.89], "n[3-4]"),
         ([1] * 3 + [0.9] * 6, "n[3-8]"),
-        ([1] * 2 + [0.92] * 18, "n[2-19]"),
+        ([1] + [0.92] * 19, "n[1-19]"),
     ],
 )
 def test_slow_nodes_do_not_hide_each_other(tmp_path, shares, bad):
@@ -256,15 +257,14 @@ def test_jobs_that_got_worse_joined_gpus_have_lost_nothing(simulate, machine, co
     assert check(*runs).code == PASS
 
 
-def test_one_fast_node_or_a_faster_driver_only_warns_the_rest(tmp_path):
+def test_a_faster_driver_only_warns_the_rest(tmp_path):
     for number in range(10):
         add_node(tmp_path, f"n{number}", over_nvlink(0.92))
-    add_node(tmp_path, "fast1")
-    add_node(tmp_path, "fast2", driver="590.10")
+    add_node(tmp_path, "fast", driver="590.10")
     verdict = check(tmp_path)
     assert verdict.code == PASS
     assert [alarm[:2] for alarm in alarms(verdict)].count(("warn", "fleet-slow")) == 10
-    assert bad_hosts(tmp_path, "--fail-on", "warn") == "fast2,n[0-9]\n"
+    assert bad_hosts(tmp_path, "--fail-on", "warn") == "fast,n[0-9]\n"
 
 
 def test_nodes_that_fail_on_a_warning_are_still_a_reference(simulate):
@@ -306,6 +306,19 @@ def test_medians_are_held_to_similar_nodes_too(fleet, ends, share, subject):
     assert {alarm[2] for alarm in alarms(verdict)} == {"node04"}
 
 
+@pytest.mark.parametrize(
+    ("fault", "options"),
+    [
+        ("flaky:2-5:0.88:0.4", ()),
+        ("flaky:2-5:0.2:0.6", ("--tests", "copy_bidir", "--scope", "peer", "--samples", "20")),
+    ],
+)
+def test_a_flaky_link_that_compare_finds_fails_the_fleet_too(simulate, fault, options):
+    runs = simulated_fleet(simulate, "hgx-h100", ["", "", fault], *options)
+    assert execute("compare", runs[0], runs[2]).returncode == FAULT
+    assert bad_hosts(*runs) == "n2\n"
+
+
 @pytest.mark.parametrize("less", [("--scope", "host"), ("--size", "32MiB"), ("--exclude", "3")])
 def test_a_node_that_measured_less_is_no_plain_pass(simulate, less):
     odd = simulate("hgx-h100", "--profile", "quick", *less, env={"P2PSIM_HOST": "odd"}).folder
@@ -340,7 +353,10 @@ def write_rack(folder, host_count, share, prefix="tray"):
         for b in ends
         if a != b
     ]
-    gpus = [{"gpu": f"gpu{gpu}", "host": host, "name": "NVIDIA GB200"} for host, gpu in ends]
+    gpus = [
+        {"gpu": f"gpu{gpu}", "host": host, "name": "NVIDIA GB200", "clique": "rack.1"}
+        for host, gpu in ends
+    ]
     write_run(folder, gpus, figures, source="hardware")
     write_csv(folder / "hosts.csv", [{"host": host} for host, gpu in ends if gpu == 0])
     return folder
@@ -410,11 +426,71 @@ def test_slurm_reads_the_lists_alike(tmp_path, given, printed):
 
 
 @pytest.mark.parametrize(
-    "hosts", ["n[1-", "n[3-1]", "n[a]", "n$(x)", ",", "n[0-999999999]", "./no", "n1.a,N1.b"]
+    "hosts", ["n[1-", "n[3-1]", "n[a]", "n$(x)", ",", "n[0-999999999]", "./no"]
 )
 def test_a_bad_host_list_is_refused(fleet, hosts):
     process = execute("check", fleet, "--expect-hosts", hosts)
     assert (process.returncode, process.stdout, process.stderr.count("\n")) == (USAGE, "", 1)
+
+
+def test_a_healthy_host_is_not_named_for_its_namesake(fleet):
+    add_node(fleet, "gpu1.rack-a")
+    add_node(fleet, "gpu1.rack-b", lambda row: 0.9)
+    add_node(fleet, "gpu2.rack-a", lambda row: 0.9)
+    for latest in [], ["--latest"]:
+        assert bad_hosts(fleet, *latest) == "gpu2,gpu1.rack-b\n"
+    expected = "gpu1,gpu1.rack-a,gpu1.rack-c,gpu2.other"
+    assert bad_hosts(fleet, "--expect-hosts", expected) == "gpu2,gpu1.rack-b,gpu1.rack-c\n"
+
+
+def test_a_busy_host_is_measured_again_and_not_drained(simulate):
+    runs = simulated_fleet(simulate, "hgx-h100", ["", "busy:1", "slow-link:2-5:0.5"])
+    assert bad_hosts(*runs, "--expect-hosts", "n[0-3]") == "n[2-3]\n"
+    assert (
+        execute("check", *runs, "--expect-hosts", "n[0-3]", "--retest-hosts").stdout == "n[1,3]\n"
+    )
+    done = execute("check", *runs[:2], "--bad-hosts")
+    assert (done.returncode, done.stdout) == (INCOMPLETE, "")
+
+
+def add_retest(fleet, host, day, slow=lambda row: 1, **options):
+    run = add_node(fleet.parent / f"day{day}", host, slow, **options)
+    return run.rename(fleet / f"{host}-202702{day:02}T000000Z")
+
+
+def test_latest_says_what_was_fixed_is_still_bad_or_is_new(fleet):
+    for host in "fixed", "again", "untouched", "lost":
+        add_node(fleet, host, lambda row: 0.9)
+    add_node(fleet, "board", gpus=7)
+    for host in "fixed", "board", "node02":
+        add_retest(fleet, host, 1)
+    for host in "again", "node01", "joined":
+        add_retest(fleet, host, 2, lambda row: 0.9)
+    (add_retest(fleet, "lost", 3) / "results.csv").write_bytes(b"\x00 junk")
+    verdict = check(fleet, "--latest")
+    assert {n["host"]: n["progress"] for n in verdict.document["nodes"] if n["progress"]} == {
+        **dict.fromkeys(["fixed", "board"], "fixed"),
+        **dict.fromkeys(["again", "untouched", "lost"], "still bad"),
+        **dict.fromkeys(["node01", "joined"], "new"),
+    }
+    assert [(g["nodes"], g["passed"]) for g in verdict.document["groups"]] == [(11, 7)]
+    assert bad_hosts(fleet, "--latest") == "again,joined,lost,node01,untouched\n"
+    assert re.search(
+        r"Fixed since.*\n.*\n(.*\n)?  fixed +fleet-slow", execute("check", fleet, "--latest").stdout
+    )
+
+
+def test_latest_passes_once_all_are_repaired_and_a_busy_retest_clears_nothing(simulate):
+    def measure(host, day, faults=""):
+        run = simulate("hgx-h100", "--profile", "quick", faults=faults, env={"P2PSIM_HOST": host})
+        return set_start(run.folder, day)
+
+    runs = [measure("n1", 1), measure("n2", 1, "slow-link:2-5:0.5"), measure("n2", 2, "busy:2")]
+    assert (check(*runs, "--latest").code, bad_hosts(*runs, "--latest")) == (INCOMPLETE, "n2\n")
+    runs.insert(0, measure("n2", 3))
+    verdict = check(*runs, "--latest")
+    assert (verdict.code, check(*runs).code) == (PASS, FAULT)
+    assert verdict.summary.endswith("1 fixed.")
 
 
 def test_a_strange_host_name_cannot_reach_a_shell(fleet):

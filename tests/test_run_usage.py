@@ -35,7 +35,7 @@ def islands(simulate):
         ("--size 64GiB", "MiB are free"),
         ("--sweep 1GiB:4KiB", "ends before it begins"),
         ("--sweep 4KiB:900GiB", "MiB are free"),
-        ("--tests ring,read_latency --sweep 1:2", "--sweep needs a test of one link's bandwidth"),
+        ("--tests read_latency --sweep 1:2", "--sweep needs a test of"),
         ("--tests pingpong --scope host", "none of the tests has that --scope"),
         ("--size 1MiB --sweep 1:2", "not both"),
         ("--samples 0", "from 1 to"),

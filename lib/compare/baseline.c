@@ -1,6 +1,7 @@
 /* A baseline from its folder, and its part in a run that is being measured. */
 #include "compare/steps.h"
 
+#include "compare/times.h"
 #include "store/folder.h"
 #include "verdict/ranking.h"
 
@@ -14,7 +15,22 @@ static bool same_folder(const char *a, const char *b)
            first.st_ino == second.st_ino;
 }
 
-static p2p_status add_run(p2p_baseline *baseline, const char *dir, size_t *figures)
+/* Moves the last run back to its place in time. `times` runs parallel to the runs. */
+static void keep_in_order(p2p_baseline *baseline, p2p_run_time *times, const char *dir)
+{
+    size_t at = baseline->run_count - 1;
+    p2p_run run = baseline->runs[at];
+    p2p_run_time time = p2p_time_of_run(&run, dir);
+    for (; at > 0 && p2p_run_time_compare(times[at - 1], time) > 0; at--) {
+        baseline->runs[at] = baseline->runs[at - 1];
+        times[at] = times[at - 1];
+    }
+    baseline->runs[at] = run;
+    times[at] = time;
+}
+
+static p2p_status add_run(p2p_baseline *baseline, p2p_run_time *times, const char *dir,
+                          size_t *figures)
 {
     p2p_run *run = P2P_APPEND(baseline->runs, baseline->run_count);
     if (!run)
@@ -31,6 +47,7 @@ static p2p_status add_run(p2p_baseline *baseline, const char *dir, size_t *figur
         row->samples = NULL;
         row->samples_kept = 0;
     }
+    keep_in_order(baseline, times, dir);
     return P2P_OK;
 }
 
@@ -40,9 +57,13 @@ p2p_status p2p_baseline_load(const char *path, const char *except, p2p_baseline 
     p2p_strings dirs = {0};
     size_t figures = 0;
     p2p_status status = p2p_folder_list(path, &dirs);
+    p2p_run_time *times = calloc(dirs.count + 1, sizeof *times);
+    if (!times)
+        status = p2p_out_of_memory();
     for (size_t i = 0; i < dirs.count && status == P2P_OK; i++)
         if (!same_folder(dirs.items[i], except) || same_folder(path, except))
-            status = add_run(baseline, dirs.items[i], &figures);
+            status = add_run(baseline, times, dirs.items[i], &figures);
+    free(times);
     p2p_strings_free(&dirs);
     if (status == P2P_OK && figures == 0)
         status = p2p_fail(P2P_ERR_INPUT, "%s holds no %s to compare with", path,
@@ -70,13 +91,7 @@ static p2p_status add_changes(const p2p_comparison *comparison, p2p_run *run)
     if (!finding)
         return P2P_ERR_MEMORY;
     p2p_finding_init(finding, &p2p_rule_baseline_changes, P2P_INFO);
-    for (size_t i = 0; i < comparison->change_count; i++) {
-        const p2p_change *change = &comparison->changes[i];
-        P2P_TEXT_ADD(finding->evidence, "; ", "%s%s%s%s was '%s', is '%s'", change->what.text,
-                     change->subject[0] ? " of " : "", change->subject,
-                     change->count > 1 ? " and others" : "", change->before.text,
-                     change->after.text);
-    }
+    p2p_add_changes_text(comparison, finding->evidence, sizeof finding->evidence);
     return P2P_OK;
 }
 
@@ -112,8 +127,9 @@ void p2p_baseline_mark_suspects(const p2p_baseline *baseline, p2p_run *run)
     const p2p_comparison *comparison = &baseline->latest;
     for (size_t i = 0; i < comparison->match_count; i++) {
         const p2p_match *match = &comparison->matches[i];
-        if (match->outcome != P2P_MATCH_LOST && p2p_match_fails(comparison, match) &&
-            !match->new_row->rechecked)
+        /* A few low samples prove nothing, but more samples can. */
+        bool in_doubt = p2p_match_fails(comparison, match) || match->low.low > 1;
+        if (in_doubt && match->outcome != P2P_MATCH_LOST && !match->new_row->rechecked)
             run->rows[match->new_row - run->rows].suspect = true;
     }
 }

@@ -3,6 +3,7 @@
 
 #include "store/schema.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -98,6 +99,8 @@ static p2p_status compare_fact(p2p_comparison *comparison, const char *key)
         return P2P_OK;
     const char *before = p2p_run_fact(comparison->old_run, key);
     const char *after = p2p_run_fact(comparison->new_run, key);
+    if (!before != !after && strstr(key, "_version"))
+        return P2P_OK; /* only one of the runs used that library */
     return add_change(comparison, key, "", before ? before : "", after ? after : "");
 }
 
@@ -112,6 +115,15 @@ static p2p_status compare_facts(p2p_comparison *comparison)
     return P2P_OK;
 }
 
+static void note_unrecorded(p2p_comparison *comparison, const char *name)
+{
+    p2p_phrase list, item;
+    P2P_TEXT(list.text, " %s,", comparison->unrecorded);
+    P2P_TEXT(item.text, " %s,", name);
+    if (!strstr(list.text, item.text))
+        P2P_TEXT_ADD(comparison->unrecorded, ", ", "%s", name);
+}
+
 /* Compares the named columns of two lines of one of a run's files. */
 static p2p_status compare_lines(p2p_comparison *comparison, p2p_csv_table_id id,
                                 const char *const *names, const char *subject, const void *old,
@@ -124,8 +136,9 @@ static p2p_status compare_lines(p2p_comparison *comparison, p2p_csv_table_id id,
         p2p_label scratch[4];
         p2p_cell before = p2p_column_get(column, old, &comparison->old_run->machine, &scratch[0]);
         p2p_cell after = p2p_column_get(column, new, &comparison->new_run->machine, &scratch[1]);
-        /* What one run could not read, or its version did not record, has not changed. */
-        if (before.kind != P2P_CELL_EMPTY && after.kind != P2P_CELL_EMPTY)
+        if ((before.kind == P2P_CELL_EMPTY) != (after.kind == P2P_CELL_EMPTY))
+            note_unrecorded(comparison, column->name);
+        else
             P2P_TRY(add_change(comparison, column->name, subject,
                                p2p_cell_text(before, &scratch[2]),
                                p2p_cell_text(after, &scratch[3])));
@@ -206,4 +219,30 @@ p2p_status p2p_find_changes(p2p_comparison *comparison, const p2p_old_run *old)
     for (int slot = 0; slot < (int)gpus; slot++)
         P2P_TRY(compare_links(comparison, old, slot));
     return P2P_OK;
+}
+
+void p2p_add_changes_text(const p2p_comparison *comparison, char *text, size_t size)
+{
+    for (size_t i = 0; i < comparison->change_count; i++) {
+        const p2p_change *change = &comparison->changes[i];
+        p2p_text_add(text, size, "; ", "%s%s%s%s was '%s', is '%s'", change->what.text,
+                     change->subject[0] ? " of " : "", change->subject,
+                     change->count > 1 ? " and others" : "", change->before.text,
+                     change->after.text);
+    }
+}
+
+p2p_status p2p_describe_changes(const p2p_run *old_run, const p2p_run *new_run, char *text,
+                                size_t size)
+{
+    p2p_comparison comparison = {.old_run = old_run, .new_run = new_run};
+    p2p_old_run old = {.run = old_run};
+    p2p_status status = p2p_match_gpus(&old, &new_run->machine);
+    if (status == P2P_OK)
+        status = p2p_find_changes(&comparison, &old);
+    p2p_add_changes_text(&comparison, text, size);
+    free(old.hosts);
+    free(old.gpus);
+    free(comparison.changes);
+    return status;
 }

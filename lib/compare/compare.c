@@ -72,9 +72,9 @@ static int score_baseline(const p2p_run *old, const p2p_run *new, char *why, siz
     if (!sources_are_comparable(old->source, new->source))
         return NEVER_COMPARED;
     if (models_differ(&old->machine, &new->machine, models))
-        p2p_text(why, size, "the machines are unlike (%s, %s)", models[0], models[1]);
+        p2p_text(why, size, "the machines differ (%s, %s)", models[0], models[1]);
     else if (strcmp(tool_of(old), tool_of(new)) != 0)
-        p2p_text(why, size, "the tools are unlike (%s, %s)", tool_of(old), tool_of(new));
+        p2p_text(why, size, "the tools differ (%s, %s)", tool_of(old), tool_of(new));
     else
         return old->verdict == P2P_VERDICT_PASS ? PASSED : DID_NOT_PASS;
     return OTHER_MACHINE_OR_TOOL;
@@ -126,7 +126,8 @@ static p2p_status compare_runs(const p2p_baseline *baseline, p2p_comparison *com
 static p2p_status add_own_findings(p2p_comparison *comparison)
 {
     const p2p_run *run = comparison->new_run;
-    for (const p2p_finding *own = run->findings; own < run->findings + run->finding_count; own++) {
+    for (const p2p_finding *own = run->findings; own && own < run->findings + run->finding_count;
+         own++) {
         if (own->severity == P2P_INFO || p2p_finding_from_baseline(own))
             continue;
         p2p_finding *copy = P2P_APPEND(comparison->findings, comparison->finding_count);
@@ -135,6 +136,14 @@ static p2p_status add_own_findings(p2p_comparison *comparison)
         *copy = *own;
     }
     return P2P_OK;
+}
+
+static bool lacks_samples(const p2p_run *run)
+{
+    for (const p2p_row *row = run->rows; row && row < run->rows + run->row_count; row++)
+        if (row->sample_count > 1 && row->samples_kept == 0 && run->source != P2P_SOURCE_IMPORTED)
+            return true;
+    return false;
 }
 
 static void summarize_pass(p2p_comparison *comparison)
@@ -150,6 +159,8 @@ static void summarize_pass(p2p_comparison *comparison)
                      comparison->findings[0].kind);
     if (comparison->old_run && p2p_verdict_is_failure(comparison->old_run->verdict))
         P2P_TEXT_ADD(comparison->summary, "; ", "the baseline itself failed");
+    if (lacks_samples(comparison->new_run))
+        P2P_TEXT_ADD(comparison->summary, "; ", "without the new run's samples");
     if (counts[P2P_MATCH_ADDED] > 0)
         P2P_TEXT_ADD(comparison->summary, "; ", "the baseline lacks %zu more",
                      counts[P2P_MATCH_ADDED]);

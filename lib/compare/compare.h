@@ -84,7 +84,8 @@ typedef struct p2p_comparison {
     size_t finding_count;
     p2p_change *changes;
     size_t change_count;
-    p2p_path_ratios by_path;                /* old against new */
+    char unrecorded[300];    /* the columns that only one of the runs has, as "kernel, bios" */
+    p2p_path_ratios by_path; /* old against new */
     p2p_path_ratios old_staged, new_staged; /* staged against direct copies, within each */
 
     p2p_verdict verdict;
@@ -92,7 +93,7 @@ typedef struct p2p_comparison {
 } p2p_comparison;
 
 typedef struct p2p_baseline {
-    p2p_run *runs;
+    p2p_run *runs; /* the oldest first */
     size_t run_count;
     p2p_comparison latest; /* of p2p_baseline_apply() */
 } p2p_baseline;
@@ -119,6 +120,12 @@ const p2p_row *p2p_match_row(const p2p_comparison *comparison, const p2p_match *
 
 /* "copy_push gpu2->gpu5", and what else identifies the row: "by gpu5", "at 4 KiB". */
 p2p_phrase p2p_measurement_name(const p2p_machine *machine, const p2p_row *row);
+
+/* Adds to a text what differs between two runs other than their figures. */
+p2p_status p2p_describe_changes(const p2p_run *old_run, const p2p_run *new_run, char *text,
+                                size_t size);
+/* The standard deviation from run to run that is usual for such a row, as a share of its figure. */
+double p2p_usual_deviation(const p2p_run *run, const p2p_row *row);
 
 /* Removes the findings of an earlier comparison from a run. */
 void p2p_run_forget_baseline(p2p_run *run);

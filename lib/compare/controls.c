@@ -38,12 +38,13 @@ void p2p_allow_for_controls(const p2p_comparison *comparison, const p2p_row_inde
         return;
     double factor = slowing_beside(controls, match->new_row);
     corrected.value /= factor;
-    corrected.median /= factor;
-    corrected.p10 /= factor;
     p2p_match fair = *match;
     fair.new_row = &corrected;
     fair.after = corrected.value;
-    p2p_judge_figures(comparison, history, &fair);
+    p2p_history lowered = *history;
+    lowered.p10 *= factor;
+    lowered.slowest *= factor;
+    p2p_judge_figures(comparison, &lowered, &fair);
     match->low = fair.low;
     if (match->outcome == P2P_MATCH_WORSE && fair.outcome != P2P_MATCH_WORSE) {
         match->outcome = P2P_MATCH_NOISY;

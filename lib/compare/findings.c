@@ -215,6 +215,8 @@ static p2p_status report_incomparable(p2p_comparison *comparison)
     P2P_TEXT(finding->evidence, "%s",
              comparison->incomparable[0] ? comparison->incomparable
                                          : "the runs have no measurement in common");
+    if (comparison->incomparable[0])
+        P2P_TEXT_ADD(finding->evidence, "; ", "p2pbench contrast sets them side by side");
     return P2P_OK;
 }
 

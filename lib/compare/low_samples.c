@@ -1,6 +1,7 @@
 #include "compare/low_samples.h"
 
 #include "compare/positions.h"
+#include "model/stats.h"
 #include "verdict/thresholds.h"
 
 #include <math.h>
@@ -11,13 +12,32 @@ p2p_variability p2p_row_variability(const p2p_row *row)
     if (p2p_test_unit(row->test) != P2P_UNIT_GBS || p2p_row_involves_all(row) ||
         row->test->op->judged == P2P_JUDGED_NOT_ON_SPEED)
         return P2P_SAMPLES_NOT_JUDGED;
-    bool steady = row->test->pattern->alone && !p2p_row_crosses_host(row) && !p2p_row_is_small(row);
+    bool steady = row->test->pattern->alone && !p2p_row_crosses_host(row) &&
+                  !p2p_row_is_small(row) && !row->test->op->network;
     return steady ? P2P_SAMPLES_STEADY : P2P_SAMPLES_VARIABLE;
+}
+
+/* How many of `count` samples reach up to the given tenth, from 0. */
+static int rank_of(int tenth, int count)
+{
+    return ((tenth + 1) * count + 9) / 10;
 }
 
 p2p_sample_summary p2p_row_sample_summary(const p2p_row *row)
 {
-    return (p2p_sample_summary){(float)row->median, (float)row->p10, row->sample_count};
+    enum {
+        MOST_SORTED = 256
+    }; /* of more, evenly spaced ones stand for the rest */
+    p2p_sample_summary summary = {(float)row->median, (float)row->p10, .count = row->sample_count};
+    double values[MOST_SORTED];
+    size_t count = 0;
+    for (size_t i = 0; i < row->samples_kept; i += row->samples_kept / MOST_SORTED + 1)
+        if (!row->samples[i].superseded)
+            values[count++] = row->samples[i].value;
+    p2p_sort(values, count);
+    for (int tenth = 0; tenth < P2P_LOW_TENTHS && count > 0; tenth++)
+        summary.tenths[tenth] = (float)values[rank_of(tenth, (int)count) - 1];
+    return summary;
 }
 
 p2p_low_samples p2p_count_low_samples(int src, int dst, p2p_variability variability,
@@ -33,6 +53,11 @@ p2p_low_samples p2p_count_low_samples(int src, int dst, p2p_variability variabil
     found.rate = found.low_median ? samples.median : samples.p10;
     if (found.rate < limit)
         found.low = 1 + (samples.count - 1) / (found.low_median ? 2 : 10);
+    for (int tenth = 0; tenth < P2P_LOW_TENTHS; tenth++)
+        if (samples.tenths[tenth] > 0 && samples.tenths[tenth] < limit) {
+            found.low = P2P_MAX(found.low, rank_of(tenth, samples.count));
+            found.rate = found.low_median ? found.rate : samples.tenths[0];
+        }
     return found;
 }
 

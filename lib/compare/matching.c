@@ -183,8 +183,10 @@ static void judge_missing_row(const matcher *m, p2p_match *match)
     const p2p_comparison *comparison = m->comparison;
     const p2p_row *row = match->old_row;
     bool test_ran = m->series_run[p2p_test_key(row->test)] & (1U << row->series);
-    /* Sweeps and patterns choose their pairs by index, so another numbering picks others. */
-    bool chooses_pairs = row->series != P2P_SERIES_NONE || row->test->pattern->concurrent;
+    /* Sweeps, patterns and the network choose their pairs by index, so another numbering picks
+     * others. */
+    bool chooses_pairs =
+        row->series != P2P_SERIES_NONE || row->test->pattern->concurrent || row->test->op->network;
     bool unasked = comparison->check.subset && !test_ran;
     if (!unasked && (judge_unused_gpu(comparison, match->src, match) ||
                      judge_unused_gpu(comparison, match->dst, match)))

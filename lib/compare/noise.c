@@ -11,14 +11,18 @@
 
 static double usual_for_latency(const p2p_row *row)
 {
-    if (row->path == P2P_PATH_STAGED || row->test->pattern->loaded)
+    if (row->path == P2P_PATH_STAGED || row->test->pattern->loaded || row->test->op->network)
         return p2p_thresholds.deviation_loaded_latency;
+    if (row->test->op->needs_answer)
+        return p2p_thresholds.deviation_pingpong;
     return row->test->op->kernel ? p2p_thresholds.deviation_kernel_latency
                                  : p2p_thresholds.deviation_copy_latency;
 }
 
 static double usual_for_path(const p2p_row *row)
 {
+    if (p2p_row_scope(row) == P2P_SCOPE_NETWORK)
+        return p2p_thresholds.deviation_network;
     if (p2p_row_crosses_host(row))
         return p2p_thresholds.deviation_host;
     bool on_gpus_alone = row->path == P2P_PATH_LOCAL || p2p_path_is_nvlink(row->path);
@@ -40,6 +44,8 @@ static double usual_for_rate(const p2p_row *row)
         usual *= p2p_thresholds.deviation_two_way;
     else if (row->test->pattern->concurrent)
         usual = fmax(usual, p2p_thresholds.deviation_concurrent);
+    if (op->collective)
+        usual = fmax(usual, p2p_thresholds.deviation_collective);
     if (op->pageable)
         return fmax(usual, p2p_thresholds.deviation_pageable);
     if (op->atomics || row->series == P2P_SERIES_SMS)
@@ -56,7 +62,7 @@ static double usual_for_tool(const p2p_run *run, const p2p_row *row)
                                                                     : quirks.rate_noise;
 }
 
-static double usual_deviation(const p2p_run *run, const p2p_row *row)
+double p2p_usual_deviation(const p2p_run *run, const p2p_row *row)
 {
     return fmax(p2p_test_is_latency(row->test) ? usual_for_latency(row) : usual_for_rate(row),
                 usual_for_tool(run, row));
@@ -80,14 +86,21 @@ p2p_history p2p_history_of(const p2p_row_index *rows)
                            .p10 = p2p_group_median(rows, all, offsetof(p2p_row, p10)),
                            .slowest = NAN,
                            .runs = (int)all.count};
-    double squares = 0;
+    double squares = 0, steps = 0;
     for (size_t i = 0; i < all.count; i++) {
         const p2p_row *row = all.rows[i].row;
         history.slowest = fmin(history.slowest, row->p10);
         rows->scratch[i] = sampling_error(row);
-        squares += history.median > 0 ? pow(row->value / history.median - 1, 2) : 0;
+        if (history.median <= 0)
+            continue;
+        squares += pow(row->value / history.median - 1, 2);
+        steps += i > 0 ? pow((row->value - all.rows[i - 1].row->value) / history.median, 2) / 2 : 0;
     }
     history.sampling = p2p_median(rows->scratch, all.count);
+    /* The steps from each run to the next give the same deviation, but without that of a drift. A
+     * host's states last for several runs, so there they would give too little. */
+    if (all.count > 0 && !p2p_row_crosses_host(all.rows->row))
+        squares = fmin(squares, steps);
     history.deviation = all.count > 1 ? sqrt(squares / (double)(all.count - 1)) : 0;
     return history;
 }
@@ -138,7 +151,7 @@ static double allowed_for_noise(const p2p_run *run, const p2p_history *history,
                                 const p2p_match *match)
 {
     const p2p_row *row = match->new_row;
-    double usual = usual_deviation(run, match->old_row), error = sampling_error(row);
+    double usual = p2p_usual_deviation(run, match->old_row), error = sampling_error(row);
     if (p2p_test_is_latency(row->test) || !p2p_row_crosses_host(row))
         return p2p_thresholds.regression_sigmas *
                deviation_of_difference(fmax(usual, history->sampling), history, error);
@@ -153,7 +166,7 @@ static p2p_low_samples count_low_samples(const p2p_comparison *comparison,
                                          const p2p_history *history, const p2p_match *match)
 {
     p2p_variability variability = p2p_row_variability(match->new_row);
-    double usual = usual_deviation(comparison->new_run, match->old_row);
+    double usual = p2p_usual_deviation(comparison->new_run, match->old_row);
     double noise =
         -expm1(-p2p_thresholds.regression_sigmas * deviation_of_difference(usual, history, 0));
     return p2p_count_low_samples(

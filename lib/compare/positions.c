@@ -30,6 +30,26 @@ bool p2p_numa_is_nearest(const p2p_machine *machine, int node, p2p_endpoint othe
     return host->numa_count == 0 || node == host->numa_nodes[0];
 }
 
+void p2p_slots_by_position(const p2p_machine *machine, int slots[P2P_MAX_GPUS])
+{
+    const p2p_gpu *gpus[P2P_MAX_GPUS];
+    for (size_t slot = 0; slot < machine->gpu_count; slot++)
+        gpus[slot] = &machine->gpus[slot];
+    p2p_sort_by_position(gpus, machine->gpu_count);
+    for (size_t i = 0; i < machine->gpu_count; i++)
+        slots[i] = (int)(gpus[i] - machine->gpus);
+}
+
+int64_t p2p_place_key(const p2p_machine *machine, p2p_endpoint end, int position,
+                      p2p_endpoint other_end)
+{
+    if (end.kind == P2P_END_GPU)
+        end.index = position;
+    else if (end.kind == P2P_END_NUMA && p2p_numa_is_nearest(machine, end.index, other_end))
+        end.index = P2P_UNKNOWN;
+    return p2p_endpoint_key(end);
+}
+
 bool p2p_path_takes_pcie(p2p_path path)
 {
     return path == P2P_PATH_PCIE || path == P2P_PATH_STAGED;

@@ -6,6 +6,12 @@
 
 /* Sorts by host and PCI address, which stay the same from job to job. */
 void p2p_sort_by_position(const p2p_gpu **gpus, size_t count);
+/* Gives the slots of all of a machine's GPUs in that order. */
+void p2p_slots_by_position(const p2p_machine *machine, int slots[P2P_MAX_GPUS]);
+/* An end of a row as a number that means the same in every run, however each numbers its GPUs and
+ * its memory. `position` is the caller's number for it, if it is a GPU. */
+int64_t p2p_place_key(const p2p_machine *machine, p2p_endpoint end, int position,
+                      p2p_endpoint other_end);
 /* Whether a NUMA node is the nearest to `other_end`; false if that is not a GPU. */
 bool p2p_numa_is_nearest(const p2p_machine *machine, int node, p2p_endpoint other_end);
 /* Whether the path leads through the PCIe tree. */

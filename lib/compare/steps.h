@@ -57,6 +57,7 @@ void p2p_allow_for_controls(const p2p_comparison *comparison, const p2p_row_inde
 p2p_status p2p_report_matches(p2p_comparison *comparison);
 /* changes.c */
 p2p_status p2p_find_changes(p2p_comparison *comparison, const p2p_old_run *old);
+void p2p_add_changes_text(const p2p_comparison *comparison, char *text, size_t size);
 /* paths.c */
 p2p_status p2p_summarize_paths(p2p_comparison *comparison, const p2p_old_runs *olds);
 

@@ -29,16 +29,6 @@ static int position_of(const node_reader *reader, p2p_endpoint end)
     return slot == P2P_UNKNOWN ? P2P_UNKNOWN : reader->positions[slot];
 }
 
-/* An end as a number that means the same on every node, however each numbers GPUs and memory. */
-static int64_t end_key(const node_reader *reader, p2p_endpoint end, p2p_endpoint other_end)
-{
-    if (end.kind == P2P_END_GPU)
-        end.index = position_of(reader, end);
-    else if (end.kind == P2P_END_NUMA && p2p_numa_is_nearest(reader->machine, end.index, other_end))
-        end.index = P2P_UNKNOWN;
-    return p2p_endpoint_key(end);
-}
-
 /* Jobs that got different parts of a mesh have different links between their first two GPUs. On a
  * whole node the count is left out, so that a pair with a link too few is compared with intact
  * ones. */
@@ -58,7 +48,7 @@ static p2p_status find_figure(p2p_fleet_group *group, const p2p_row *row, size_t
     unsigned scope = p2p_row_scope(row);
     p2p_fleet_figure wanted = {.test = row->test,
                                .path = scope == P2P_SCOPE_HOST ? "host" : p2p_path_names[row->path],
-                               .via_host = p2p_row_crosses_host(row)};
+                               .via_host = p2p_row_crosses_host(row) || scope == P2P_SCOPE_NETWORK};
     for (*at = 0; *at < group->figure_count; ++*at)
         if (group->figures[*at].test == row->test &&
             strcmp(group->figures[*at].path, wanted.path) == 0)
@@ -73,10 +63,12 @@ static p2p_status find_column(const node_reader *reader, const p2p_row *row, siz
 {
     p2p_fleet_group *group = reader->group;
     p2p_distance distance = p2p_row_distance(reader->machine, row);
-    column_key wanted = {{{end_key(reader, row->src, row->dst), end_key(reader, row->dst, row->src),
-                           p2p_test_key(row->test), p2p_endpoint_equal(row->executor, row->dst),
-                           row->bytes, row->path, distance, nvlinks_of_subset(reader, row)}},
-                         group->column_count};
+    column_key wanted = {
+        {{p2p_place_key(reader->machine, row->src, position_of(reader, row->src), row->dst),
+          p2p_place_key(reader->machine, row->dst, position_of(reader, row->dst), row->src),
+          p2p_test_key(row->test), p2p_endpoint_equal(row->executor, row->dst), row->bytes,
+          row->path, distance, nvlinks_of_subset(reader, row)}},
+        group->column_count};
     column_key *const *found =
         (column_key *const *)tfind(&wanted, &group->column_tree, p2p_row_key_compare);
     *column = found ? (*found)->column : wanted.column;
@@ -112,7 +104,9 @@ static p2p_status find_column(const node_reader *reader, const p2p_row *row, siz
 static bool is_comparable(const p2p_row *row)
 {
     return p2p_row_has_figure(row) && !row->test->pattern->whole_memory && row->value > 0 &&
-           row->series == P2P_SERIES_NONE && !row->test->pattern->user_defined &&
+           (row->series == P2P_SERIES_NONE ||
+            (row->test->op->collective && !p2p_row_is_small(row))) &&
+           !row->test->pattern->user_defined &&
            row->test->pattern->concurrent == p2p_row_is_total(row);
 }
 
@@ -130,7 +124,7 @@ static bool is_disturbed(const node_reader *reader, const p2p_row *row)
            (reader->stopped && row->sample_count == 1);
 }
 
-static const p2p_fleet_result no_result = {NAN, {NAN, NAN, 0}};
+static const p2p_fleet_result no_result = {NAN, {NAN, NAN, .count = 0}};
 
 static p2p_status keep_results(const node_reader *reader, const p2p_run *run)
 {
@@ -141,7 +135,7 @@ static p2p_status keep_results(const node_reader *reader, const p2p_run *run)
         return p2p_out_of_memory();
     for (size_t i = 0; i < room; i++)
         node->results[i] = no_result;
-    for (const p2p_row *row = run->rows; row < run->rows + run->row_count; row++) {
+    for (const p2p_row *row = run->rows; row && row < run->rows + run->row_count; row++) {
         if (!is_comparable(row) || is_disturbed(reader, row))
             continue;
         size_t column;
@@ -166,7 +160,13 @@ static p2p_fleet_links read_links(const p2p_machine *machine, int slot, p2p_flee
         BITS_FOR_EACH_DISTANCE = 10
     };
     const p2p_gpu *gpu = &machine->gpus[slot];
-    p2p_fleet_links links = {gpu->pcie_gen, gpu->pcie_width, gpu->nvlinks_active, 0, 0};
+    p2p_fleet_links links = {gpu->pcie_gen, gpu->pcie_width, gpu->nvlinks_active,
+                             .port_gbps = P2P_UNKNOWN};
+    const p2p_port *port = p2p_gpu_port(machine, slot);
+    if (port && port->before.state != P2P_PORT_UNKNOWN)
+        links.port_gbps = port->before.state == P2P_PORT_ACTIVE
+                              ? (int)fmin(fmax(8 * port->before.gbs, 0), INT16_MAX)
+                              : 0;
     if (!machine->links)
         links.peers = links.nvlink_peers = P2P_UNKNOWN;
     int nvlinks_inside = P2P_MAX(gpu->nvlinks_to_switch, 0);
@@ -206,23 +206,21 @@ static p2p_status keep_gpus(node_reader *reader, bool rechecked)
         HASH_FACTOR = 1031,
         FEW_GPUS = 4
     };
-    const p2p_gpu *in_order[P2P_MAX_GPUS];
-    for (size_t slot = 0; slot < reader->machine->gpu_count; slot++)
-        in_order[slot] = &reader->machine->gpus[slot];
-    p2p_sort_by_position(in_order, reader->machine->gpu_count);
+    int slots[P2P_MAX_GPUS];
+    p2p_slots_by_position(reader->machine, slots);
     for (size_t i = 0; i < reader->machine->gpu_count; i++) {
-        int slot = (int)(in_order[i] - reader->machine->gpus);
+        int slot = slots[i];
+        const p2p_gpu *gpu = &reader->machine->gpus[slot];
         reader->positions[slot] = P2P_UNKNOWN;
-        if (in_order[i]->state != P2P_GPU_USED) {
+        if (gpu->state != P2P_GPU_USED) {
             reader->node->layout.positions = reader->node->layout.positions * HASH_FACTOR + i + 1;
             continue;
         }
-        reader->busy[slot] = p2p_gpu_maybe_busy(in_order[i], rechecked);
+        reader->busy[slot] = p2p_gpu_maybe_busy(gpu, rechecked);
         reader->any_busy |= reader->busy[slot];
         P2P_TRY(keep_gpu(reader, slot));
         /* So few GPUs may be what a container got of a larger node. */
-        for (const char *c = in_order[i]->info.pci; *c && reader->machine->gpu_count < FEW_GPUS;
-             c++)
+        for (const char *c = gpu->info.pci; *c && reader->machine->gpu_count < FEW_GPUS; c++)
             reader->node->layout.distances =
                 reader->node->layout.distances * HASH_FACTOR + (uint64_t)*c;
     }

@@ -28,7 +28,7 @@ static p2p_status report_missing_figures(const p2p_fleet_group *group, p2p_fleet
     const p2p_fleet_figure *first = NULL;
     size_t missing = 0;
     for (const p2p_fleet_figure *figure = group->figures;
-         figure < group->figures + group->figure_count; figure++)
+         figure && figure < group->figures + group->figure_count; figure++)
         if (p2p_fleet_figure_is_judged(figure) && lacks_figure(group, figure, node) &&
             missing++ == 0)
             first = figure;
@@ -48,8 +48,8 @@ static p2p_status report_missing_figures(const p2p_fleet_group *group, p2p_fleet
 static p2p_status report_unused_gpus(const p2p_fleet *fleet, p2p_fleet_node *node)
 {
     const p2p_fleet_group *own = &fleet->groups[node->group];
-    for (const p2p_fleet_group *other = fleet->groups; other < fleet->groups + fleet->group_count;
-         other++) {
+    for (const p2p_fleet_group *other = fleet->groups;
+         other && other < fleet->groups + fleet->group_count; other++) {
         if (other->gpus_used <= own->gpus_used || other->gpus_used > node->gpus_installed ||
             other->node_count < own->node_count || other->source != own->source ||
             strcmp(other->model, own->model) != 0)

@@ -20,17 +20,19 @@ static const char *commonest_driver(p2p_fleet_node **nodes, size_t count, size_t
     const char *found = "";
     *users = 0;
     for (size_t start = 0, end = 0; start < count; start = end) {
-        while (end < count && strcmp(nodes[start]->driver, nodes[end]->driver) == 0)
-            end++;
-        if (end - start >= *users) {
-            *users = end - start;
+        size_t current = 0;
+        for (; end < count && strcmp(nodes[start]->driver, nodes[end]->driver) == 0; end++)
+            current += !nodes[end]->superseded;
+        if (current >= *users) {
+            *users = current;
             found = nodes[start]->driver;
         }
     }
     return found;
 }
 
-static p2p_status compare_drivers(p2p_fleet_node **nodes, size_t count)
+static p2p_status compare_drivers(const p2p_fleet_group *group, p2p_fleet_node **nodes,
+                                  size_t count)
 {
     size_t users;
     const char *usual = commonest_driver(nodes, count, &users);
@@ -42,7 +44,7 @@ static p2p_status compare_drivers(p2p_fleet_node **nodes, size_t count)
         if (!finding)
             return P2P_ERR_MEMORY;
         P2P_TEXT(finding->evidence, "it has driver %s, where %zu of %zu similar nodes have %s",
-                 nodes[i]->driver, users, count, usual);
+                 nodes[i]->driver, users, group->node_count, usual);
     }
     return P2P_OK;
 }
@@ -50,8 +52,9 @@ static p2p_status compare_drivers(p2p_fleet_node **nodes, size_t count)
 /* Something that a GPU has more or less of. Nodes are compared by the sum over their GPUs, since
  * two healthy nodes may have their bridges on different cards. */
 typedef struct link_property {
-    int (*amount)(const p2p_fleet_links *links); /* P2P_UNKNOWN if it was not read */
-    const char *noun;                            /* NULL for the PCIe link */
+    int (*amount)(const p2p_fleet_links *links);         /* P2P_UNKNOWN if it was not read */
+    const char *noun;                                    /* of one, if it is a count */
+    p2p_label (*describe)(const p2p_fleet_links *links); /* if it is not */
     bool needs_same_layout; /* it depends on where the GPUs are, and on which ones a job got */
 } link_property;
 
@@ -82,12 +85,33 @@ static int pcie_capacity(const p2p_fleet_links *links)
     return known ? links->pcie_width << links->pcie_gen : P2P_UNKNOWN;
 }
 
+static p2p_label describe_pcie(const p2p_fleet_links *links)
+{
+    p2p_label text;
+    P2P_TEXT(text.text, "PCIe Gen%d x%d", links->pcie_gen, links->pcie_width);
+    return text;
+}
+
+static int port_rate(const p2p_fleet_links *links)
+{
+    return links->port_gbps;
+}
+
+static p2p_label describe_port(const p2p_fleet_links *links)
+{
+    p2p_label text = {"no active network port"};
+    if (links->port_gbps > 0)
+        P2P_TEXT(text.text, "a network port of %d Gb/s", links->port_gbps);
+    return text;
+}
+
 /* The likeliest cause first. */
 static const link_property properties[] = {
     {active_nvlinks, .noun = "active NVLink"},
     {accessible_peers, .noun = "P2P peer", .needs_same_layout = true},
     {peers_over_nvlink, .noun = "NVLink peer", .needs_same_layout = true},
-    {pcie_capacity, .noun = NULL}};
+    {pcie_capacity, .describe = describe_pcie},
+    {port_rate, .describe = describe_port}};
 
 static int64_t total_of(const link_property *property, const p2p_fleet_node *node)
 {
@@ -101,8 +125,8 @@ static int64_t total_of(const link_property *property, const p2p_fleet_node *nod
     return total;
 }
 
-/* Whether a node must have all that `better` has. A slower PCIe slot may be by design; if it
- * matters, the rates fail. */
+/* Whether a node must have all that `better` has. A slower PCIe slot or port may be by design; if
+ * it matters, the rates fail. */
 static bool must_match(const link_property *property, const p2p_fleet_node *node,
                        const p2p_fleet_node *better)
 {
@@ -115,12 +139,11 @@ static bool must_match(const link_property *property, const p2p_fleet_node *node
 
 static p2p_label describe_amount(const link_property *property, const p2p_fleet_links *links)
 {
+    if (property->describe)
+        return property->describe(links);
     p2p_label text;
     int amount = property->amount(links);
-    if (property->noun)
-        P2P_TEXT(text.text, "%d %s%s", amount, property->noun, p2p_plural((size_t)amount));
-    else
-        P2P_TEXT(text.text, "PCIe Gen%d x%d", links->pcie_gen, links->pcie_width);
+    P2P_TEXT(text.text, "%d %s%s", amount, property->noun, p2p_plural((size_t)amount));
     return text;
 }
 
@@ -137,7 +160,7 @@ static shortfall find_shortfall(const link_property *property, p2p_fleet_node **
 {
     shortfall found = {0};
     for (size_t i = 0; i < count; i++) {
-        if (totals[i] <= totals[own])
+        if (totals[i] <= totals[own] || nodes[i]->superseded)
             continue;
         found.better_nodes++;
         bool fails = must_match(property, nodes[own], nodes[i]);
@@ -220,8 +243,8 @@ static const p2p_fleet_group *fuller_group(const p2p_fleet *fleet, const p2p_fle
     const p2p_fleet_group *own = &fleet->groups[node->group], *found = NULL;
     for (size_t i = 0; i < fleet->group_count; i++) {
         const p2p_fleet_group *other = &fleet->groups[i];
-        if (other != own && strcmp(other->model, own->model) == 0 && other->source == own->source &&
-            node->gpus_installed < other->gpus_installed &&
+        if (other != own && other->node_count > 0 && strcmp(other->model, own->model) == 0 &&
+            other->source == own->source && node->gpus_installed < other->gpus_installed &&
             2 * node->gpus_installed > other->gpus_installed &&
             (!found || other->node_count > found->node_count))
             found = other;
@@ -258,6 +281,7 @@ p2p_status p2p_fleet_compare_state(const p2p_fleet *fleet, p2p_fleet_node **node
 {
     for (size_t i = 0; i < count; i++)
         P2P_TRY(compare_gpu_counts(fleet, nodes[i]));
-    P2P_TRY(compare_drivers(nodes, count));
-    return compare_links(&fleet->groups[nodes[0]->group], nodes, count);
+    const p2p_fleet_group *group = &fleet->groups[nodes[0]->group];
+    P2P_TRY(compare_drivers(group, nodes, count));
+    return compare_links(group, nodes, count);
 }

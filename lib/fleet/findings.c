@@ -36,7 +36,8 @@ static void mark_failed_gpus(p2p_fleet_node *node, const p2p_finding *finding)
 
 p2p_status p2p_fleet_keep_findings(p2p_fleet_node *node, const p2p_run *run)
 {
-    for (const p2p_finding *own = run->findings; own < run->findings + run->finding_count; own++) {
+    for (const p2p_finding *own = run->findings; own && own < run->findings + run->finding_count;
+         own++) {
         if (own->severity == P2P_INFO)
             continue;
         p2p_finding *kept = P2P_APPEND(node->findings, node->finding_count);
@@ -49,21 +50,34 @@ p2p_status p2p_fleet_keep_findings(p2p_fleet_node *node, const p2p_run *run)
     return P2P_OK;
 }
 
-/* In a run of several hosts, a subject is as "node07" or "node07:gpu1->node09:gpu0". */
+/* The node's name for a host of its run, or NULL. */
+static const char *find_host(const p2p_fleet_node *node, const char *name)
+{
+    p2p_phrase bare = p2p_host_short_name(name);
+    for (size_t i = 0; i < node->hosts.count; i++)
+        if (strcasecmp(node->hosts.items[i], name) == 0 ||
+            strcasecmp(node->hosts.items[i], bare.text) == 0)
+            return node->hosts.items[i];
+    return NULL;
+}
+
+/* In a run of several hosts, a subject is as "node07", "node07:mlx5_3" or
+ * "node07:gpu1->node09:gpu0". Any other, such as a switch, is no host's fault. */
 p2p_status p2p_fleet_hosts_of(const p2p_fleet_node *node, const p2p_finding *finding,
                               p2p_hosts *hosts)
 {
+    if (node->hosts.count == 1 || strcmp(finding->subject, P2P_SUBJECT_NODE) == 0) {
+        for (size_t i = 0; i < node->hosts.count; i++)
+            P2P_TRY(p2p_hosts_add(hosts, node->hosts.items[i]));
+        return P2P_OK;
+    }
     const char *arrow = strstr(finding->subject, "->");
     const char *ends[] = {finding->subject, arrow ? arrow + strlen("->") : finding->subject};
     for (size_t i = 0; i < P2P_COUNT(ends); i++) {
         char name[sizeof finding->subject];
         P2P_TEXT(name, "%.*s", (int)strcspn(ends[i], ":"), ends[i]);
-        if (p2p_hosts_contain(&node->hosts, name)) {
-            P2P_TRY(p2p_hosts_add(hosts, name));
-            continue;
-        }
-        for (size_t k = 0; k < node->hosts.count; k++)
-            P2P_TRY(p2p_hosts_add(hosts, node->hosts.items[k]));
+        if (find_host(node, name))
+            P2P_TRY(p2p_hosts_add(hosts, find_host(node, name)));
     }
     return P2P_OK;
 }

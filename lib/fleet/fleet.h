@@ -1,9 +1,10 @@
 /* Many runs, judged against each other. Each run is added once, after its own judgement, and only
- * a summary of it is kept: 16 bytes for each row. Start from a zeroed fleet. */
+ * a summary of it is kept: 36 bytes for each row. Start from a zeroed fleet. */
 #ifndef P2P_FLEET_FLEET_H
 #define P2P_FLEET_FLEET_H
 
 #include "compare/low_samples.h"
+#include "compare/times.h"
 #include "fleet/hosts.h"
 #include "verdict/ranking.h"
 
@@ -11,8 +12,8 @@
 typedef struct p2p_fleet_figure {
     const p2p_test *test;
     const char *path; /* a path's name, or "host" */
-    bool via_host;
-    double median; /* of the nodes' values */
+    bool via_host;    /* or over the network: other traffic may slow it */
+    double median;    /* of the nodes' values */
     size_t *columns;
     size_t column_count;
 } p2p_fleet_figure;
@@ -51,6 +52,7 @@ typedef struct p2p_fleet_group {
 
 typedef struct p2p_fleet_links {
     int pcie_gen, pcie_width, nvlinks;
+    int port_gbps;           /* the line rate of its network port */
     int peers, nvlink_peers; /* the GPUs in use that it can access, and those over NVLink */
 } p2p_fleet_links;
 
@@ -81,16 +83,39 @@ typedef struct p2p_node_figure {
     size_t worst_column;
 } p2p_node_figure;
 
+/* The network port of one GPU. */
+typedef struct p2p_fleet_port {
+    p2p_label host, gpu;
+    char name[P2P_PORT_NAME];
+    p2p_port_state state;
+    float gbs; /* its line rate */
+    float value,
+        share;    /* its best rate to another node, and that over the median of its run's; or NAN */
+    int severity; /* of the first finding that names it, or P2P_UNKNOWN */
+} p2p_fleet_port;
+
+/* What became of a host since its previous run. */
+typedef enum p2p_progress {
+    P2P_PROGRESS_NONE,
+    P2P_PROGRESS_NEW,
+    P2P_PROGRESS_STILL_BAD,
+    P2P_PROGRESS_FIXED
+} p2p_progress;
+extern const char *const p2p_progress_names[];
+
 typedef struct p2p_fleet_node {
     char *host;       /* a host list, if the run spans several */
     char *dir;        /* NULL for a host that never reported */
     p2p_hosts hosts;  /* all that the run covers */
     p2p_hosts blamed; /* those that the findings behind its verdict concern */
     int group;        /* P2P_UNKNOWN without a readable run */
+    p2p_run_time time;
     char driver[32];
     int gpus_installed;
     p2p_fleet_gpu *gpus; /* those that it used, in PCI order */
     size_t gpu_count;
+    p2p_fleet_port *ports;
+    size_t port_count;
     p2p_fleet_layout layout;
     p2p_fleet_result *results; /* by column; NAN, or past the end, where it has none */
     size_t result_count;
@@ -104,6 +129,12 @@ typedef struct p2p_fleet_node {
     p2p_node_figure *figures; /* by figure */
     double score;             /* its lowest share of what similar nodes reach; NAN if it has none */
     int rank;                 /* within its group; 1 is the best */
+
+    /* With `latest`. */
+    bool superseded; /* its host has a newer run */
+    p2p_progress progress;
+    const struct p2p_fleet_node
+        *previous; /* the superseded run that `progress` refers to, or NULL */
 } p2p_fleet_node;
 
 typedef struct p2p_fleet {
@@ -111,20 +142,22 @@ typedef struct p2p_fleet {
     size_t group_count;
     p2p_fleet_node *nodes; /* once judged, the worst first */
     size_t node_count;
+    size_t superseded_count; /* once judged, these follow the others */
+    bool latest;             /* set by the caller: only the newest run of each host counts */
     p2p_verdict verdict;
     char summary[400];
-    char *bad_hosts; /* those that did not pass, as Slurm takes them */
+    /* As Slurm takes them: the hosts that failed or have no readable run, and all those that could
+     * not be judged. */
+    char *bad_hosts, *retest_hosts;
 } p2p_fleet;
 
 /* The run must have been judged without --fail-on: a node with a warning is still a reference for
- * the others. The fleet applies that option itself, at the end. */
-p2p_status p2p_fleet_add_run(p2p_fleet *fleet, const p2p_run *judged, const char *dir,
-                             bool fail_on_warn);
+ * the others. The fleet obeys that fact of the run itself, at the end. */
+p2p_status p2p_fleet_add_run(p2p_fleet *fleet, const p2p_run *judged, const char *dir);
 p2p_status p2p_fleet_add_unreadable(p2p_fleet *fleet, const char *dir, const char *why);
-/* Adds a node for each expected host that no run covers. Call it after the last run. */
-p2p_status p2p_fleet_add_absent(p2p_fleet *fleet, const p2p_hosts *expected);
-/* Call it once, after all of those. */
-p2p_status p2p_fleet_judge(p2p_fleet *fleet);
+/* Call it once, after the last run. It adds a node for each `expected` host that no run covers, and
+ * shortens the names in that list. */
+p2p_status p2p_fleet_judge(p2p_fleet *fleet, p2p_hosts *expected);
 void p2p_fleet_free(p2p_fleet *fleet);
 
 /* What its figures are; if any is simulated, that. */

@@ -21,10 +21,16 @@ static size_t length_without_domain(const char *name)
     return is_address || name[0] == '.' ? strlen(name) : strcspn(name, ".");
 }
 
+p2p_phrase p2p_host_short_name(const char *name)
+{
+    p2p_phrase text;
+    P2P_TEXT(text.text, "%.*s", (int)length_without_domain(name), name);
+    return text;
+}
+
 p2p_status p2p_hosts_add(p2p_hosts *hosts, const char *name)
 {
-    size_t length = length_without_domain(name);
-    char *copy = length > 0 ? strndup(name, length) : strdup("unknown");
+    char *copy = strdup(*name ? name : "unknown");
     for (char *c = copy; c && *c; c++)
         if (!strchr(NAME_CHARACTERS, *c) || (c == copy && *c == '-'))
             *c = '_';
@@ -65,7 +71,7 @@ static p2p_status expand(p2p_hosts *hosts, expansion *entry, size_t used, const 
     if (*rest == '\0' && hosts->count == P2P_MAX_HOSTS)
         return p2p_fail(P2P_ERR_INPUT, "more than the limit of %d hosts", P2P_MAX_HOSTS);
     if (*rest == '\0')
-        return p2p_strings_take(hosts, strdup(entry->name));
+        return p2p_hosts_add(hosts, entry->name);
     const char *close = strchr(rest, ']');
     if (*rest != '[' || !close)
         return not_understood(entry, *rest == '[' ? "a bracket is not closed"
@@ -122,18 +128,21 @@ static p2p_status read_file(p2p_hosts *hosts, const char *path)
     return status;
 }
 
-static p2p_status read_full_names(p2p_strings *hosts, const char *list_or_path)
+p2p_status p2p_hosts_parse(p2p_hosts *hosts, const char *list)
+{
+    char *copy = strdup(list);
+    p2p_status status = copy ? read_line(hosts, copy) : p2p_out_of_memory();
+    free(copy);
+    return status;
+}
+
+p2p_status p2p_hosts_read(p2p_hosts *hosts, const char *list_or_path)
 {
     struct stat info;
     /* A host may well have the name of a folder here: that of its own run. */
-    if (strchr(list_or_path, '/') || (stat(list_or_path, &info) == 0 && !S_ISDIR(info.st_mode))) {
-        P2P_TRY(read_file(hosts, list_or_path));
-    } else {
-        char *list = strdup(list_or_path);
-        p2p_status status = list ? read_line(hosts, list) : p2p_out_of_memory();
-        free(list);
-        P2P_TRY(status);
-    }
+    bool is_file =
+        strchr(list_or_path, '/') || (stat(list_or_path, &info) == 0 && !S_ISDIR(info.st_mode));
+    P2P_TRY(is_file ? read_file(hosts, list_or_path) : p2p_hosts_parse(hosts, list_or_path));
     return hosts->count ? P2P_OK : p2p_fail(P2P_ERR_INPUT, "'%s' names no host", list_or_path);
 }
 
@@ -142,31 +151,25 @@ static int by_letters(const void *a, const void *b)
     return strcasecmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-/* Two hosts of one short name would pass for each other. */
-static p2p_status add_short_names(p2p_hosts *hosts, p2p_strings *full)
+p2p_status p2p_hosts_find_shared(p2p_hosts *hosts, p2p_hosts *shared)
 {
-    p2p_strings_sort(full, by_letters);
-    for (size_t i = 0; i < full->count; i++) {
-        const char *name = full->items[i];
+    p2p_strings_sort(hosts, by_letters);
+    for (size_t i = 1; i < hosts->count; i++) {
+        const char *name = hosts->items[i];
         size_t length = length_without_domain(name);
-        if (i > 0 && name[length] && strncasecmp(full->items[i - 1], name, length + 1) == 0)
-            return p2p_fail(P2P_ERR_INPUT,
-                            "%s and %s differ only in their domains, which are ignored; check "
-                            "each domain's runs by themselves",
-                            full->items[i - 1], name);
-        P2P_TRY(p2p_hosts_add(hosts, name));
+        if (name[length] && strncasecmp(hosts->items[i - 1], name, length + 1) == 0)
+            P2P_TRY(p2p_hosts_add(shared, p2p_host_short_name(name).text));
     }
+    p2p_hosts_sort(shared);
     return P2P_OK;
 }
 
-p2p_status p2p_hosts_read(p2p_hosts *hosts, const char *list_or_path)
+void p2p_hosts_shorten(p2p_hosts *hosts, const p2p_hosts *shared)
 {
-    p2p_strings full = {0};
-    p2p_status status = read_full_names(&full, list_or_path);
-    if (status == P2P_OK)
-        status = add_short_names(hosts, &full);
-    p2p_strings_free(&full);
-    return status;
+    for (size_t i = 0; i < hosts->count; i++)
+        if (!p2p_hosts_contain(shared, p2p_host_short_name(hosts->items[i]).text))
+            hosts->items[i][length_without_domain(hosts->items[i])] = '\0';
+    p2p_hosts_sort(hosts);
 }
 
 /* A name as a stem and the number at its end. */

@@ -1,60 +1,36 @@
 /* What the fleet keeps of each run. */
 #include "fleet/steps.h"
 
+#include "verdict/summary.h"
+
 #include <math.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* Takes over `hosts`. NULL with the error set. */
-static p2p_fleet_node *add_node(p2p_fleet *fleet, p2p_hosts *hosts, const char *dir)
+static p2p_fleet_node *add_node(p2p_fleet *fleet, p2p_hosts *hosts, const p2p_run *run,
+                                const char *dir)
 {
     p2p_fleet_node *node = P2P_APPEND(fleet->nodes, fleet->node_count);
     if (!node) {
         p2p_strings_free(hosts);
         return NULL;
     }
-    p2p_hosts_sort(hosts);
-    *node = (p2p_fleet_node){.host = p2p_hosts_text(hosts),
-                             .dir = dir ? strdup(dir) : NULL,
-                             .hosts = *hosts,
-                             .group = P2P_UNKNOWN,
-                             .score = NAN};
-    if (node->host && (node->dir || !dir))
+    *node = (p2p_fleet_node){
+        .dir = dir ? strdup(dir) : NULL, .hosts = *hosts, .group = P2P_UNKNOWN, .score = NAN};
+    if (node->dir)
+        node->time = p2p_time_of_run(run, node->dir);
+    if (node->dir || !dir)
         return node;
     (void)p2p_out_of_memory();
     return NULL;
 }
 
-/* A run's folder is named <host>-<UTC time>, unless the user chose a name. */
-static p2p_status add_host_of_folder(p2p_hosts *hosts, const char *dir)
-{
-    static const char stamp[] = "-00000000T000000Z";
-    size_t end = strlen(dir);
-    while (end > 1 && dir[end - 1] == '/')
-        end--;
-    size_t start = end;
-    while (start > 0 && dir[start - 1] != '/')
-        start--;
-    char name[256];
-    P2P_TEXT(name, "%.*s", (int)(end - start), dir + start);
-    for (char *at = name; *at; at++) {
-        size_t same = 0;
-        while (stamp[same] &&
-               (stamp[same] == '0' ? at[same] >= '0' && at[same] <= '9' : at[same] == stamp[same]))
-            same++;
-        if (!stamp[same]) {
-            *at = '\0';
-            break;
-        }
-    }
-    return p2p_hosts_add(hosts, name);
-}
-
 static p2p_status add_without_run(p2p_fleet *fleet, p2p_hosts *hosts, const char *dir,
                                   const p2p_rule *kind, const char *why)
 {
-    p2p_fleet_node *node = add_node(fleet, hosts, dir);
+    p2p_fleet_node *node = add_node(fleet, hosts, NULL, dir);
     p2p_finding *finding = node ? p2p_fleet_add_finding(node, kind, P2P_WARN) : NULL;
     if (!finding)
         return P2P_ERR_MEMORY;
@@ -65,28 +41,55 @@ static p2p_status add_without_run(p2p_fleet *fleet, p2p_hosts *hosts, const char
 p2p_status p2p_fleet_add_unreadable(p2p_fleet *fleet, const char *dir, const char *why)
 {
     p2p_hosts hosts = {0};
-    P2P_TRY(add_host_of_folder(&hosts, dir));
+    P2P_TRY(p2p_hosts_add(&hosts, p2p_folder_host(dir).text));
     return add_without_run(fleet, &hosts, dir, &p2p_rule_unreadable, why);
 }
 
-p2p_status p2p_fleet_add_absent(p2p_fleet *fleet, const p2p_hosts *expected)
+static p2p_status list_reported(const p2p_fleet *fleet, p2p_hosts *reported)
 {
-    p2p_hosts reported = {0};
-    p2p_status status = P2P_OK;
     for (size_t i = 0; i < fleet->node_count; i++)
-        for (size_t k = 0; k < fleet->nodes[i].hosts.count && status == P2P_OK; k++)
-            status = p2p_hosts_add(&reported, fleet->nodes[i].hosts.items[k]);
-    p2p_hosts_sort(&reported);
+        for (size_t k = 0; k < fleet->nodes[i].hosts.count; k++)
+            P2P_TRY(p2p_hosts_add(reported, fleet->nodes[i].hosts.items[k]));
+    return P2P_OK;
+}
+
+static p2p_status name_hosts(p2p_fleet *fleet, p2p_hosts *expected, p2p_hosts *reported,
+                             p2p_hosts *shared)
+{
+    P2P_TRY(list_reported(fleet, reported));
+    P2P_TRY(p2p_hosts_find_shared(reported, shared));
+    P2P_TRY(p2p_hosts_find_shared(expected, shared));
+    p2p_hosts_shorten(reported, shared);
+    p2p_hosts_shorten(expected, shared);
+    p2p_hosts none = {0}, bare = {0};
+    p2p_status status = list_reported(fleet, &bare);
+    p2p_hosts_shorten(&bare, &none);
     for (size_t i = 0; i < expected->count && status == P2P_OK; i++) {
-        if (p2p_hosts_contain(&reported, expected->items[i]))
+        const char *name = expected->items[i];
+        if (p2p_hosts_contain(reported, name) || p2p_hosts_contain(&bare, name))
             continue;
         p2p_hosts absent = {0};
-        status = p2p_hosts_add(&absent, expected->items[i]);
+        status = p2p_hosts_add(&absent, name);
         if (status == P2P_OK)
             status = add_without_run(fleet, &absent, NULL, &p2p_rule_no_report,
                                      "this host is expected, but no run is from it");
     }
+    p2p_strings_free(&bare);
+    for (p2p_fleet_node *node = fleet->nodes;
+         node < fleet->nodes + fleet->node_count && status == P2P_OK; node++) {
+        p2p_hosts_shorten(&node->hosts, shared);
+        node->host = p2p_hosts_text(&node->hosts);
+        status = node->host ? P2P_OK : P2P_ERR_MEMORY;
+    }
+    return status;
+}
+
+p2p_status p2p_fleet_name_hosts(p2p_fleet *fleet, p2p_hosts *expected)
+{
+    p2p_hosts reported = {0}, shared = {0};
+    p2p_status status = name_hosts(fleet, expected, &reported, &shared);
     p2p_strings_free(&reported);
+    p2p_strings_free(&shared);
     return status;
 }
 
@@ -136,31 +139,33 @@ static p2p_status join_group(p2p_fleet *fleet, p2p_fleet_node *node, const p2p_r
     return P2P_OK;
 }
 
-p2p_status p2p_fleet_add_run(p2p_fleet *fleet, const p2p_run *judged, const char *dir,
-                             bool fail_on_warn)
+p2p_status p2p_fleet_add_run(p2p_fleet *fleet, const p2p_run *judged, const char *dir)
 {
     const p2p_machine *machine = &judged->machine;
     p2p_hosts hosts = {0};
-    p2p_status status = machine->host_count == 0 ? add_host_of_folder(&hosts, dir) : P2P_OK;
+    p2p_status status =
+        machine->host_count == 0 ? p2p_hosts_add(&hosts, p2p_folder_host(dir).text) : P2P_OK;
     for (size_t i = 0; i < machine->host_count && status == P2P_OK; i++)
         status = p2p_hosts_add(&hosts, machine->hosts[i].name);
-    p2p_fleet_node *node = add_node(fleet, &hosts, dir);
+    p2p_fleet_node *node = add_node(fleet, &hosts, judged, dir);
     if (!node || status != P2P_OK)
         return P2P_ERR_MEMORY;
     node->verdict = judged->verdict;
-    node->fail_on_warn = fail_on_warn;
+    node->fail_on_warn = p2p_run_fails_on_warn(judged);
     P2P_TEXT(node->summary, "%s", judged->summary);
     P2P_TEXT(node->driver, "%s", machine->host_count > 0 ? machine->hosts[0].driver : "");
     P2P_TRY(join_group(fleet, node, judged));
     P2P_TRY(p2p_fleet_keep_figures(&fleet->groups[node->group], node, judged));
+    P2P_TRY(p2p_fleet_keep_ports(node, judged));
     return p2p_fleet_keep_findings(node, judged);
 }
 
 void p2p_fleet_free(p2p_fleet *fleet)
 {
-    for (size_t i = 0; i < fleet->node_count; i++) {
+    for (size_t i = 0; i < fleet->node_count + fleet->superseded_count; i++) {
         p2p_fleet_node *node = &fleet->nodes[i];
         free(node->host);
+        free(node->ports);
         free(node->dir);
         p2p_strings_free(&node->hosts);
         p2p_strings_free(&node->blamed);
@@ -183,5 +188,6 @@ void p2p_fleet_free(p2p_fleet *fleet)
     free(fleet->nodes);
     free(fleet->groups);
     free(fleet->bad_hosts);
+    free(fleet->retest_hosts);
     *fleet = (p2p_fleet){0};
 }

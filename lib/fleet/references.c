@@ -37,13 +37,17 @@ static size_t weigh(p2p_fleet_node **nodes, size_t count, weight *weights)
 {
     size_t hosts = 0;
     qsort((void *)nodes, count, sizeof(p2p_fleet_node *), by_host);
-    for (size_t start = 0, end = 0; start < count; start = end, hosts++) {
-        int passed = 0;
-        for (; end < count && by_host((void *)&nodes[start], (void *)&nodes[end]) == 0; end++)
-            passed += nodes[end]->verdict == P2P_VERDICT_PASS;
+    for (size_t start = 0, end = 0; start < count; start = end) {
+        int runs = 0, passed = 0;
+        for (; end < count && by_host((void *)&nodes[start], (void *)&nodes[end]) == 0; end++) {
+            runs += !nodes[end]->superseded;
+            passed += !nodes[end]->superseded && nodes[end]->verdict == P2P_VERDICT_PASS;
+        }
+        hosts += runs > 0;
         for (size_t i = start; i < end; i++)
-            weights[i] = (weight){1.0 / (double)(end - start),
-                                  nodes[i]->verdict == P2P_VERDICT_PASS ? 1.0 / passed : 0};
+            if (!nodes[i]->superseded)
+                weights[i] =
+                    (weight){1.0 / runs, nodes[i]->verdict == P2P_VERDICT_PASS ? 1.0 / passed : 0};
     }
     return hosts;
 }
@@ -60,36 +64,35 @@ static double value_past(const vote *votes, size_t count, double share)
     return votes[at].value;
 }
 
-/* What the fastest few hosts reach; 0 if there are not so many. Another driver may be faster. */
+/* 0 if no node has the group's usual driver. Another driver may be faster. */
 static double value_of_fastest(const vote *votes, size_t count)
 {
-    double hosts = 0;
-    while (count-- > 0) {
-        hosts += votes[count].usual_driver ? votes[count].weight : 0;
-        if (hosts + ROUNDING >= p2p_thresholds.fleet_fastest_hosts)
+    while (count-- > 0)
+        if (votes[count].usual_driver)
             return votes[count].value;
-    }
     return 0;
 }
 
-static bool is_one_peer_link(const p2p_fleet_group *group, const p2p_fleet_column *column)
+/* A one-way rate between GPUs or within one. */
+static bool is_one_gpu_link(const p2p_fleet_group *group, const p2p_fleet_column *column)
 {
     const p2p_fleet_figure *figure = &group->figures[column->figure];
-    return figure->test->pattern->alone && !figure->via_host && column->src != column->dst &&
-           !p2p_test_is_latency(figure->test);
+    return figure->test->pattern->alone && !figure->via_host && !p2p_test_is_latency(figure->test);
 }
 
 /* With an even count the better of the middle two counts, so that of two nodes one is named. Chance
  * does not make a link between GPUs faster than it is, so there the faster nodes are the reference,
- * and a fault that most nodes share is found too. Other tools' results are too rough for that. */
+ * and a fault that most nodes share is found too. Of NVLink, one node is proof enough, except
+ * in other tools' rougher results. */
 static double reference_of(const p2p_fleet_group *group, const p2p_fleet_column *column,
                            const vote *votes, size_t count)
 {
-    if (!is_one_peer_link(group, column))
+    if (!is_one_gpu_link(group, column))
         return value_past(votes, count, 0.5 + ROUNDING);
+    double high = value_past(votes, count, p2p_thresholds.fleet_quantile - ROUNDING);
     bool exact = p2p_path_is_nvlink(column->path) && group->source != P2P_SOURCE_IMPORTED;
-    return fmax(value_past(votes, count, p2p_thresholds.fleet_quantile - ROUNDING),
-                exact ? value_of_fastest(votes, count) : 0);
+    double fastest = exact ? value_of_fastest(votes, count) : 0;
+    return fastest > 0 ? fmax(fastest, value_past(votes, count, 0.5 + ROUNDING)) : high;
 }
 
 /* It overwrites the sorted votes. */
@@ -98,7 +101,7 @@ static double spread_of(const p2p_fleet_group *group, const p2p_fleet_column *co
 {
     /* Healthy NVLinks all reach the same rate, so any spread among them comes from faults. */
     if ((double)count < p2p_thresholds.fleet_fewest_for_spread ||
-        (is_one_peer_link(group, column) && p2p_path_is_nvlink(column->path)))
+        (is_one_gpu_link(group, column) && p2p_path_is_nvlink(column->path)))
         return 0;
     double median = value_past(votes, count, 0.5 + ROUNDING);
     for (size_t i = 0; i < count; i++)

@@ -60,7 +60,7 @@ p2p_status p2p_fleet_score(p2p_fleet_group *group, p2p_fleet_node **nodes, size_
     for (size_t figure = 0; figure < group->figure_count && status == P2P_OK; figure++) {
         size_t found = 0;
         for (size_t i = 0; i < count; i++)
-            if (!isnan(nodes[i]->figures[figure].value))
+            if (!nodes[i]->superseded && !isnan(nodes[i]->figures[figure].value))
                 scratch[found++] = nodes[i]->figures[figure].value;
         group->figures[figure].median = p2p_median(scratch, found);
     }

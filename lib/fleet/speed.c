@@ -27,7 +27,7 @@ typedef struct workspace {
     bool against_best; /* compare one-way rates with the fastest node's, not with the reference */
     double *shares, *spreads, *values;
     p2p_low_samples *lows; /* by column */
-    /* Each of the node's one-way results, and what shows it to be slow. */
+    /* Each of the node's results of single links, and what shows it to be slow. */
     p2p_compared *results;
     node_rate *evidence;
     size_t result_count;
@@ -114,6 +114,8 @@ static p2p_status find_low_samples(const workspace *work)
     for (size_t at = 0; at < work->group->column_count; at++) {
         const p2p_fleet_column *column = &work->group->columns[at];
         node_rate own = rate_at(work, at);
+        own.of_one_pair =
+            false; /* the count guards against chance, so the tolerance need not be wider */
         double usual = work->against_best || isnan(own.share) ? NAN : column->reference_p10;
         work->lows[at] = p2p_count_low_samples(column->src, column->dst, column->variability,
                                                p2p_fleet_result_at(work->node, at).samples, usual,
@@ -140,9 +142,11 @@ static bool find_evidence(workspace *work, size_t at, node_rate *evidence)
 {
     const p2p_fleet_column *column = &work->group->columns[at];
     *evidence = rate_at(work, at);
-    if (is_slow(evidence))
+    bool one_way = p2p_test_tells_direction(evidence->figure->test);
+    if (one_way && is_slow(evidence))
         return true;
-    if (evidence->of_one_pair && evidence->share < 1 - p2p_thresholds.fleet_tolerance / 2) {
+    if (one_way && evidence->of_one_pair &&
+        evidence->share < 1 - p2p_thresholds.fleet_tolerance / 2) {
         const node_rate *gpu = slower_gpu(work, evidence->figure, column);
         if (gpu->count > 1 && is_slow(gpu)) {
             *evidence = *gpu;
@@ -162,14 +166,14 @@ static void compare_columns(workspace *work, const p2p_fleet_figure *figure)
     for (size_t i = 0; i < figure->column_count; i++) {
         size_t at = figure->columns[i];
         const p2p_fleet_column *column = &work->group->columns[at];
-        if (isnan(share_at(work, at)) || (column->src < 0 && column->dst < 0))
+        if (isnan(share_at(work, at)) || column->involves_all)
             continue;
         node_rate *evidence = &work->evidence[work->result_count];
         double loss = 0;
         if (find_evidence(work, at, evidence))
             loss = 1 - (evidence->low ? evidence->share : share_at(work, at));
         work->results[work->result_count++] =
-            (p2p_compared){.seen = {column->src, column->dst, loss},
+            (p2p_compared){.seen = {column->src, column->dst, .weight = loss},
                            .test = figure->test,
                            .path = column->path,
                            .distance = column->distance};
@@ -238,15 +242,15 @@ static p2p_status report_components(workspace *work)
     return P2P_OK;
 }
 
-/* Two-way rates of healthy nodes differ by pair, so only one-way rows can name a component. The
- * result is of all the slow components together. */
+/* Two-way rates of healthy nodes differ by pair, so only their low samples can name a component.
+ * The result is of all the slow components together. */
 static p2p_status find_slow_components(workspace *work, slow_component *components)
 {
     const p2p_fleet_group *group = work->group;
     P2P_TRY(find_low_samples(work));
     work->result_count = 0;
     for (size_t i = 0; i < group->figure_count; i++)
-        if (p2p_test_tells_direction(group->figures[i].test) && counts(work, &group->figures[i]))
+        if (counts(work, &group->figures[i]))
             compare_columns(work, &group->figures[i]);
     *components = (slow_component){.component = P2P_NODE};
     for (size_t i = 0; i < work->result_count; i++)
@@ -260,7 +264,7 @@ static p2p_status report_node(workspace *work)
     const p2p_fleet_group *group = work->group;
     slow_component even = {.component = P2P_NODE}, direct = {.component = P2P_NODE}, components;
     for (const p2p_fleet_figure *figure = group->figures;
-         figure < group->figures + group->figure_count; figure++) {
+         figure && figure < group->figures + group->figure_count; figure++) {
         if (!counts(work, figure))
             continue;
         node_rate all = median_rate(work, figure, P2P_UNKNOWN, P2P_UNKNOWN);

@@ -5,6 +5,20 @@
 #include "fleet/fleet.h"
 #include "verdict/rules/between_runs.h"
 
+/* nodes.c. Gives each node its `host`, and adds those that never reported. */
+p2p_status p2p_fleet_name_hosts(p2p_fleet *fleet, p2p_hosts *expected);
+/* ports.c */
+p2p_status p2p_fleet_keep_ports(p2p_fleet_node *node, const p2p_run *run);
+
+/* latest.c */
+/* For qsort() over nodes. */
+int p2p_fleet_by_host_and_time(const void *left, const void *right);
+/* Marks each run that is not its host's newest, and takes it out of its group's count. */
+void p2p_fleet_supersede(p2p_fleet *fleet);
+/* Once the nodes are judged and the superseded ones follow the others, in that order: sets
+ * `progress`. */
+void p2p_fleet_find_progress(p2p_fleet *fleet);
+
 /* findings.c */
 /* Appends a finding about the node as a whole; NULL with the error set. */
 p2p_finding *p2p_fleet_add_finding(p2p_fleet_node *node, const p2p_rule *rule,

@@ -1,5 +1,4 @@
-/* The fleet's verdict: the ranks of its nodes, and the hosts to look at.
- */
+/* The fleet's verdict: the ranks of its nodes, and the hosts to look at. */
 #include "fleet/steps.h"
 
 #include "verdict/summary.h"
@@ -25,6 +24,9 @@ static p2p_status judge_group(p2p_fleet *fleet, int number, p2p_fleet_node **mem
 static int worst_first(const void *left, const void *right)
 {
     const p2p_fleet_node *a = left, *b = right;
+    if (a->superseded || b->superseded)
+        return a->superseded != b->superseded ? a->superseded - b->superseded
+                                              : p2p_fleet_by_host_and_time(a, b);
     if (a->verdict != b->verdict)
         return p2p_verdict_worse(a->verdict, b->verdict) == a->verdict ? -1 : 1;
     if ((a->finding_count > 0) != (b->finding_count > 0))
@@ -39,6 +41,8 @@ static int worst_first(const void *left, const void *right)
 static void rank_nodes(p2p_fleet *fleet)
 {
     qsort(fleet->nodes, fleet->node_count, sizeof *fleet->nodes, worst_first);
+    for (; fleet->nodes[fleet->node_count - 1].superseded; fleet->node_count--)
+        fleet->superseded_count++;
     for (size_t group = 0; group < fleet->group_count; group++) {
         int rank = (int)fleet->groups[group].node_count;
         for (size_t i = 0; i < fleet->node_count; i++)
@@ -47,47 +51,67 @@ static void rank_nodes(p2p_fleet *fleet)
     }
 }
 
-static p2p_status list_bad_hosts(p2p_fleet *fleet)
+static bool is_unjudged(const p2p_fleet_node *node)
 {
-    p2p_hosts bad = {0};
+    return node->verdict == P2P_VERDICT_INCOMPLETE;
+}
+
+/* A run that was busy or interrupted says nothing against its host, nor does it clear an earlier
+ * failure. A host that left no readable run may be down. */
+static bool is_bad(const p2p_fleet_node *node)
+{
+    bool failed_before = node->previous && p2p_verdict_is_failure(node->previous->verdict);
+    return p2p_verdict_is_failure(node->verdict) ||
+           (is_unjudged(node) && (node->group < 0 || failed_before));
+}
+
+static char *list_hosts(const p2p_fleet *fleet, bool (*wanted)(const p2p_fleet_node *))
+{
+    p2p_hosts hosts = {0};
     p2p_status status = P2P_OK;
-    for (size_t i = 0; i < fleet->node_count && fleet->nodes[i].verdict != P2P_VERDICT_PASS; i++) {
-        const p2p_fleet_node *node = &fleet->nodes[i];
-        for (size_t k = 0; k < node->blamed.count && status == P2P_OK; k++)
-            status = p2p_hosts_add(&bad, node->blamed.items[k]);
-    }
-    p2p_hosts_sort(&bad);
-    fleet->bad_hosts = status == P2P_OK ? p2p_hosts_text(&bad) : NULL;
-    p2p_strings_free(&bad);
-    return fleet->bad_hosts ? P2P_OK : P2P_ERR_MEMORY;
+    for (const p2p_fleet_node *node = fleet->nodes; node < fleet->nodes + fleet->node_count; node++)
+        for (size_t k = 0; k < node->blamed.count && wanted(node) && status == P2P_OK; k++)
+            status = p2p_hosts_add(&hosts, node->blamed.items[k]);
+    p2p_hosts_sort(&hosts);
+    char *text = status == P2P_OK ? p2p_hosts_text(&hosts) : NULL;
+    p2p_strings_free(&hosts);
+    return text;
 }
 
 static void summarize(p2p_fleet *fleet)
 {
     enum {
-        MAX_LISTED = 200
+        MAX_LISTED = 60
     };
-    size_t failed = 0, unjudged = 0, warned = 0, alone = 0, count = fleet->node_count;
-    for (size_t i = 0; i < count; i++) {
-        const p2p_fleet_node *node = &fleet->nodes[i];
+    size_t failed = 0, unjudged = 0, warned = 0, alone = 0, fixed = 0, count = fleet->node_count;
+    for (const p2p_fleet_node *node = fleet->nodes; node < fleet->nodes + count; node++) {
         failed += p2p_verdict_is_failure(node->verdict);
-        unjudged += node->verdict == P2P_VERDICT_INCOMPLETE;
+        unjudged += is_unjudged(node);
         warned += node->verdict == P2P_VERDICT_PASS && node->finding_count > 0;
         alone += node->group >= 0 && fleet->groups[node->group].node_count == 1;
+        fixed += node->progress == P2P_PROGRESS_FIXED;
     }
-    p2p_label uncompared = {""};
-    if (alone > 0 && count > 1)
-        P2P_TEXT(uncompared.text, "; %zu had no similar node to be compared with", alone);
-    const char *remark = p2p_source_remark(p2p_fleet_source(fleet));
     fleet->verdict = fleet->nodes[0].verdict;
-    if (fleet->verdict == P2P_VERDICT_PASS)
-        P2P_TEXT(fleet->summary, "PASS%s: %zu of %zu node%s passed, %zu with warnings%s.", remark,
-                 count, count, p2p_plural(count), warned, uncompared.text);
-    else
-        P2P_TEXT(
-            fleet->summary, "%s%s: of %zu node%s, %zu failed and %zu could not be judged: %s.",
-            p2p_verdict_words[fleet->verdict], remark, count, p2p_plural(count), failed, unjudged,
-            strlen(fleet->bad_hosts) <= MAX_LISTED ? fleet->bad_hosts : "--bad-hosts lists them");
+    P2P_TEXT(fleet->summary, "%s%s: ", p2p_verdict_words[fleet->verdict],
+             p2p_source_remark(p2p_fleet_source(fleet)));
+    if (fleet->verdict == P2P_VERDICT_PASS) {
+        P2P_TEXT_ADD(fleet->summary, "", "%zu of %zu node%s passed, %zu with warnings", count,
+                     count, p2p_plural(count), warned);
+        if (alone > 0 && count > 1)
+            P2P_TEXT_ADD(fleet->summary, "; ", "%zu had no similar node to be compared with",
+                         alone);
+    } else {
+        const char *hosts = failed > 0 ? fleet->bad_hosts : fleet->retest_hosts;
+        if (strlen(hosts) > MAX_LISTED)
+            hosts = failed > 0 ? "--bad-hosts lists them" : "--retest-hosts lists them";
+        P2P_TEXT_ADD(fleet->summary, "",
+                     "of %zu node%s, %zu failed and %zu could not be judged: %s", count,
+                     p2p_plural(count), failed, unjudged,
+                     *hosts ? hosts : fleet->nodes[0].findings[0].subject);
+    }
+    if (fixed > 0)
+        P2P_TEXT_ADD(fleet->summary, "; ", "%zu fixed", fixed);
+    p2p_end_summary(fleet->summary, "");
 }
 
 p2p_source p2p_fleet_source(const p2p_fleet *fleet)
@@ -99,10 +123,13 @@ p2p_source p2p_fleet_source(const p2p_fleet *fleet)
     return source;
 }
 
-p2p_status p2p_fleet_judge(p2p_fleet *fleet)
+p2p_status p2p_fleet_judge(p2p_fleet *fleet, p2p_hosts *expected)
 {
     if (fleet->node_count == 0)
         return p2p_fail(P2P_ERR_USAGE, "a fleet needs at least one node");
+    P2P_TRY(p2p_fleet_name_hosts(fleet, expected));
+    if (fleet->latest)
+        p2p_fleet_supersede(fleet);
     p2p_fleet_node **members =
         (p2p_fleet_node **)calloc(fleet->node_count, sizeof(p2p_fleet_node *));
     if (!members)
@@ -115,7 +142,12 @@ p2p_status p2p_fleet_judge(p2p_fleet *fleet)
     for (size_t i = 0; i < fleet->node_count; i++)
         P2P_TRY(p2p_fleet_conclude_node(fleet, &fleet->nodes[i]));
     rank_nodes(fleet);
-    P2P_TRY(list_bad_hosts(fleet));
+    if (fleet->latest)
+        p2p_fleet_find_progress(fleet);
+    fleet->bad_hosts = list_hosts(fleet, is_bad);
+    fleet->retest_hosts = list_hosts(fleet, is_unjudged);
+    if (!fleet->bad_hosts || !fleet->retest_hosts)
+        return P2P_ERR_MEMORY;
     summarize(fleet);
     return P2P_OK;
 }

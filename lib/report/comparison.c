@@ -36,7 +36,10 @@ static void add_changes(p2p_document *doc, const p2p_comparison *comparison)
         p2p_put_text(table, "%s", change->before.text);
         p2p_put_text(table, "%s", change->after.text);
     }
-    if (comparison->change_count == 0 && comparison->old_run)
+    if (comparison->unrecorded[0])
+        p2p_put_note(table, "Unknown, since only one of the runs recorded them: %s.",
+                     comparison->unrecorded);
+    else if (comparison->change_count == 0 && comparison->old_run)
         p2p_put_note(table, "Nothing: the same software, firmware, settings, GPUs and links.");
 }
 

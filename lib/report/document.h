@@ -99,6 +99,7 @@ typedef struct p2p_document {
     const char
         *verdict; /* one of p2p_verdict_names; JUnit and Prometheus report it by themselves */
     const char *summary;       /* one sentence: the last line of a table, the first of Markdown */
+    const char *note;          /* for JSON alone */
     const char *host, *source; /* keys in JSON, and labels of every metric */
 
     p2p_table *tables;

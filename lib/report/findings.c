@@ -74,9 +74,9 @@ void p2p_add_findings_within(p2p_document *doc, const p2p_finding *findings, siz
     p2p_table *table = p2p_add_findings(doc, findings, full, formats);
     room -= full * PARAGRAPH_LINES;
     size_t end = count - full <= room ? count : full + room - 1;
-    for (const p2p_finding *f = findings + full; f < findings + end; f++)
-        p2p_put_note(table, "%s %s %s: %s", p2p_severity_names[f->severity], f->kind, f->subject,
-                     f->evidence);
+    for (size_t i = full; i < end; i++)
+        p2p_put_note(table, "%s %s %s: %s", p2p_severity_names[findings[i].severity],
+                     findings[i].kind, findings[i].subject, findings[i].evidence);
     if (end < count)
         p2p_put_note(table, "%zu more; --verbose shows them all.", count - end);
 }

@@ -27,6 +27,8 @@ static void add_groups(p2p_document *doc, const p2p_fleet *fleet)
     p2p_table *table = p2p_document_add(doc, "groups", "Groups of similar nodes", headings,
                                         P2P_COUNT(headings), P2P_FOR_PEOPLE | P2P_IN_JSON);
     for (size_t group = 0; group < fleet->group_count; group++) {
+        if (fleet->groups[group].node_count == 0)
+            continue;
         int64_t passed = 0;
         for (size_t i = 0; i < fleet->node_count; i++)
             passed +=
@@ -50,7 +52,10 @@ static void add_nodes(p2p_document *doc, const p2p_fleet *fleet, unsigned format
         {"passed", .detail = true, .metric = "node_passed", .help = "1 if the node passed"},
         {"driver", .detail = true},
         {"source", .detail = true},
-        {"summary", .detail = true}};
+        {"summary", .detail = true},
+        {.name = "progress"},
+        {"previous_run", .detail = true},
+        {"previous_summary", .detail = true}};
     p2p_table *table = p2p_document_add(doc, "nodes", "Nodes, the worst first", headings,
                                         P2P_COUNT(headings), formats);
     for (size_t i = 0; i < fleet->node_count; i++) {
@@ -66,6 +71,9 @@ static void add_nodes(p2p_document *doc, const p2p_fleet *fleet, unsigned format
         p2p_put(table, p2p_text_cell(node->driver));
         p2p_put(table, p2p_text_cell(group ? p2p_source_names[group->source] : NULL));
         p2p_put(table, p2p_text_cell(node->summary));
+        p2p_put(table, p2p_text_cell(p2p_progress_names[node->progress]));
+        p2p_put(table, p2p_text_cell(node->previous ? node->previous->dir : NULL));
+        p2p_put(table, p2p_text_cell(node->previous ? node->previous->summary : NULL));
         if (node->verdict != P2P_VERDICT_PASS)
             p2p_put_case_result(table, p2p_verdict_case_result(p2p_verdict_names[node->verdict]),
                                 node->summary);
@@ -83,7 +91,7 @@ static void add_findings(p2p_document *doc, const p2p_fleet *fleet, unsigned for
 static void add_bad_nodes(p2p_document *doc, const p2p_fleet *fleet)
 {
     static const p2p_heading headings[] = {
-        {.name = "host"}, {.name = "verdict"}, {.name = "reason"}};
+        {.name = "host"}, {.name = "verdict"}, {.name = "progress"}, {.name = "reason"}};
     p2p_table *table = p2p_document_add(doc, "bad_nodes", "Nodes, the worst first", headings,
                                         P2P_COUNT(headings), P2P_FOR_PEOPLE);
     size_t bad = 0, warned = 0;
@@ -94,6 +102,7 @@ static void add_bad_nodes(p2p_document *doc, const p2p_fleet *fleet)
             continue;
         p2p_put(table, p2p_text_cell(node->host));
         p2p_put(table, p2p_text_cell(p2p_verdict_words[node->verdict]));
+        p2p_put(table, p2p_text_cell(p2p_progress_names[node->progress]));
         p2p_put(table, p2p_text_cell(p2p_fleet_reason(node)));
     }
     size_t passed = fleet->node_count - bad;
@@ -102,6 +111,25 @@ static void add_bad_nodes(p2p_document *doc, const p2p_fleet *fleet)
     if (bad > 0)
         p2p_put_note(table, "%zu other node%s passed, %zu with warnings.", passed,
                      p2p_plural(passed), warned);
+}
+
+static void add_fixed_nodes(p2p_document *doc, const p2p_fleet *fleet)
+{
+    static const p2p_heading headings[] = {
+        {.name = "host"}, {.name = "warns of"}, {.name = "what was wrong"}};
+    p2p_table *table = p2p_document_add(doc, "fixed_nodes", "Fixed since their previous run",
+                                        headings, P2P_COUNT(headings), P2P_FOR_PEOPLE);
+    size_t fixed = 0;
+    for (const p2p_fleet_node *node = fleet->nodes; node < fleet->nodes + fleet->node_count;
+         node++) {
+        if (node->progress != P2P_PROGRESS_FIXED || fixed++ >= MOST_BAD_NODES)
+            continue;
+        p2p_put(table, p2p_text_cell(node->host));
+        p2p_put(table, p2p_text_cell(node->finding_count > 0 ? node->findings[0].kind : NULL));
+        p2p_put(table, p2p_text_cell(p2p_fleet_reason(node->previous)));
+    }
+    if (fixed > MOST_BAD_NODES)
+        p2p_put_note(table, "%zu more; --verbose lists them.", fixed - MOST_BAD_NODES);
 }
 
 static bool is_same_kind(const p2p_finding *a, const p2p_finding *b)
@@ -143,7 +171,8 @@ static void add_advice(p2p_document *doc, const p2p_fleet *fleet)
     const p2p_finding *kinds[MOST_KINDS];
     size_t count = 0;
     for (const p2p_fleet_node *node = fleet->nodes; node < fleet->nodes + fleet->node_count; node++)
-        for (const p2p_finding *f = node->findings; f < node->findings + node->finding_count; f++) {
+        for (const p2p_finding *f = node->findings; f && f < node->findings + node->finding_count;
+             f++) {
             size_t known = 0;
             while (known < count && !is_same_kind(kinds[known], f))
                 known++;
@@ -160,15 +189,20 @@ static void add_advice(p2p_document *doc, const p2p_fleet *fleet)
         p2p_put_note(table, "--verbose shows every finding, with each GPU's serial number.");
 }
 
-static void add_bad_hosts(p2p_document *doc, const p2p_fleet *fleet)
+static void add_bad_hosts(p2p_document *doc, const p2p_fleet *fleet, p2p_format format)
 {
     static const p2p_heading headings[] = {{.name = "key"}, {.name = "value"}};
-    p2p_table *table = p2p_document_add(doc, "hosts", "Hosts that did not pass", headings, 2,
-                                        P2P_IN_JSON | (*fleet->bad_hosts ? P2P_FOR_PEOPLE : 0));
+    const char *const lists[][2] = {{"bad_hosts", fleet->bad_hosts},
+                                    {"retest_hosts", fleet->retest_hosts}};
+    p2p_table *table = p2p_document_add(doc, "hosts", "Hosts to drain, and hosts to measure again",
+                                        headings, 2, P2P_IN_JSON | P2P_FOR_PEOPLE);
     if (table)
         table->pairs = true;
-    p2p_put(table, p2p_text_cell("bad_hosts"));
-    p2p_put(table, p2p_text_cell(fleet->bad_hosts));
+    for (size_t i = 0; i < P2P_COUNT(lists); i++)
+        if (*lists[i][1] || format == P2P_FORMAT_JSON) {
+            p2p_put(table, p2p_text_cell(lists[i][0]));
+            p2p_put(table, p2p_text_cell(lists[i][1]));
+        }
 }
 
 static p2p_status finish(FILE *out, p2p_document *doc, p2p_format format)
@@ -187,15 +221,20 @@ p2p_status p2p_fleet_write(FILE *out, const p2p_fleet *fleet, p2p_format format,
                         .source = p2p_source_names[p2p_fleet_source(fleet)]};
     doc.title = p2p_document_text(&doc, "A fleet of %zu node%s", fleet->node_count,
                                   p2p_plural(fleet->node_count));
+    if (fleet->latest)
+        doc.title =
+            p2p_document_text(&doc, "%s, each by its newest run (%zu older run%s)", doc.title,
+                              fleet->superseded_count, p2p_plural(fleet->superseded_count));
     add_groups(&doc, fleet);
     if (verbose || !((1U << format) & P2P_FOR_PEOPLE)) {
         add_nodes(&doc, fleet, P2P_IN_ALL);
         add_findings(&doc, fleet, P2P_FOR_PEOPLE | P2P_IN_JSON);
     } else {
         add_advice(&doc, fleet);
+        add_fixed_nodes(&doc, fleet);
         add_bad_nodes(&doc, fleet);
     }
-    add_bad_hosts(&doc, fleet);
+    add_bad_hosts(&doc, fleet, format);
     return finish(out, &doc, format);
 }
 
@@ -265,6 +304,33 @@ static p2p_status write_figures(FILE *out, const void *content)
     return P2P_OK;
 }
 
+static p2p_status write_ports(FILE *out, const void *content)
+{
+    static const p2p_heading headings[] = {
+        {.name = "host"},  {.name = "run"},   {.name = "port"},
+        {.name = "gpu"},   {.name = "state"}, {.name = "gbs"},
+        {.name = "value"}, {.name = "share"}, {.name = "severity"}};
+    const p2p_fleet *fleet = content;
+    p2p_document doc = {.name = "fleet"};
+    p2p_table *table =
+        p2p_document_add(&doc, "ports", NULL, headings, P2P_COUNT(headings), P2P_IN_CSV);
+    for (const p2p_fleet_node *node = fleet->nodes; node < fleet->nodes + fleet->node_count; node++)
+        for (const p2p_fleet_port *port = node->ports;
+             port && port < node->ports + node->port_count; port++) {
+            p2p_put(table, p2p_text_cell(node->hosts.count == 1 ? node->host : port->host.text));
+            p2p_put(table, p2p_text_cell(node->dir));
+            p2p_put(table, p2p_text_cell(port->name));
+            p2p_put(table, p2p_text_cell(port->gpu.text));
+            p2p_put(table, p2p_text_cell(p2p_port_state_names[port->state]));
+            p2p_put(table, p2p_real_cell(port->gbs));
+            p2p_put(table, p2p_real_cell(port->value));
+            p2p_put(table, p2p_real_cell(port->share));
+            p2p_put(table,
+                    p2p_text_cell(port->severity < 0 ? NULL : p2p_severity_names[port->severity]));
+        }
+    return finish(out, &doc, P2P_FORMAT_CSV);
+}
+
 p2p_status p2p_fleet_save(const p2p_fleet *fleet, const char *dir)
 {
     p2p_file_name run_file;
@@ -273,6 +339,7 @@ p2p_status p2p_fleet_save(const p2p_fleet *fleet, const char *dir)
         return p2p_fail(P2P_ERR_USAGE, "%s holds a run; choose another folder for the fleet", dir);
     P2P_TRY(p2p_save_file(dir, "findings.csv", write_findings, fleet));
     P2P_TRY(p2p_save_file(dir, "fleet_figures.csv", write_figures, fleet));
+    P2P_TRY(p2p_save_file(dir, "fleet_ports.csv", write_ports, fleet));
     return p2p_save_file(dir, NODES_FILE, write_nodes, fleet);
 }
 

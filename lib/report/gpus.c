@@ -10,7 +10,7 @@
 static const p2p_finding *finding_about(const p2p_run *run, int slot)
 {
     p2p_label name = p2p_gpu_label(&run->machine, slot);
-    for (const p2p_finding *f = run->findings; f < run->findings + run->finding_count; f++)
+    for (const p2p_finding *f = run->findings; f && f < run->findings + run->finding_count; f++)
         if (f->severity != P2P_INFO && p2p_finding_names(f, name.text))
             return f;
     return NULL;

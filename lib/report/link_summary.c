@@ -33,7 +33,7 @@ static int preference_of(const p2p_row *row)
 
 static void add_rows(p2p_row_index *index, const p2p_run *run)
 {
-    for (const p2p_row *row = run->rows; row < run->rows + run->row_count; row++) {
+    for (const p2p_row *row = run->rows; row && row < run->rows + run->row_count; row++) {
         if (row->status != P2P_ROW_OK || row->series != P2P_SERIES_NONE ||
             !row->test->pattern->alone)
             continue;

@@ -137,6 +137,26 @@ static size_t list_slots(const p2p_machine *machine, int *slots)
     return count;
 }
 
+p2p_label p2p_machine_paths(const p2p_machine *machine)
+{
+    static const struct {
+        p2p_path path;
+        const char *name;
+    } direct[] = {
+        {P2P_PATH_NVSWITCH, "NVSwitch"}, {P2P_PATH_NVLINK, "NVLink"}, {P2P_PATH_PCIE, "PCIe"}};
+    int slots[P2P_MAX_GPUS];
+    size_t count = list_slots(machine, slots);
+    unsigned paths = 0;
+    for (size_t a = 0; a < count; a++)
+        for (size_t b = 0; b < a; b++)
+            paths |= 1U << p2p_machine_link(machine, slots[a], slots[b])->path;
+    p2p_label text = {""};
+    for (size_t i = 0; i < P2P_COUNT(direct); i++)
+        if (paths & (1U << direct[i].path))
+            P2P_TEXT_ADD(text.text, " and ", "%s", direct[i].name);
+    return text;
+}
+
 static void put_link_kind(p2p_table *table, const link_kind *kind)
 {
     const p2p_link *link = kind->link;

@@ -29,7 +29,7 @@ static const p2p_test *choose_test(const p2p_run *run, p2p_unit unit)
             continue;
         size_t bad = 0;
         bool present = false, peer = false;
-        for (const p2p_row *row = run->rows; row < run->rows + run->row_count; row++) {
+        for (const p2p_row *row = run->rows; row && row < run->rows + run->row_count; row++) {
             if (row->test != test || row->series != P2P_SERIES_NONE)
                 continue;
             present = true;

@@ -40,7 +40,7 @@ static void read_states(pair_states *pairs, const p2p_run *run)
                                      : there > 0 && back > 0 ? OFFERED
                                                              : 0;
         }
-    for (const p2p_row *row = run->rows; row < run->rows + run->row_count; row++) {
+    for (const p2p_row *row = run->rows; row && row < run->rows + run->row_count; row++) {
         int src = p2p_endpoint_slot(machine, row->src), dst = p2p_endpoint_slot(machine, row->dst);
         if (src < 0 || dst < 0 || src == dst || p2p_row_scope(row) != P2P_SCOPE_PEER ||
             p2p_row_crosses_host(row))
@@ -121,28 +121,6 @@ static p2p_phrase describe_groups(const pair_states *pairs)
     return text;
 }
 
-/* ", over NVLink and PCIe" */
-static p2p_label describe_paths(const pair_states *pairs)
-{
-    bool nvswitch = false, nvlink = false, pcie = false;
-    for (int i = 0; i < pairs->count && pairs->machine->links; i++)
-        for (int k = 0; k < i; k++) {
-            p2p_path path =
-                p2p_machine_link(pairs->machine, pairs->slots[i], pairs->slots[k])->path;
-            nvswitch |= path == P2P_PATH_NVSWITCH;
-            nvlink |= path == P2P_PATH_NVLINK;
-            pcie |= path == P2P_PATH_PCIE;
-        }
-    p2p_label text = {""};
-    if (nvswitch || nvlink || pcie)
-        P2P_TEXT(text.text, ", over %s%s%s",
-                 nvswitch ? "NVSwitch"
-                 : nvlink ? "NVLink"
-                          : "",
-                 (nvswitch || nvlink) && pcie ? " and " : "", pcie ? "PCIe" : "");
-    return text;
-}
-
 static const char *describe_access(p2p_document *doc, const pair_states *pairs)
 {
     pair_list offered = list_pairs(pairs, OFFERED), refused = list_pairs(pairs, REFUSED),
@@ -165,9 +143,15 @@ static const char *describe_access(p2p_document *doc, const pair_states *pairs)
             broken.names.text);
     if (offered.count + refused.count == 0)
         return "is not known for these GPUs";
+    if (offered.count == 0)
+        return p2p_document_text(doc,
+                                 "is not available between %s%s; of the others it is not known",
+                                 refused.names.text, reason);
     const char *verb =
         list_pairs(pairs, MEASURED).count > 0 ? "works" : "is offered, but was not measured,";
-    p2p_label paths = describe_paths(pairs);
+    p2p_label direct = p2p_machine_paths(pairs->machine), paths = {""};
+    if (direct.text[0])
+        P2P_TEXT(paths.text, ", over %.60s", direct.text);
     p2p_phrase groups = describe_groups(pairs);
     if (offered.count == all)
         return p2p_document_text(doc, "%s between %s%s", verb, gpus, paths.text);

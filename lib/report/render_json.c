@@ -67,11 +67,9 @@ static void write_table(FILE *out, const p2p_table *table)
 
 p2p_status p2p_render_json(FILE *out, const p2p_document *doc)
 {
-    const char *const members[][2] = {{"verdict", doc->verdict},
-                                      {"summary", doc->summary},
-                                      {"host", doc->host},
-                                      {"source", doc->source},
-                                      {"notice", doc->notice}};
+    const char *const members[][2] = {{"verdict", doc->verdict}, {"summary", doc->summary},
+                                      {"host", doc->host},       {"source", doc->source},
+                                      {"notice", doc->notice},   {"note", doc->note}};
     write_member(out, "{\n  ", "document", p2p_text_cell(doc->name));
     for (size_t i = 0; i < P2P_COUNT(members); i++)
         if (members[i][1])

@@ -371,7 +371,7 @@ static void add_memory_list(matrix *m)
                                            {"GiB", .decimals = 1},
                                            {"GB/s", .right = true}};
     p2p_table *table = NULL;
-    for (const p2p_row *row = m->run->rows; row < m->run->rows + m->run->row_count; row++) {
+    for (const p2p_row *row = m->run->rows; row && row < m->run->rows + m->run->row_count; row++) {
         if (!row->test->pattern->whole_memory)
             continue;
         if (!table)

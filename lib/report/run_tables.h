@@ -43,6 +43,8 @@ void p2p_add_sweeps(p2p_document *doc, const p2p_run *run, unsigned formats);
 /* How each GPU reaches each other, and how many pairs there are of each kind. A large machine has
  * no matrix; nor, if `brief`, has one whose links are all alike. */
 void p2p_add_links(p2p_document *doc, const p2p_machine *machine, bool brief, unsigned formats);
+/* What joins the GPUs in use directly, as "NVLink and PCIe"; "" if nothing is known to. */
+p2p_label p2p_machine_paths(const p2p_machine *machine);
 /* "NV12", "NVS18", "PIX" or "staged". */
 p2p_label p2p_link_label(const p2p_link *link);
 /* For a matrix. With several hosts a name would be too wide for a column, so GPUs go by number. */

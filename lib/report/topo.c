@@ -204,7 +204,8 @@ static void add_ports(p2p_document *doc, const p2p_machine *machine)
         return;
     p2p_table *table = p2p_document_add(doc, "view", "Network ports", headings, P2P_COUNT(headings),
                                         P2P_FOR_PEOPLE);
-    for (const p2p_port *port = host->ports; port < host->ports + host->port_count; port++) {
+    for (const p2p_port *port = host->ports; port && port < host->ports + host->port_count;
+         port++) {
         int slot = p2p_port_gpu(machine, 0, port);
         put_word(table, port->name);
         put_word(table, slot < 0 ? "-" : p2p_gpu_label(machine, slot).text);

@@ -112,3 +112,27 @@ const p2p_rule p2p_rule_baseline_changes = {
     .cause = "",
     .advice = "p2pbench compare lists every change",
 };
+
+const p2p_rule p2p_rule_trend_step = {
+    .name = "trend-step",
+    .verdict = P2P_VERDICT_FAIL,
+    .priority = 910,
+    .cause = "A change of driver, firmware or settings, or a part that has degraded",
+    .advice = "See what changed then; if the loss is intended, leave out the runs before it",
+};
+
+const p2p_rule p2p_rule_trend_drift = {
+    .name = "trend-drift",
+    .verdict = P2P_VERDICT_FAIL,
+    .priority = 911,
+    .cause = "A part that is wearing out, or cooling that is getting worse",
+    .advice = "Look at temperatures and error counters, and run --soak; compare with a good node",
+};
+
+const p2p_rule p2p_rule_trend_short = {
+    .name = "trend-short",
+    .verdict = P2P_VERDICT_INCOMPLETE,
+    .priority = 912,
+    .cause = "The host has too few runs that measured the same",
+    .advice = "Measure it regularly with the same options and --out-parent",
+};

@@ -10,5 +10,6 @@ extern const p2p_rule p2p_rule_fleet_gpu_count, p2p_rule_fleet_link_state, p2p_r
 extern const p2p_rule p2p_rule_baseline_lost, p2p_rule_baseline_regression, p2p_rule_baseline_noisy,
     p2p_rule_baseline_incomparable, p2p_rule_baseline_partial, p2p_rule_baseline_failed,
     p2p_rule_baseline_changes;
+extern const p2p_rule p2p_rule_trend_step, p2p_rule_trend_drift, p2p_rule_trend_short;
 
 #endif
