@@ -225,6 +225,13 @@ def test_a_typo_in_the_limits_is_refused(text, message, healthy, tmp_path):
     assert message in done.stderr
 
 
+def test_a_models_name_may_have_no_break_spaces(healthy, tmp_path):
+    limits = tmp_path / "limits.csv"
+    model = healthy.table("devices")[0]["name"].replace(" ", "\xa0")
+    limits.write_text(f"test,model,min\ncopy_push,{model},99999\n", encoding="utf-8")
+    assert execute("check", healthy.folder, "--limits", limits).returncode == 1
+
+
 def test_a_limit_that_matches_no_row_is_reported(healthy, tmp_path):
     (tmp_path / "limits.csv").write_text("src,min\ngpu9,1\n")
     findings = checked(healthy.folder, "--limits", tmp_path / "limits.csv")["findings"]

@@ -182,8 +182,7 @@ p2p_verdict p2p_verdict_worse(p2p_verdict a, p2p_verdict b);
 #define P2P_FACT_SHRUNK "buffers_shrunk" /* present if little free memory made buffers smaller */
 #define P2P_FACT_UNGATED "ungated"       /* present, with the reason, if gates could not be used */
 #define P2P_FACT_BUDGET "budget_outcome" /* the precision that --budget reached, as a sentence */
-#define P2P_FACT_IMPORT_TOOL "import_tool"   /* present in an import: whose output it was */
-#define P2P_FACT_SMALL_BUFFER "small_buffer" /* that tool said its buffer was under its default */
+#define P2P_FACT_IMPORT_TOOL "import_tool" /* present in an import: whose output it was */
 /* Followed by 1, 2, ...: each says what an import left out or did not understand. */
 #define P2P_FACT_IMPORT_NOTE "import_note_"
 

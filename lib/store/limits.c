@@ -4,6 +4,7 @@
 #include "store/schema.h"
 
 #include <math.h>
+#include <string.h>
 
 static p2p_status check_bounds(const p2p_limit *limit)
 {
@@ -68,6 +69,15 @@ static p2p_status check_can_match(const p2p_limit *limit)
     return P2P_OK;
 }
 
+/* A model's name that is pasted from a web page or a contract often has no-break spaces. */
+static void make_spaces_plain(char *text)
+{
+    for (char *space; (space = strstr(text, "\xC2\xA0"));) {
+        *space = ' ';
+        memmove(space + 1, space + 2, strlen(space + 2) + 1);
+    }
+}
+
 static p2p_status take_limit(void *line, void *context)
 {
     p2p_run *run = context;
@@ -77,6 +87,7 @@ static p2p_status take_limit(void *line, void *context)
     if (!limit)
         return P2P_ERR_MEMORY;
     *limit = *(const p2p_limit *)line;
+    make_spaces_plain(limit->model);
     return P2P_OK;
 }
 

@@ -99,7 +99,8 @@ static void check_missing_cards(const p2p_analysis *analysis, p2p_findings *find
     if (cards < p2p_thresholds.cards_doubtful * gpus)
         return;
     for (int slot = 0; slot < analysis->gpu_count; slot++) {
-        if (machine->gpus[slot].host != host || analysis->gpus[slot].repeated ||
+        bool line_is_lost = machine->gpus[slot].port[0] && !p2p_gpu_port(machine, slot);
+        if (machine->gpus[slot].host != host || analysis->gpus[slot].repeated || line_is_lost ||
             !p2p_gpu_is_wanted(&machine->gpus[slot]) || p2p_own_port(machine, slot))
             continue;
         p2p_finding *finding = p2p_add_finding(
