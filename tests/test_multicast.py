@@ -85,3 +85,11 @@ def test_each_gpu_loads_the_sum_of_all(simulate):
 def test_every_term_of_the_sum_is_verified(simulate):
     run = simulate("hgx-h100", "--tests=multicast_reduce", faults="corrupt:7-3")
     assert (run.code, [row["dst"] for row in run.rows(status="corrupt")]) == (4, ["gpu3"])
+
+
+def test_a_very_slow_link_is_timed_on_a_piece(simulate):
+    tests = "--tests=write,read,multicast,multicast_reduce"
+    run = simulate("hgx-h100", tests, "--devices=0,1,2", faults="slow-link:0-2:0.001")
+    assert {row["status"] for row in run.table("results")} == {"ok"}
+    slow = {row["test"] for row in run.rows(remark="piece")}
+    assert slow == {"write", "read", "multicast", "multicast_reduce"}

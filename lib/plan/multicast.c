@@ -141,6 +141,7 @@ static p2p_status add_executor(p2p_builder *builder, const int *group, int size,
                            .peer = i == 0 ? P2P_NONE : group[member],
                            .bytes = row->bytes,
                            .passes = 1,
+                           .divisible = !builder->batch.size,
                            .moved_bytes = row->bytes,
                            .src = {P2P_NONE, 0},
                            .dst = {P2P_NONE, 0}};
