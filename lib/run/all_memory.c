@@ -28,20 +28,20 @@
 #define LAST_RESERVE_PER_MILLE 80
 
 /* The wrong words that one GPU saw; offsets count from the start of the allocation. */
-typedef struct damage {
+typedef struct wrong_words {
     uint64_t words, first, last, bits;
-} damage;
+} wrong_words;
 
 /* Both passes over one GPU's memory. */
-typedef struct sweep {
+typedef struct scan {
     int job;
     p2p_flow *flow;
     int buffer, owner;
     int64_t size, covered; /* what the current pass is to cover, and has */
     double link_bytes, link_ns;
-    damage by_executor, by_owner;
+    wrong_words by_executor, by_owner;
     p2p_remark garbled; /* names the GPU whose counts cannot be right */
-} sweep;
+} scan;
 
 /* A cautious guess at the rate of one pass, in GB/s. */
 static double rate_of(const p2p_machine *machine, const p2p_row *row, int owner)
@@ -89,7 +89,7 @@ static p2p_status read_free_bytes(p2p_runner *runner, int64_t *free_bytes)
     return p2p_group_merge(runner->group, free_bytes, machine->gpu_count * sizeof *free_bytes);
 }
 
-static bool is_crawling(const p2p_row *row, const p2p_row *test)
+static bool is_far_too_slow(const p2p_row *row, const p2p_row *test)
 {
     bool same_pair =
         (p2p_endpoint_equal(row->src, test->src) && p2p_endpoint_equal(row->dst, test->dst)) ||
@@ -107,7 +107,7 @@ static p2p_status avoid_failed_links(p2p_runner *runner)
     bool failed[P2P_MAX_GPUS] = {0};
     for (const p2p_row *test = run->rows; test < end && run->verdict == P2P_VERDICT_FAIL; test++)
         for (const p2p_row *row = run->rows; row < end && p2p_awaits_all_memory(test); row++)
-            if (is_crawling(row, test))
+            if (is_far_too_slow(row, test))
                 failed[p2p_endpoint_slot(&run->machine, test->dst)] = true;
     P2P_TRY(p2p_group_merge(runner->group, failed, run->machine.gpu_count * sizeof *failed));
     for (p2p_row *test = run->rows; test < end; test++)
@@ -137,7 +137,7 @@ static p2p_status take_memory(p2p_runner *runner, int64_t *free_bytes)
     }
 }
 
-static void aim(sweep *s, bool reading, int64_t window)
+static void aim(scan *s, bool reading, int64_t window)
 {
     p2p_flow *flow = s->flow;
     const p2p_region here = {s->buffer, s->covered}, none = {P2P_NONE, 0};
@@ -149,8 +149,8 @@ static void aim(sweep *s, bool reading, int64_t window)
 }
 
 /* Returns false if the counts were lost or garbled on their way over the GPU's host link. */
-static bool add_damage(damage *seen, const p2p_verify_counts *counts, uint64_t bytes,
-                       int64_t offset)
+static bool add_wrong_words(wrong_words *seen, const p2p_verify_counts *counts, uint64_t bytes,
+                            int64_t offset)
 {
     if (counts->checked != bytes || counts->wrong > bytes ||
         (counts->wrong && ~counts->first_wrong >= bytes))
@@ -165,60 +165,60 @@ static bool add_damage(damage *seen, const p2p_verify_counts *counts, uint64_t b
     return true;
 }
 
-static void add_window(sweep *s, const p2p_flow_result *result)
+static void add_window(scan *s, const p2p_flow_result *result)
 {
-    if (!add_damage(&s->by_executor, &result->executor_counts, result->executor_bytes, s->covered))
+    if (!add_wrong_words(&s->by_executor, &result->executor_counts, result->executor_bytes,
+                         s->covered))
         s->garbled = s->flow->executor == s->owner ? P2P_REMARK_IN_DST : P2P_REMARK_IN_SRC;
-    if (!add_damage(&s->by_owner, &result->owner_counts, result->owner_bytes, s->covered))
+    if (!add_wrong_words(&s->by_owner, &result->owner_counts, result->owner_bytes, s->covered))
         s->garbled = P2P_REMARK_IN_DST;
     s->covered += s->flow->bytes;
     s->link_bytes += (double)s->flow->bytes;
     s->link_ns += (double)(result->after_ns[P2P_TIMED] - result->after_ns[P2P_LEAD]);
 }
 
-/* One pass of each sweep, all at once. Each one's size then is what it had time to cover. */
-static p2p_status run_pass(p2p_runner *runner, sweep *sweeps, int count, bool reading,
-                           int64_t end_ns)
+/* One pass of each scan, all at once. Each one's size then is what it had time to cover. */
+static p2p_status run_pass(p2p_runner *runner, scan *scans, int count, bool reading, int64_t end_ns)
 {
     for (int i = 0; i < count; i++)
-        sweeps[i].covered = 0;
+        scans[i].covered = 0;
     for (int64_t window = FIRST_WINDOW, last_ns = 0; runner->now_ns + 2 * last_ns < end_ns;) {
         int jobs[P2P_MAX_GPUS], active[P2P_MAX_GPUS], live = 0;
         for (int i = 0; i < count; i++)
-            if (sweeps[i].covered < sweeps[i].size) {
-                aim(&sweeps[i], reading, window);
+            if (scans[i].covered < scans[i].size) {
+                aim(&scans[i], reading, window);
                 active[live] = i;
-                jobs[live++] = sweeps[i].job;
+                jobs[live++] = scans[i].job;
             }
         if (live == 0)
             break;
         int64_t began_ns = runner->now_ns;
         P2P_TRY(p2p_take_sample(runner, jobs, live));
         for (int i = 0; i < live; i++)
-            add_window(&sweeps[active[i]], runner->work[i].result);
+            add_window(&scans[active[i]], runner->work[i].result);
         runner->work_count = 0;
         last_ns = runner->now_ns - began_ns;
         if (last_ns < WINDOW_NS)
             window = P2P_MIN(2 * window, LARGEST_WINDOW);
-        double done = (double)sweeps[active[0]].covered / (double)sweeps[active[0]].size;
+        double done = (double)scans[active[0]].covered / (double)scans[active[0]].size;
         P2P_TRY(p2p_agree(runner,
                           p2p_notify_progress(runner, "testing all memory", (reading + done) / 2)));
     }
     for (int i = 0; i < count; i++) {
-        runner->out_of_time |= sweeps[i].covered < sweeps[i].size;
-        sweeps[i].size = sweeps[i].covered;
+        runner->out_of_time |= scans[i].covered < scans[i].size;
+        scans[i].size = scans[i].covered;
     }
     return P2P_OK;
 }
 
-static p2p_status run_sweeps(p2p_runner *runner, sweep *sweeps, int count, int64_t allowed_ns)
+static p2p_status run_scans(p2p_runner *runner, scan *scans, int count, int64_t allowed_ns)
 {
     int64_t began_ns = runner->now_ns;
-    P2P_TRY(run_pass(runner, sweeps, count, false, began_ns + allowed_ns / 2));
-    return run_pass(runner, sweeps, count, true, began_ns + allowed_ns);
+    P2P_TRY(run_pass(runner, scans, count, false, began_ns + allowed_ns / 2));
+    return run_pass(runner, scans, count, true, began_ns + allowed_ns);
 }
 
-static void end_as_corrupt(p2p_runner *runner, const sweep *s, const damage *seen,
+static void end_as_corrupt(p2p_runner *runner, const scan *s, const wrong_words *seen,
                            const char *diagnosis, p2p_remark remark)
 {
     p2p_row *row = &runner->run->rows[s->flow->row];
@@ -233,19 +233,19 @@ static void end_as_corrupt(p2p_runner *runner, const sweep *s, const damage *see
     p2p_end_row(row, (p2p_row_end){P2P_ROW_CORRUPT, reason, .remark = remark});
 }
 
-/* Says whether the memory or the link made the words of a sweep wrong. */
-static p2p_status diagnose(p2p_runner *runner, const sweep *s)
+/* Says whether the memory or the link made the words of a scan wrong. */
+static p2p_status diagnose(p2p_runner *runner, const scan *s)
 {
     const p2p_machine *machine = &runner->run->machine;
     p2p_label writer = p2p_gpu_label(machine, s->flow->executor),
               owner = p2p_gpu_label(machine, s->owner);
-    sweep alone = *s;
+    scan alone = *s;
     if (s->flow->executor != s->owner) {
         s->flow->executor = s->owner;
         s->flow->peer = P2P_NONE;
         s->flow->path = P2P_PATH_LOCAL;
-        alone.by_executor = (damage){0};
-        P2P_TRY(run_sweeps(runner, &alone, 1, LONGEST_ROUND_NS));
+        alone.by_executor = (wrong_words){0};
+        P2P_TRY(run_scans(runner, &alone, 1, LONGEST_ROUND_NS));
     }
     p2p_phrase diagnosis;
     if (alone.by_executor.words) {
@@ -261,7 +261,7 @@ static p2p_status diagnose(p2p_runner *runner, const sweep *s)
     return P2P_OK;
 }
 
-static p2p_status record(p2p_runner *runner, const sweep *s, int64_t free_bytes)
+static p2p_status record(p2p_runner *runner, const scan *s, int64_t free_bytes)
 {
     p2p_row *row = &runner->run->rows[s->flow->row];
     row->bytes = s->size > 0 ? s->size : P2P_UNKNOWN;
@@ -280,7 +280,7 @@ static p2p_status record(p2p_runner *runner, const sweep *s, int64_t free_bytes)
     return P2P_OK;
 }
 
-static p2p_status run_rounds(p2p_runner *runner, sweep *sweeps, const int64_t *free_bytes)
+static p2p_status run_rounds(p2p_runner *runner, scan *scans, const int64_t *free_bytes)
 {
     p2p_plan *plan = &runner->plan;
     P2P_TRY(p2p_peers_enter(runner, plan->jobs));
@@ -291,13 +291,13 @@ static p2p_status run_rounds(p2p_runner *runner, sweep *sweeps, const int64_t *f
             p2p_flow *flow = &plan->flows[plan->jobs[job].first_flow];
             const p2p_buffer *buffer = &plan->buffers[flow->dst.buffer];
             if (!runner->jobs[job].ended)
-                sweeps[count++] =
-                    (sweep){job, flow, flow->dst.buffer, buffer->gpu, .size = buffer->bytes};
+                scans[count++] =
+                    (scan){job, flow, flow->dst.buffer, buffer->gpu, .size = buffer->bytes};
         }
         int64_t share_ns = p2p_time_left_ns(runner) / (int64_t)(plan->round_count - r);
-        P2P_TRY(run_sweeps(runner, sweeps, count, P2P_MIN(share_ns, LONGEST_ROUND_NS)));
+        P2P_TRY(run_scans(runner, scans, count, P2P_MIN(share_ns, LONGEST_ROUND_NS)));
         for (int i = 0; i < count; i++)
-            P2P_TRY(record(runner, &sweeps[i], free_bytes[sweeps[i].owner]));
+            P2P_TRY(record(runner, &scans[i], free_bytes[scans[i].owner]));
     }
     return P2P_OK;
 }
@@ -313,10 +313,10 @@ p2p_status p2p_test_all_memory(p2p_runner *runner)
     int64_t free_bytes[P2P_MAX_GPUS];
     P2P_TRY(avoid_failed_links(runner));
     P2P_TRY(take_memory(runner, free_bytes));
-    sweep *sweeps = calloc(runner->plan.job_count, sizeof *sweeps);
-    p2p_status status = p2p_agree(runner, sweeps ? P2P_OK : p2p_out_of_memory());
-    if (sweeps && status == P2P_OK)
-        status = run_rounds(runner, sweeps, free_bytes);
-    free(sweeps);
+    scan *scans = calloc(runner->plan.job_count, sizeof *scans);
+    p2p_status status = p2p_agree(runner, scans ? P2P_OK : p2p_out_of_memory());
+    if (scans && status == P2P_OK)
+        status = run_rounds(runner, scans, free_bytes);
+    free(scans);
     return status;
 }

@@ -55,9 +55,9 @@ static void every_bad_port_is_retested_against_good_ones_in_two_rounds(void **st
     static p2p_port_result results[MOST_NODES * P2P_PAIRING_COUNT];
     static p2p_retest retests[MOST_NODES];
     const int sizes[] = {32, 33, 501, MOST_NODES};
-    for (unsigned short trial = 0; trial < 40; trial++) {
-        unsigned short seed[3] = {trial, trial, trial};
-        int nodes = sizes[trial % P2P_COUNT(sizes)];
+    for (unsigned short number = 0; number < 40; number++) {
+        unsigned short seed[3] = {number, number, number};
+        int nodes = sizes[number % P2P_COUNT(sizes)];
         bool bad[MOST_NODES] = {0}, near[MOST_NODES] = {0}, far[MOST_NODES] = {0};
         for (int i = 0; i <= nodes / 100; i++)
             bad[nrand48(seed) % nodes] = true;

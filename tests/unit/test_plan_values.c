@@ -133,18 +133,18 @@ static void the_stated_error_of_a_quantile_is_its_real_scatter(void **state)
 {
     (void)state;
     enum {
-        TRIALS = 1000,
+        REPEATS = 1000,
         VALUES = 200
     };
     static const double shares[] = {0.5, 0.95};
     for (size_t s = 0; s < P2P_COUNT(shares); s++) {
         double squares = 0, stated = 0, values[VALUES];
-        for (int trial = 0; trial < TRIALS; trial++) {
+        for (int repeat = 0; repeat < REPEATS; repeat++) {
             for (int i = 0; i < VALUES; i++)
                 values[i] = erand48(seed);
             p2p_sort(values, VALUES);
-            squares += pow(p2p_quantile(values, VALUES, shares[s]) - shares[s], 2) / TRIALS;
-            stated += p2p_quantile_error(values, VALUES, shares[s]) / TRIALS;
+            squares += pow(p2p_quantile(values, VALUES, shares[s]) - shares[s], 2) / REPEATS;
+            stated += p2p_quantile_error(values, VALUES, shares[s]) / REPEATS;
         }
         /* It takes the wider side, so it errs on the side of doubt. */
         assert_true(stated > 0.95 * sqrt(squares) && stated < 1.4 * sqrt(squares));
