@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(p2pbench VERSION 0.1.0 LANGUAGES C
+project(p2pbench VERSION 0.2.0 LANGUAGES C
         DESCRIPTION "Measures and judges every link between a machine's GPUs")
 
 option(P2P_WERROR "Treat compiler warnings as errors" OFF)
