@@ -58,6 +58,11 @@ def test_kernels_agree_with_the_cpu():
     assert done.returncode == 0, done.stderr
 
 
+def test_all_memory_covers_the_gpu_and_finds_a_planted_word():
+    done = execute(program="tests/check-all-memory")
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck", "initcheck"])
 def test_kernels_are_clean_under_the_sanitizer(tool):
     sanitize(tool, BUILD / "tests/check-kernels")
