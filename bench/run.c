@@ -292,12 +292,30 @@ static void leave_job(session *s)
     s->job->broken = true;
 }
 
+static void *collect_xids(void *runner)
+{
+    p2p_runner_collect_xids(runner);
+    return NULL;
+}
+
+/* An Xid often says why the driver is stuck, but asking for it may get stuck too. */
+static void abandon_runner(session *s)
+{
+    pthread_t thread;
+    struct timespec until;
+    clock_gettime(CLOCK_REALTIME, &until);
+    until.tv_sec++;
+    if (pthread_create(&thread, NULL, collect_xids, s->runner) == 0)
+        (void)pthread_timedjoin_np(thread, NULL, &until);
+    p2p_runner_abandon(s->runner);
+}
+
 static void on_stuck(void *context)
 {
     session *s = context;
     p2p_status status = P2P_OK;
     if (s->runner)
-        p2p_runner_abandon(s->runner);
+        abandon_runner(s);
     else
         status = record_failed_start(
             s, p2p_fail(P2P_ERR_TIMEOUT, "CUDA did not start%s",

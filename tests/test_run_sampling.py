@@ -209,6 +209,14 @@ def test_a_suspect_is_measured_again_beside_a_healthy_control(simulate):
         assert times[0] == pytest.approx(times[1], abs=0.05)
 
 
+def test_a_slow_sample_is_kept_although_it_outlasts_the_other_direction(simulate):
+    options = ("--tests", "copy_bidir", "--scope", "peer", "--devices", "1,2", "--samples", 40)
+    run = simulate("hgx-h100", *options, faults="flaky:2-1:0.1:0.4")
+    (row,) = run.rows(src="gpu2")
+    values = [float(s["value"]) for s in run.table("samples") if s["row"] == row["row"]]
+    assert sum(value < 0.75 * max(values) for value in values) >= len(values) - 40 > 0
+
+
 def test_a_soak_does_not_replace_the_figures_from_before_it(simulate):
     options = ("--tests", "write", "--scope", "peer", "--devices", "0,1,2", "--soak", "10s")
     run = simulate("hgx-h100", *options, faults="slow-link:0-1:0.6,slow-all:0.5@6s", env=QUIET)
@@ -225,15 +233,11 @@ def test_each_figure_has_its_executors_clock(simulate):
     assert clocks("clocks:0.8") == pytest.approx([0.8 * mhz for mhz in clocks("")], rel=0.01)
 
 
-def test_links_are_woken_for_tests_that_have_no_lead(simulate):
-    options = (
-        "--tests",
-        "read_latency,pingpong,atomic_rate",
-        "--scope",
-        "peer",
-        "--devices",
-        "0,1",
-    )
+@pytest.mark.parametrize(
+    "test", ["read_latency", "pingpong", "atomic_rate", "write", "multicast", "multicast_reduce"]
+)
+def test_sleeping_links_are_woken_for_small_transfers(simulate, test):
+    options = ("--tests", test, "--size", "4KiB", "--scope", "peer", "--devices", "0,1")
     awake, rested = (
         passed(simulate("hgx-h100", *options, "--samples", n, env=QUIET)) for n in (200, 3)
     )

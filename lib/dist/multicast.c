@@ -88,8 +88,8 @@ static p2p_status form(multicast_group *group)
     const p2p_buffer *first = &shared->plan->buffers[group->first_buffer];
     p2p_status status = P2P_OK;
     if (shared->devices[first->gpu] != P2P_NONE)
-        status =
-            p2p_multicast_create(group->object, group->size, (size_t)first->bytes, group->kind);
+        status = p2p_multicast_create(group->object, group->size, p2p_bytes_with_scratch(first),
+                                      group->kind);
     P2P_TRY(p2p_group_agree(shared->group, status));
     int creator = shared->machine->gpus[first->gpu].rank;
     P2P_TRY(p2p_group_agree(shared->group, p2p_exchange_pass(&shared->exchange, creator,

@@ -9,9 +9,14 @@
 /* Every buffer that peers use, shared or not, has this much more behind its planned bytes. */
 #define P2P_SCRATCH_BYTES ((size_t)P2P_MIB)
 
+static inline size_t p2p_scratch_offset(const p2p_buffer *buffer)
+{
+    return p2p_round_up((uint64_t)buffer->bytes, 4 * P2P_KIB);
+}
+
 static inline size_t p2p_bytes_with_scratch(const p2p_buffer *buffer)
 {
-    return p2p_round_up((uint64_t)buffer->bytes, 4 * P2P_KIB) + P2P_SCRATCH_BYTES;
+    return p2p_scratch_offset(buffer) + P2P_SCRATCH_BYTES;
 }
 
 typedef struct p2p_shared {

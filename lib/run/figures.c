@@ -5,6 +5,8 @@
 
 #include <math.h>
 
+#define SUDDENLY_SLOW 0.75 /* of the median so far */
+
 enum {
     MAX_MISSES = 8,
     MAX_EXPIRIES = 3,
@@ -200,6 +202,19 @@ static p2p_status record_figures(p2p_runner *runner, const p2p_work *work)
     return P2P_OK;
 }
 
+/* A flow that suddenly slows outlasts the others, so its sample fails the check of overlap. That
+ * check guards against rates that are too high, and must not hide a link that is slow at times. */
+static p2p_status record_slow_flows(p2p_runner *runner, const p2p_work *work)
+{
+    for (const p2p_work *w = work; w < work + work->job->flow_count; w++) {
+        const p2p_row *row = &runner->run->rows[w->flow->row];
+        if (p2p_flow_has_figure(w->flow) && !p2p_test_is_latency(row->test) &&
+            value_of(w) < SUDDENLY_SLOW * row->median)
+            P2P_TRY(add_value(runner, w->flow->row, value_of(w)));
+    }
+    return P2P_OK;
+}
+
 static p2p_status record_job(p2p_runner *runner, const p2p_work *work)
 {
     const p2p_job *job = work->job;
@@ -228,6 +243,8 @@ static p2p_status record_job(p2p_runner *runner, const p2p_work *work)
         state->samples++;
         return record_figures(runner, work);
     }
+    if (error.remark == P2P_REMARK_NO_OVERLAP)
+        P2P_TRY(record_slow_flows(runner, work));
     state->margin = fmin(state->margin * 1.25, 3);
     if (++state->misses < MAX_MISSES)
         return P2P_OK;

@@ -48,25 +48,38 @@ static bool needs_waking(const p2p_work *work)
 {
     const p2p_flow *flow = work->flow;
     const p2p_amount *lead = &work->amounts[P2P_LEAD];
-    return p2p_path_is_nvlink(flow->path) && flow->peer != P2P_NONE && !flow->op->multicast &&
+    return p2p_path_is_nvlink(flow->path) && (flow->peer != P2P_NONE || flow->op->multicast) &&
            (work->job->overlap || lead->count == 0 || lead->bytes < P2P_SCRATCH_BYTES);
 }
 
-/* In the flow's own stream and direction, so that a hang or an error is charged to the right row.
- */
+/* One multicast store reaches the links of all members. */
+static cudaError_t wake_members(const p2p_runner *runner, const p2p_flow *flow, cudaStream_t stream)
+{
+    int own = flow->src.buffer == P2P_NONE ? flow->dst.buffer : flow->src.buffer;
+    int first = runner->plan.buffers[own].first_member;
+    p2p_span scratch = {.at = runner->shared.multicast[first].at +
+                              p2p_scratch_offset(&runner->plan.buffers[first]),
+                        .bytes = P2P_SCRATCH_BYTES};
+    return p2p_launch_multicast(stream, scratch);
+}
+
+/* In the flow's own direction, so that a hang or an error is charged to the right row. */
+static cudaError_t wake_pair(const p2p_runner *runner, const p2p_flow *flow, cudaStream_t stream)
+{
+    if (flow->dst.buffer != P2P_NONE && runner->plan.buffers[flow->dst.buffer].gpu == flow->peer)
+        return p2p_launch_write(stream, p2p_buffer_scratch(runner, flow->dst.buffer), 0);
+    return p2p_launch_read(stream, p2p_buffer_scratch(runner, flow->src.buffer), 0, 0,
+                           &runner->gpus[flow->executor].output->ignored);
+}
+
 static p2p_status queue_wake(p2p_runner *runner, p2p_work *work)
 {
     const p2p_flow *flow = work->flow;
-    const p2p_gpu_context *gpu = &runner->gpus[flow->executor];
     cudaStream_t stream = p2p_stream_of(runner, flow)->stream;
-    bool stores =
-        flow->dst.buffer != P2P_NONE && runner->plan.buffers[flow->dst.buffer].gpu == flow->peer;
-    p2p_span scratch = p2p_buffer_scratch(runner, stores ? flow->dst.buffer : flow->src.buffer);
     work->under_way = true;
-    cudaError_t error = cudaSetDevice(gpu->device);
+    cudaError_t error = cudaSetDevice(runner->gpus[flow->executor].device);
     if (!error)
-        error = stores ? p2p_launch_write(stream, scratch, 0)
-                       : p2p_launch_read(stream, scratch, 0, 0, &gpu->output->ignored);
+        error = (flow->op->multicast ? wake_members : wake_pair)(runner, flow, stream);
     P2P_TRY(p2p_flow_failed(runner, work, error));
     return p2p_record_phase(runner, work, P2P_PROBE);
 }

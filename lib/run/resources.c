@@ -30,7 +30,7 @@ char *p2p_buffer_address(const p2p_runner *runner, int buffer)
 
 p2p_span p2p_buffer_scratch(const p2p_runner *runner, int buffer)
 {
-    size_t offset = p2p_bytes_with_scratch(&runner->plan.buffers[buffer]) - P2P_SCRATCH_BYTES;
+    size_t offset = p2p_scratch_offset(&runner->plan.buffers[buffer]);
     return (p2p_span){.at = p2p_buffer_address(runner, buffer) + offset,
                       .bytes = P2P_SCRATCH_BYTES};
 }

@@ -201,6 +201,14 @@ void p2p_runner_abandon(p2p_runner *runner)
     (void)finish_rows(runner, stopped);
 }
 
+void p2p_runner_collect_xids(p2p_runner *runner)
+{
+    p2p_machine *machine = &runner->run->machine;
+    for (p2p_gpu *gpu = machine->gpus; gpu < machine->gpus + machine->gpu_count; gpu++)
+        if (p2p_group_uses(runner->group, gpu))
+            p2p_set_collect_xids(runner->set, gpu->ordinal, gpu);
+}
+
 bool p2p_runner_is_wedged(const p2p_runner *runner)
 {
     return runner->wedged;

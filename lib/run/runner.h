@@ -40,6 +40,9 @@ p2p_status p2p_record_stop(p2p_run *run, const char *reason);
 /* For a watchdog, while the measuring thread is stuck inside the driver: marks the transfers
  * that were under way as timed out, and the run as stopped. It calls nothing in CUDA. */
 void p2p_runner_abandon(p2p_runner *runner);
+/* Also for that watchdog: adds the Xids that our GPUs have raised. It asks NVML, which may block.
+ */
+void p2p_runner_collect_xids(p2p_runner *runner);
 
 /* True once a transfer has hung or raised a sticky error. CUDA calls may then never return, so
  * closing releases only host memory, and the process should end without closing the set. */
