@@ -1,7 +1,10 @@
 """The pictures of collectives and of the network, and the pages of trend and contrast."""
 
+import json
+
 import pytest
-from p2pplot import colours
+from conftest import execute
+from p2pplot import colours, words
 from plot_support import Page, Svg, draw_with, row, save
 
 draw = pytest.fixture(draw_with)
@@ -65,3 +68,40 @@ def test_a_job_too_large_for_pairs_is_drawn_by_nodes_with_the_bad_one_kept(tmp_p
     assert (svg.cell("n69", "gpu0"), svg.cell("n0", "gpu0")) == ("37.0", "370")
     assert "64 of 70 nodes" in svg.text
     assert "this is n69" in Svg(out / "topology.svg").text
+
+
+def test_the_trend_marks_the_step_and_the_label_that_p2pbench_gives(simulate, draw, tmp_path):
+    for night in range(1, 11):
+        options = ("--devices", "0,1,2", "--tests", "write", *["--label=new BIOS"] * (night == 7))
+        faults = "slow-link:1-2:0.95" * (night >= 7)
+        run = simulate("hgx-h100", *options, faults=faults, seed=night)
+        run.folder.rename(tmp_path / f"night{night:02}")
+    out = draw("--trend", tmp_path) / "trend"
+    svg, page = Svg(out / "trend.svg"), Page(out / "report.html")
+    assert "write gpu1->gpu2 (" in svg.text and "SIMULATED" in svg.text
+    assert svg.places("new BIOS")[0][0] == pytest.approx(svg.places("7")[0][0], abs=5)
+    assert "verdict fail" in page.attributes("p", "class") and "step, loss gpu1->gpu2" in page.text
+
+
+def test_the_contrast_page_has_the_numbers_of_p2pbench(simulate, draw):
+    options = ("--devices", "0,1", "--tests", "copy_push,all_reduce")
+    runs = [simulate(m, *options, f"--label={m}").folder for m in ("pcie-dual-socket", "hgx-h100")]
+    workload = "hidden=4096,layers=32,batch=8"
+    svg = Svg(draw("--workload", workload, *runs) / "contrast" / "contrast.svg")
+    said = json.loads(execute("contrast", "--format=json", f"--workload={workload}", *runs).stdout)
+    for line in said["lines"]:
+        if line["value"] and line["unit"] != "us":
+            assert f"{line['name']}: {words.number(line['value'])}" in svg.text
+    assert workload in svg.text and "One all_reduce" in svg.text and "SIMULATED" in svg.text
+
+
+def test_the_latest_fleet_says_what_was_fixed_and_shows_the_bad_port(simulate, draw, tmp_path):
+    history = [("a", "slow-link:0-1:0.5"), ("b", "nic-down:0:3"), ("c", ""), ("a", "")]
+    for number, (host, faults) in enumerate(history):
+        env = {"P2PSIM_HOST": host}
+        simulate("ib-cluster", "--tests=write", faults=faults, env=env).folder.rename(
+            tmp_path / f"run{number}"
+        )
+    out = draw("--latest", tmp_path)
+    assert {"2 pass", "1 fail", "Fixed: a00"} <= set(Svg(out / "fleet.svg").texts)
+    assert Svg(out / "ports.svg").cell("b00", "mlx5_3") == "down"

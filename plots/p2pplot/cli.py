@@ -48,6 +48,7 @@ def _parse_arguments() -> argparse.Namespace:
         help="what `p2pbench check --out` saved of RUN's fleet, if not near RUN",
     )
     kind = parser.add_mutually_exclusive_group()
+    kind.add_argument("--latest", action="store_true", help="the fleet, by each host's newest run")
     kind.add_argument("--trend", action="store_true", help="draw what `p2pbench trend` finds")
     kind.add_argument("--contrast", action="store_true", help="draw `p2pbench contrast`")
     parser.add_argument(
@@ -104,6 +105,8 @@ def _draw_fleet(judged: fleet.Fleet, out: Path) -> Path:
     """With the reports of the worst nodes, which then carry the fleet's verdict."""
     from . import fleet_chart, report
 
+    for stale in out.glob("node-[0-9]-*.html"):
+        stale.unlink()
     links: dict[str, str] = {}
     failed = (node for node in judged.nodes if node.verdict in ("fail", "corrupt"))
     for number, node in enumerate(islice(failed, _MOST_NODE_REPORTS), 1):
@@ -135,8 +138,8 @@ def _draw(arguments: argparse.Namespace) -> Path:
     if len(paths) == 1 and fleet.is_judged(paths[0]):
         return _draw_fleet(fleet.load_judged(paths[0]), _make_folder(out))
     folders = [folder for path in paths for folder in _runs_at(path)]
-    if len(folders) > (_MOST_COMPARED if len(paths) > 1 else 1):
-        return _draw_fleet(fleet.load_runs(paths, _make_folder(out)), out)
+    if arguments.latest or len(folders) > (_MOST_COMPARED if len(paths) > 1 else 1):
+        return _draw_fleet(fleet.load_runs(paths, _make_folder(out), arguments.latest), out)
     return _draw_runs(folders, arguments)
 
 

@@ -27,6 +27,7 @@ def _bars(measures: Sequence[Record], inks: Mapping[str, str]) -> dict[str, list
         for place, line in enumerate(same):
             value = line.number("value")
             text = f"{line['name']}: {'not measured' if value is None else words.number(value)}"
+            text += " (estimated)" * line.flag("estimated")
             bar = bars.Bar("" if place else measure, text, inks[line["name"]], value)
             sections.setdefault(f"{section} ({unit}; {better} is better)", []).append(bar)
     return sections
@@ -37,7 +38,8 @@ def _draw(answer: Mapping[str, Any], runs: Sequence[Record]) -> Picture:
     chart = Chart(" and ".join(inks), "", _mark(runs), _WIDTH)
     for run in runs:
         chart.legend([(inks[run["name"]], f"{run['name']}: {run['machine']}")])
-    if sections := _bars(records(answer["lines"]), inks):
+    measures = [line for line in records(answer["lines"]) if line["unit"] != "us"]  # the curves
+    if sections := _bars(measures, inks):
         bars.draw(chart, sections)
     chart.note(answer.get("note") or "")
     timed = (point for point in records(answer["curves"]) if point.number("op_ns"))

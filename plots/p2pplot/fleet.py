@@ -33,6 +33,7 @@ class Node:
     summary: str
     source: str
     rank: str
+    progress: str  # since its previous run, with `check --latest`
     score: float | None
     # Of its worst link against the same link of similar nodes; below 1 is worse.
     shares: dict[Measure, float] = field(default_factory=dict)
@@ -44,6 +45,7 @@ class Fleet:
     folder: Path
     nodes: list[Node]  # the worst first
     findings: list[Record]
+    verdict: str = ""  # of the whole; p2pbench 0.1.0 did not save it
     ports: list[Record] = field(default_factory=list)
     medians: dict[str, dict[Measure, float]] = field(default_factory=dict)  # by group
 
@@ -70,7 +72,7 @@ def is_judged(folder: Path) -> bool:
 
 
 def load_judged(folder: Path) -> Fleet:
-    texts = ("host", "run", "group", "verdict", "summary", "source", "rank")
+    texts = ("host", "run", "group", "verdict", "summary", "source", "rank", "progress")
     nodes = [
         Node(
             **{key: record.text(key) for key in texts},
@@ -86,6 +88,10 @@ def load_judged(folder: Path) -> Fleet:
     fleet = Fleet(folder, nodes, read_csv(folder / "findings.csv", "severity", "kind"))
     if (folder / "fleet_ports.csv").exists():
         fleet.ports = read_csv(folder / "fleet_ports.csv", "host", "port")
+    if (folder / "fleet_verdict.csv").exists():
+        fleet.verdict = "".join(
+            r["verdict"] for r in read_csv(folder / "fleet_verdict.csv", "verdict")
+        )
     by_name = {(node.host, node.run): node for node in nodes}
     for record in read_csv(folder / "fleet_figures.csv", "host", "group", "test", "share"):
         measure = Measure(record["test"], record["path"], record["unit"])
@@ -99,10 +105,11 @@ def load_judged(folder: Path) -> Fleet:
     return fleet
 
 
-def load_runs(paths: Sequence[Path], out: Path) -> Fleet:
+def load_runs(paths: Sequence[Path], out: Path, latest: bool) -> Fleet:
     """Keeps what p2pbench said beside the pictures, where a node's own report finds it."""
     folder = out / _KEPT
-    ask("a fleet is judged by `p2pbench check`", "check", "--out", str(folder), paths=paths)
+    options = ["--out", str(folder), *["--latest"] * latest]
+    ask("a fleet is judged by `p2pbench check`", "check", *options, paths=paths)
     return load_judged(folder)
 
 

@@ -63,6 +63,12 @@ def _draw_tiles(chart: Chart, fleet: Fleet) -> None:
             if verdict != "pass":
                 hosts = words.some([node.host for node in same], 30)
                 chart.note(f"{verdict}: {hosts}", colours.INK)
+    for progress, same in group_by(nodes, lambda node: node.progress).items():
+        if progress:
+            chart.note(
+                f"{progress.capitalize()}: {words.some([node.host for node in same], 30)}",
+                colours.INK,
+            )
     for node in [node for node in fleet.nodes if node.verdict != "pass"][:_MOST_TOLD]:
         chart.note(textwrap.shorten(f"{node.host}: {node.summary}", 260), colours.INK)
     chart.y += 6
@@ -169,6 +175,7 @@ def _nodes_table(nodes: Sequence[Node]) -> str:
             {
                 "Host": node.host,
                 "Verdict": node.verdict,
+                "Since its last run": node.progress,
                 "Rank": node.rank,
                 "Score": "" if node.score is None else f"{node.score:.3f}",
                 "Worst link": _worst_link(node),
@@ -184,12 +191,11 @@ def _nodes_table(nodes: Sequence[Node]) -> str:
 def report(fleet: Fleet, node_reports: dict[str, str]) -> tuple[list[Picture], str]:
     pictures, nodes, verdicts = [draw(fleet)], fleet.nodes, _counts(fleet)
     if fleet.ports:
-        failed = {node.host: "fail" for node in nodes if node.verdict in ("fail", "corrupt")}
-        pictures.append(draw_ports(fleet.ports, failed, "", fleet.mark))
+        pictures.append(draw_ports(fleet.ports, {}, "", fleet.mark))
     counts = ", ".join(f"{number:,} {verdict}" for verdict, number in verdicts.items())
     bad = words.some([node.host for node in nodes if node.verdict != "pass"], 12)
     summary = f"{words.count(len(nodes), 'node')}: {counts}." + (f" Look at {bad}." if bad else "")
-    lead = page.verdict(nodes[0].verdict, summary)
+    lead = page.verdict(fleet.verdict or nodes[0].verdict, summary)
     lead += page.links("The reports of the worst nodes, beside this file:", node_reports)
     rest = _nodes_table(nodes[_MOST_OPEN:])
     sections = {

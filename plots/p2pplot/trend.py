@@ -13,20 +13,35 @@ from .tables import Record, records
 
 _MOST_PANELS = 8
 _MOST_LINES = 8  # of a panel, each with a colour
+_MOST_LABELS = 12
 _FIRST_RUNS = 3  # whose median is a line's 100%
 
 
 def _panel(line: Record) -> str:
     kind = "latency" if line["unit"] == "ns" else "bandwidth"
-    return f"{line['leg']} {kind}, {words.path_name(line['path'])}"
+    return f"{kind.capitalize()}, {line['leg']}: {words.path_name(line['path'])}"
+
+
+def _link(line: Record) -> str:
+    """The one link that a series or an event is of; empty for the median of all."""
+    return line["link"] if "kind" in line else line["subject"]
 
 
 def _name(line: Record) -> str:
-    return f"{line['test']} {line['subject']}".strip()
+    return " ".join(filter(None, (line["test"], line["series"], _link(line))))
 
 
 def _key(line: Record) -> tuple[str, ...]:
-    return line["test"], line["leg"], line["path"], line["subject"]
+    return _name(line), line["leg"], line["path"]
+
+
+def _labelled(runs: Sequence[Record], events: Sequence[Record]) -> list[Record]:
+    """The runs that bring a new label; of very many, first those at which an event began."""
+    new = [
+        run for run, last in zip(runs, [Record(), *runs]) if run["label"] not in ("", last["label"])
+    ]
+    starts = {event["run"] for event in events}
+    return sorted(reversed(new), key=lambda run: run["run"] not in starts)[:_MOST_LABELS]
 
 
 def _draw_panel(
@@ -43,8 +58,8 @@ def _draw_panel(
     for key, same in series[:_MOST_LINES]:
         values = sorted((point.number("run") or 0, point.number("value") or 0) for point in same)
         start = median(value for _, value in values[:_FIRST_RUNS]) or 1
-        line = [(run + 1, 100 * value / start) for run, value in values]
-        starts = {(event.number("run") or 0) + 1 for event in began.get(key, [])}
+        line = [(run, 100 * value / start) for run, value in values]
+        starts = {event.number("run") for event in began.get(key, [])}
         name = f"{_name(same[0])} ({words.number(start)} {same[0]['unit']})"
         families.append(lines.Family(name, [line], [point for point in line if point[0] in starts]))
     axes = lines.draw(
@@ -54,18 +69,21 @@ def _draw_panel(
         families,
         around=100,
     )
-    for number, run in enumerate(runs, 1):
-        if run["label"] and (number == 1 or run["label"] != runs[number - 2]["label"]):
-            axes.axvline(number, color=colours.MUTED, linewidth=0.8, linestyle="--")
-            axes.text(
-                number,
-                0.03,
-                shorten(run["label"], 115, 7.5),
-                size=7.5,
-                rotation=90,
-                ha="right",
-                transform=axes.get_xaxis_transform(),
-            )
+    for run in _labelled(runs, events):
+        x, text = run.number("run") or 0, shorten(run["label"], 115, 7.5)
+        axes.axvline(x, color=colours.MUTED, linewidth=0.8, linestyle="--")
+        axes.text(
+            x,
+            0.98,
+            text,
+            size=7.5,
+            rotation=90,
+            ha="right",
+            va="top",
+            transform=axes.get_xaxis_transform(),
+        )
+    if len(series) > _MOST_LINES:
+        chart.note(f"And {len(series) - _MOST_LINES} more tests, which are not drawn.")
 
 
 def _draw(answer: Mapping[str, Any], runs: Sequence[Record], events: Sequence[Record]) -> Picture:
@@ -96,10 +114,11 @@ def report(answer: Mapping[str, Any]) -> tuple[list[Picture], str]:
     pictures = [_draw(answer, runs, events)] if runs else []
     event_rows = [
         {
-            "What": event["kind"],
+            "What": f"{event['kind']}, {event['outcome']}",
+            "Part": event["subject"],
             "Test": _name(event),
             "Link": f"{event['leg']}, {words.path_name(event['path'])}",
-            "Began with run": f"{(event.number('run') or 0) + 1:.0f}",
+            "Began with run": event["run"],
             "Change": f"{(event.number('ratio') or 1) - 1:+.1%}",
             "What changed then": event["changes"],
         }
@@ -111,7 +130,7 @@ def report(answer: Mapping[str, Any]) -> tuple[list[Picture], str]:
             "Started": run["started_utc"],
             "Label": run["label"],
             "Verdict": run["verdict"],
-            "Folder": run["run"],
+            "Folder": run["folder"],
         }
         for number, run in enumerate(runs, 1)
     ]
