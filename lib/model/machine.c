@@ -117,6 +117,26 @@ p2p_status p2p_machine_add_links_by_island(p2p_machine *machine)
     return replace_links(machine, rows[machine->gpu_count].first, rows);
 }
 
+static void copy_links(const p2p_machine *from, p2p_machine *to)
+{
+    for (int a = 0; from->links && a < (int)to->gpu_count; a++)
+        for (int b = 0; b < (int)to->gpu_count; b++)
+            if (p2p_machine_holds_link(to, a, b))
+                *p2p_machine_link(to, a, b) = *p2p_machine_link(from, a, b);
+}
+
+p2p_status p2p_machine_hold_all_links(p2p_machine *machine)
+{
+    p2p_machine whole = {.gpu_count = machine->gpu_count};
+    P2P_TRY(p2p_machine_add_links(&whole));
+    copy_links(machine, &whole);
+    free(machine->links);
+    free(machine->link_rows);
+    machine->links = whole.links;
+    machine->link_rows = NULL;
+    return P2P_OK;
+}
+
 p2p_status p2p_machine_copy(const p2p_machine *machine, p2p_machine *copy)
 {
     *copy = (p2p_machine){0};
@@ -135,10 +155,7 @@ p2p_status p2p_machine_copy(const p2p_machine *machine, p2p_machine *copy)
     if ((machine->link_rows ? p2p_machine_add_links_by_island(copy)
                             : p2p_machine_add_links(copy)) != P2P_OK)
         goto failed;
-    for (int a = 0; machine->links && a < (int)copy->gpu_count; a++)
-        for (int b = 0; b < (int)copy->gpu_count; b++)
-            if (p2p_machine_holds_link(copy, a, b))
-                *p2p_machine_link(copy, a, b) = *p2p_machine_link(machine, a, b);
+    copy_links(machine, copy);
     return P2P_OK;
 failed:
     p2p_machine_free(copy);

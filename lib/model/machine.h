@@ -120,7 +120,7 @@ typedef struct p2p_gpu {
     int acs;                  /* a switch port above it redirects peer traffic */
 } p2p_gpu;
 
-/* Whether the run answers for its health: neither the user nor the scheduler left it out. */
+/* Whether its health is judged: neither the user nor the scheduler left it out. */
 bool p2p_gpu_is_wanted(const p2p_gpu *gpu);
 /* Counts an Xid `count` more times. In a full list, only one of the hardware replaces another. */
 void p2p_gpu_add_xid(p2p_gpu *gpu, int code, int count);
@@ -146,6 +146,7 @@ typedef struct p2p_host {
     char name[256];
     char driver[32];
     char cpu[96];
+    char leaf[64]; /* its network switch, from --switches */
     char kernel[72], bios[64], board[96];
     p2p_start_error start_error;        /* why CUDA did not start at all */
     int numa_nodes[P2P_MAX_NUMA_NODES]; /* those whose memory this job may use, by OS index */
@@ -171,6 +172,8 @@ p2p_status p2p_machine_add_links(p2p_machine *machine);
 /* The same, for a job whose memory must grow only with its nodes. It holds only the pairs within a
  * host, or within hosts that an NVLink clique joins. Any other pair reads as having no access. */
 p2p_status p2p_machine_add_links_by_island(p2p_machine *machine);
+/* Makes a machine that holds its links by island hold every pair. */
+p2p_status p2p_machine_hold_all_links(p2p_machine *machine);
 p2p_status p2p_machine_copy(const p2p_machine *machine, p2p_machine *copy);
 void p2p_machine_free(p2p_machine *machine);
 

@@ -157,7 +157,7 @@ static void read_errors(const p2p_monitored *monitored, p2p_gpu *gpu, bool after
     health->nvlink_replays = sum_counters(gpu, P2P_NVLINK_SUM_REPLAYS, after);
 }
 
-/* Lists the links that NVML answers for, and counts those that are up. */
+/* Lists the links that NVML reports, and counts those that are up. */
 static void find_links(p2p_monitored *monitored, p2p_gpu *gpu)
 {
     int64_t present = p2p_nvml_read_field(monitored, P2P_NVML_FI_DEV_NVLINK_LINK_COUNT);

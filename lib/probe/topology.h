@@ -35,7 +35,7 @@ typedef struct p2p_bridges {
 } p2p_bridges;
 p2p_bridges p2p_topology_bridges(hwloc_topology_t topology, const p2p_gpu *gpu);
 
-/* A lost GPU cannot tell its address. If the PCI tree has just one NVIDIA GPU that the machine
+/* NVML gives no address for a lost GPU. If the PCI tree has just one NVIDIA GPU that the machine
  * does not account for, and the machine just one GPU without an address, they are the same. */
 void p2p_topology_identify_lost(hwloc_topology_t topology, p2p_machine *machine);
 

@@ -45,6 +45,7 @@ p2p_cell p2p_column_get(const p2p_column *column, const void *line, const p2p_ma
     case P2P_COLUMN_ENDPOINT:
         *scratch = p2p_endpoint_label(*(const p2p_endpoint *)field);
         return p2p_text_cell(scratch->text);
+    case P2P_COLUMN_HOST:
     default:
         return p2p_text_cell(host_name(machine, *(const p2p_endpoint *)field));
     }
@@ -124,7 +125,8 @@ static p2p_status set_integer(const open_file *r, const p2p_column *column, cons
 static p2p_status set_flag(const p2p_column *column, const char *text, void *field)
 {
     static const char *const spellings[] = {"no", "yes", "false", "true", "0", "1", NULL};
-    int index = *text ? p2p_name_index(spellings, text) : P2P_UNKNOWN;
+    /* The first is nearly every flag of a saved run. */
+    int index = strcmp(text, "no") == 0 ? 0 : *text ? p2p_name_index(spellings, text) : P2P_UNKNOWN;
     if (index < 0 && *text)
         return p2p_fail(P2P_ERR_INPUT, "is neither yes nor no");
     if (column->type == P2P_COLUMN_BOOL)
@@ -202,6 +204,7 @@ static p2p_status set_field(const open_file *r, const p2p_column *column, const 
         return p2p_endpoint_parse(text, field)
                    ? P2P_OK
                    : p2p_fail(P2P_ERR_INPUT, "is not an endpoint such as gpu3, numa0 or all");
+    case P2P_COLUMN_HOST:
     default:
         return set_host(r, text, field);
     }

@@ -23,6 +23,9 @@ p2p_status p2p_folder_save(const p2p_run *run, const char *dir);
 p2p_status p2p_folder_load(const char *dir, p2p_run *run);
 /* The same, several times faster, without samples.csv. A soak's samples are still read. */
 p2p_status p2p_folder_load_without_samples(const char *dir, p2p_run *run);
+/* Faster again: of a run that passed without a warning, it also leaves out the latency
+ * distributions and the single NVLinks. */
+p2p_status p2p_folder_load_results(const char *dir, p2p_run *run);
 /* Adds the runs at `path` to a list: itself if it is one, else those in it, which
  * leaves the list sorted. P2P_ERR_INPUT if there is none. The caller frees the list, even after a
  * failure. */

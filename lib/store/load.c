@@ -272,11 +272,23 @@ static p2p_line_loader *const line_handlers[P2P_CSV_COUNT] = {
     [P2P_CSV_PORTS] = p2p_load_port,
 };
 
-/* Once findings.csv has been read. */
+/* A run of version 0.1.0 has no count of warnings, which only findings.csv then shows. */
+static bool passed_cleanly(const p2p_loader *l)
+{
+    return l->run->verdict == P2P_VERDICT_PASS && l->warnings == 0 &&
+           p2p_run_warning_count(l->run) == 0;
+}
+
 static bool may_lose(const p2p_loader *l, p2p_csv_table_id id)
 {
-    return p2p_csv_tables[id].dispensable && l->run->verdict == P2P_VERDICT_PASS &&
-           l->warnings == 0 && p2p_run_warning_count(l->run) == 0;
+    return p2p_csv_tables[id].dispensable && passed_cleanly(l);
+}
+
+static bool only_counts(const p2p_loader *l, p2p_csv_table_id id)
+{
+    if (id == P2P_CSV_LATENCY || id == P2P_CSV_NVLINKS)
+        return !l->with_details && passed_cleanly(l);
+    return id == P2P_CSV_SAMPLES && !l->with_samples;
 }
 
 static p2p_status take_line(void *line, void *context)
@@ -299,7 +311,7 @@ static p2p_status load_table(p2p_loader *l, p2p_csv_table_id id)
     }
     if (!S_ISREG(info.st_mode)) /* opening a pipe would wait for ever */
         return p2p_fail(P2P_ERR_INPUT, "%s is not a regular file", path.text);
-    if (id == P2P_CSV_SAMPLES && !l->with_samples) {
+    if (only_counts(l, id)) {
         size_t lines = may_lose(l, id) ? 0 : p2p_count_lines(path.text);
         l->found[id] = lines - (lines > 0); /* less the header */
         return P2P_OK;
@@ -387,23 +399,27 @@ static p2p_status load_tables(p2p_loader *l)
     return mark_damage(l);
 }
 
-static p2p_status load(const char *dir, bool with_samples, p2p_run *run)
+static p2p_status load(p2p_loader l)
 {
-    p2p_run_init(run, P2P_SOURCE_HARDWARE);
-    p2p_loader l = {.run = run, .dir = dir, .with_samples = with_samples};
+    p2p_run_init(l.run, P2P_SOURCE_HARDWARE);
     p2p_status status = load_tables(&l);
     free(l.positions);
     if (status != P2P_OK)
-        p2p_run_free(run);
+        p2p_run_free(l.run);
     return status;
 }
 
 p2p_status p2p_folder_load(const char *dir, p2p_run *run)
 {
-    return load(dir, true, run);
+    return load((p2p_loader){run, dir, .with_samples = true, .with_details = true});
 }
 
 p2p_status p2p_folder_load_without_samples(const char *dir, p2p_run *run)
 {
-    return load(dir, false, run);
+    return load((p2p_loader){run, dir, .with_details = true});
+}
+
+p2p_status p2p_folder_load_results(const char *dir, p2p_run *run)
+{
+    return load((p2p_loader){.run = run, .dir = dir});
 }

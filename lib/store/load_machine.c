@@ -66,8 +66,11 @@ p2p_status p2p_load_link(p2p_loader *l, void *data)
 {
     const p2p_link_line *line = data;
     int accessor = p2p_load_slot_of(l, line->src), peer = p2p_load_slot_of(l, line->dst);
-    if (accessor >= 0 && peer >= 0)
-        *p2p_machine_link(&l->run->machine, accessor, peer) = line->link;
+    if (accessor < 0 || peer < 0)
+        return P2P_OK;
+    if (!p2p_machine_holds_link(&l->run->machine, accessor, peer))
+        P2P_TRY(p2p_machine_hold_all_links(&l->run->machine));
+    *p2p_machine_link(&l->run->machine, accessor, peer) = line->link;
     return P2P_OK;
 }
 

@@ -17,7 +17,7 @@ typedef struct p2p_loader {
     size_t expected[P2P_CSV_COUNT], found[P2P_CSV_COUNT]; /* lines, by run.csv and in fact */
     size_t warnings;                                      /* by run.csv */
     size_t superseded;                                    /* samples */
-    bool with_samples;
+    bool with_samples, with_details;
     bool has_warnings, has_format, has_source, has_verdict;
     p2p_row_position
         *positions; /* one for each row; in the order of both once results.csv is read */

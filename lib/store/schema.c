@@ -50,6 +50,7 @@ static const p2p_column host_columns[] = {
     {COLUMN("cpu", TEXT, host.cpu)},
     {COLUMN("numa_nodes", STRING, numa_nodes)},
     {NAMED("start_error", host.start_error, p2p_start_error_names)},
+    {COLUMN("switch", TEXT, host.leaf)},
     {COLUMN("kernel", TEXT, host.kernel)},
     {COLUMN("bios", TEXT, host.bios)},
     {COLUMN("board", TEXT, host.board)},

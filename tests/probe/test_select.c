@@ -131,8 +131,8 @@ static void the_clique_is_the_one_that_brute_force_finds(void **state)
         MOST = 11
     };
     unsigned seed = 1;
-    for (int trial = 0; trial < 1000; trial++) {
-        int count = 1 + trial % MOST;
+    for (int attempt = 0; attempt < 1000; attempt++) {
+        int count = 1 + attempt % MOST;
         unsigned density = next_random(&seed) % 101;
         bool joined[MOST * MOST] = {0}, chosen[MOST];
         for (int a = 0; a < count; a++) {

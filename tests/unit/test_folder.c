@@ -202,6 +202,7 @@ static void pick_machine(p2p_machine *machine)
         PICK_TEXT(host->cpu);
         PICK_TEXT(host->kernel);
         PICK_TEXT(host->bios);
+        PICK_TEXT(host->leaf);
         PICK_TEXT(host->board);
         for (int i = pick(3); i > 0; i--)
             pick_port(p2p_host_add_port(host, i == 1 ? "mlx5_0" : "mlx4_0:2"));
@@ -334,7 +335,7 @@ static void pick_run(p2p_run *run, int seed)
 static void trim_machine(p2p_machine *m)
 {
     for (p2p_host *h = m->hosts; h < m->hosts + m->host_count; h++) {
-        TRIM(h->name), TRIM(h->driver), TRIM(h->cpu), TRIM(h->kernel), TRIM(h->bios),
+        TRIM(h->name), TRIM(h->driver), TRIM(h->cpu), TRIM(h->kernel), TRIM(h->bios), TRIM(h->leaf),
             TRIM(h->board);
         for (p2p_port *p = h->ports; p < h->ports + h->port_count; p++)
             TRIM(p->name), TRIM(p->link_layer), TRIM(p->model), TRIM(p->pci), TRIM(p->nearest_gpu);
@@ -520,6 +521,10 @@ static void links_between_islands_take_no_room(void **state)
     assert_int_equal(p2p_machine_link(&copy, 1022, 1023)->nvlinks, 1022 * 2000 + 1023);
     assert_int_equal(p2p_machine_link(&copy, 9, 3)->nvlinks, 0);
     assert_int_equal(p2p_machine_link(&copy, 9, 1023)->access, 0);
+    assert_int_equal(p2p_machine_hold_all_links(&copy), P2P_OK);
+    p2p_machine_link(&copy, 9, 3)->nvlinks = 7;
+    assert_int_equal(p2p_machine_link(&copy, 9, 3)->nvlinks, 7);
+    assert_int_equal(p2p_machine_link(&copy, 17, 3)->nvlinks, 17 * 2000 + 3);
     p2p_machine_free(&copy);
     p2p_run_free(&loaded);
     p2p_run_free(&run);
