@@ -8,6 +8,7 @@ from functools import partial
 
 import pytest
 from conftest import execute, read_csv
+from fleet_support import add_node, alarms, bad_hosts, fleet_alarms, healthy_fleet, simulated_fleet
 from history_support import set_start
 from verdict_support import (
     FAULT,
@@ -22,41 +23,10 @@ from verdict_support import (
     write_run,
 )
 
-GPU = {"name": "NVIDIA H100 80GB HBM3", "nvlinks_active": 18, "nvlinks_to_switch": 18}
-
-
-def add_node(fleet, host, slow=lambda row: 1, gpus=8, driver="580.65", gen=5, name=GPU["name"]):
-    noise = random.Random(host)
-    figures = []
-    for test in ("copy_push", "copy_pull"):
-        figures += [figure(test, *pair, 395, path="nvswitch") for pair in pairs(gpus)]
-    for gpu in range(gpus):
-        figures += [figure("copy_push", gpu, "numa0", 55), figure("copy_pull", "numa0", gpu, 55)]
-    for row in figures:
-        row["value"] *= slow(row) * noise.uniform(0.995, 1)
-    link = {"pcie_gen": gen, "pcie_max_gen": gen, "pcie_width": 16, "pcie_max_width": 16}
-    devices = [{**GPU, **link, "name": name}] * gpus
-    folder = fleet / f"{host}-20270102T030405Z"
-    return write_run(folder, devices, figures, host=host, driver=driver, source="hardware")
-
 
 @pytest.fixture
 def fleet(tmp_path):
-    for number in range(1, 7):
-        add_node(tmp_path / "runs", f"node{number:02}")
-    return tmp_path / "runs"
-
-
-def alarms(verdict):
-    return [(f["severity"], f["kind"], f["host"], f["subject"]) for f in verdict.findings]
-
-
-def fleet_alarms(verdict):
-    return [alarm for alarm in alarms(verdict) if alarm[1].startswith("fleet-")]
-
-
-def bad_hosts(*args):
-    return execute("check", "--bad-hosts", *args).stdout
+    return healthy_fleet(tmp_path / "runs")
 
 
 def test_like_nodes_pass_and_are_ranked(fleet):
@@ -204,22 +174,6 @@ def test_a_node_without_the_peer_access_of_its_like_is_named(fleet):
     assert ("fail", "fleet-link-state", "node03", "node") in alarms(check(fleet))
 
 
-def simulated_fleet(simulate, machine, faults, *options, **env):
-    """A node for each of the faults, named n0, n1, ..."""
-    return [
-        simulate(
-            machine,
-            "--profile",
-            "quick",
-            *options,
-            faults=fault,
-            seed=n + 1,
-            env={"P2PSIM_HOST": f"n{n}", **env},
-        ).folder
-        for n, fault in enumerate(faults)
-    ]
-
-
 @pytest.mark.parametrize(
     ("machine", "fault"),
     [
@@ -343,39 +297,6 @@ def test_the_table_gives_each_bad_node_a_reason_and_counts_the_rest(fleet):
     assert execute("check", fleet, "--quiet").stdout == text.splitlines(keepends=True)[-1]
 
 
-def write_rack(folder, host_count, share, prefix="tray"):
-    """One run over hosts of four GPUs, in which each direction reaches share(src, dst)."""
-    ends = [(f"{prefix}{host:02}", gpu) for host in range(host_count) for gpu in range(4)]
-    figures = [
-        figure(test, a[1], b[1], 770 * share(a, b), src_host=a[0], dst_host=b[0])
-        for test in ("copy_push", "copy_pull", "write", "read")
-        for a in ends
-        for b in ends
-        if a != b
-    ]
-    gpus = [
-        {"gpu": f"gpu{gpu}", "host": host, "name": "NVIDIA GB200", "clique": "rack.1"}
-        for host, gpu in ends
-    ]
-    write_run(folder, gpus, figures, source="hardware")
-    write_csv(folder / "hosts.csv", [{"host": host} for host, gpu in ends if gpu == 0])
-    return folder
-
-
-def test_a_run_over_several_hosts_blames_only_those_at_fault(tmp_path):
-    slow = ("tray01", 2), ("tray03", 0)
-    rack = write_rack(tmp_path / "rack", 5, lambda *ends: 0.92 if ends == slow else 1)
-    assert check(rack).alarms == [("slow-link", "tray01:gpu2->tray03:gpu0")]
-    assert bad_hosts(rack, "--expect-hosts", "tray[00-05]") == "tray[01,03,05]\n"
-
-
-def test_among_racks_only_the_slow_host_is_named(tmp_path):
-    write_rack(tmp_path / "a", 3, lambda *_: 1.04, "a")
-    write_rack(tmp_path / "b", 3, lambda *ends: 0.97 if ("b01", 2) in ends else 1, "b")
-    assert alarms(check(tmp_path)) == [("fail", "fleet-slow", "b[00-02]", "b01:gpu2")]
-    assert bad_hosts(tmp_path) == "b01\n"
-
-
 def test_a_saved_fleet_among_the_runs_is_no_node(fleet):
     check(fleet, "--out", fleet / "fleet")
     assert check(*fleet.iterdir()).code == PASS
@@ -390,115 +311,6 @@ def test_a_damaged_run_does_not_stop_the_rest(fleet):
     assert bad_hosts(fleet) == "node[07-08]\n"
 
 
-def test_hosts_that_never_reported_are_named(fleet, tmp_path):
-    listed = tmp_path / "hosts.txt"
-    listed.write_bytes(b"\xef\xbb\xbf# rack 1\r\nNODE01.example.org\r\n\r\nnode[02-09] slots=8\r\n")
-    assert bad_hosts(fleet, "--expect-hosts", listed) == "node[07-09]\n"
-    assert check(fleet, "--expect-hosts", "node[01-07]").code == INCOMPLETE
-    assert check(fleet, "--expect-hosts", "node[01-06]").code == PASS
-
-
-HOST_LISTS = [
-    ("n[8-11],n007,n010", "n[8-11,007,010]"),
-    ("r[1-2]n[01-02]", "r1n[01-02],r2n[01-02]"),
-    ("b,a,gpu3,gpu1,gpu2,gpu2", "a,b,gpu[1-3]"),
-    ("x[098-101]-ib", "x098-ib,x099-ib,x100-ib,x101-ib"),
-]
-
-
-@pytest.mark.parametrize(("given", "printed"), HOST_LISTS)
-def test_host_lists_are_read_and_written_as_slurm_does(fleet, given, printed):
-    assert bad_hosts(fleet, "--expect-hosts", given) == printed + "\n"
-    assert bad_hosts(fleet, "--expect-hosts", printed) == printed + "\n"
-
-
-@pytest.mark.skipif(not shutil.which("scontrol"), reason="Slurm is absent")
-@pytest.mark.parametrize(("given", "printed"), HOST_LISTS[:3])  # it has no suffixes
-def test_slurm_reads_the_lists_alike(tmp_path, given, printed):
-    (tmp_path / "slurm.conf").write_text("ClusterName=test\nSlurmctldHost=localhost\n")
-
-    def expand(hosts):
-        command = [shutil.which("scontrol"), "show", "hostnames", hosts]
-        env = {"SLURM_CONF": str(tmp_path / "slurm.conf")}
-        return set(subprocess.check_output(command, env=env, text=True).split())
-
-    assert expand(given) == expand(printed)
-
-
-@pytest.mark.parametrize(
-    "hosts", ["n[1-", "n[3-1]", "n[a]", "n$(x)", ",", "n[0-999999999]", "./no"]
-)
-def test_a_bad_host_list_is_refused(fleet, hosts):
-    process = execute("check", fleet, "--expect-hosts", hosts)
-    assert (process.returncode, process.stdout, process.stderr.count("\n")) == (USAGE, "", 1)
-
-
-def test_a_healthy_host_is_not_named_for_its_namesake(fleet):
-    add_node(fleet, "gpu1.rack-a")
-    add_node(fleet, "gpu1.rack-b", lambda row: 0.9)
-    add_node(fleet, "gpu2.rack-a", lambda row: 0.9)
-    for latest in [], ["--latest"]:
-        assert bad_hosts(fleet, *latest) == "gpu2,gpu1.rack-b\n"
-    expected = "gpu1,gpu1.rack-a,gpu1.rack-c,gpu2.other"
-    assert bad_hosts(fleet, "--expect-hosts", expected) == "gpu2,gpu1.rack-b,gpu1.rack-c\n"
-
-
-def test_a_busy_host_is_measured_again_and_not_drained(simulate):
-    runs = simulated_fleet(simulate, "hgx-h100", ["", "busy:1", "slow-link:2-5:0.5"])
-    assert bad_hosts(*runs, "--expect-hosts", "n[0-3]") == "n[2-3]\n"
-    assert (
-        execute("check", *runs, "--expect-hosts", "n[0-3]", "--retest-hosts").stdout == "n[1,3]\n"
-    )
-    done = execute("check", *runs[:2], "--bad-hosts")
-    assert (done.returncode, done.stdout) == (INCOMPLETE, "")
-
-
-def add_retest(fleet, host, day, slow=lambda row: 1, **options):
-    run = add_node(fleet.parent / f"day{day}", host, slow, **options)
-    return run.rename(fleet / f"{host}-202702{day:02}T000000Z")
-
-
-def test_latest_says_what_was_fixed_is_still_bad_or_is_new(fleet):
-    for host in "fixed", "again", "untouched", "lost":
-        add_node(fleet, host, lambda row: 0.9)
-    add_node(fleet, "board", gpus=7)
-    for host in "fixed", "board", "node02":
-        add_retest(fleet, host, 1)
-    for host in "again", "node01", "joined":
-        add_retest(fleet, host, 2, lambda row: 0.9)
-    (add_retest(fleet, "lost", 3) / "results.csv").write_bytes(b"\x00 junk")
-    verdict = check(fleet, "--latest")
-    assert {n["host"]: n["progress"] for n in verdict.document["nodes"] if n["progress"]} == {
-        **dict.fromkeys(["fixed", "board"], "fixed"),
-        **dict.fromkeys(["again", "untouched", "lost"], "still bad"),
-        **dict.fromkeys(["node01", "joined"], "new"),
-    }
-    assert [(g["nodes"], g["passed"]) for g in verdict.document["groups"]] == [(11, 7)]
-    assert bad_hosts(fleet, "--latest") == "again,joined,lost,node01,untouched\n"
-    assert re.search(
-        r"Fixed since.*\n.*\n(.*\n)?  fixed +fleet-slow", execute("check", fleet, "--latest").stdout
-    )
-
-
-def test_latest_passes_once_all_are_repaired_and_a_busy_retest_clears_nothing(simulate):
-    def measure(host, day, faults=""):
-        run = simulate("hgx-h100", "--profile", "quick", faults=faults, env={"P2PSIM_HOST": host})
-        return set_start(run.folder, day)
-
-    runs = [measure("n1", 1), measure("n2", 1, "slow-link:2-5:0.5"), measure("n2", 2, "busy:2")]
-    assert (check(*runs, "--latest").code, bad_hosts(*runs, "--latest")) == (INCOMPLETE, "n2\n")
-    runs.insert(0, measure("n2", 3))
-    verdict = check(*runs, "--latest")
-    assert (verdict.code, check(*runs).code) == (PASS, FAULT)
-    assert verdict.summary.endswith("1 fixed.")
-
-
-def test_a_strange_host_name_cannot_reach_a_shell(fleet):
-    run = add_node(fleet, "node07", lambda row: 0.9)
-    edit_csv(run / "hosts.csv", lambda row: row.update(host="a b;$(c),d"))
-    assert bad_hosts(fleet) == "a_b___c__d\n"
-
-
 def test_the_judgement_is_saved_and_no_run_is_changed(fleet, tmp_path):
     run = add_node(fleet, "node07", lambda row: 0.9)
     before = {path: path.read_bytes() for path in fleet.glob("*/*")}
@@ -506,6 +318,7 @@ def test_the_judgement_is_saved_and_no_run_is_changed(fleet, tmp_path):
     assert execute("check", fleet, "--out", run).returncode == USAGE
     assert {path: path.read_bytes() for path in fleet.glob("*/*")} == before
 
+    assert read_csv(tmp_path / "out/fleet_verdict.csv")[0]["verdict"] == "fail"
     worst = read_csv(tmp_path / "out/fleet.csv")[0]
     assert (worst["host"], worst["verdict"], worst["rank"]) == ("node07", "fail", "7")
     figures = read_csv(tmp_path / "out/fleet_figures.csv")

@@ -82,7 +82,7 @@ void p2p_baseline_free(p2p_baseline *baseline)
     *baseline = (p2p_baseline){0};
 }
 
-/* A run's report has no table of what else changed, so a finding tells it. */
+/* A run's report has no table of what else changed, so it is reported as a finding. */
 static p2p_status add_changes(const p2p_comparison *comparison, p2p_run *run)
 {
     if (comparison->change_count == 0)

@@ -1,6 +1,6 @@
 /* Links that became slow for part of the time. A rate's headline is its 95th percentile, which
  * hides that, so its median and its low samples are compared too. Any machine has a low sample
- * now and then; a link is blamed only for more of them, over all its tests, than chance explains.
+ * now and then; a link is reported only for more of them, over all its tests, than chance explains.
  */
 #ifndef P2P_COMPARE_LOW_SAMPLES_H
 #define P2P_COMPARE_LOW_SAMPLES_H

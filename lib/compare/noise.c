@@ -160,7 +160,7 @@ static double allowed_for_noise(const p2p_run *run, const p2p_history *history,
                 fmax(allowed_for_slow_state(history), allowed_for_host_load(row)));
 }
 
-/* Only the baseline says what is usual: a flaky link must not excuse itself by its own spread. A
+/* Only the baseline says what is usual: the new run's spread must not widen the tolerance. A
  * host's slow state may show in only one of the baseline's runs. */
 static p2p_low_samples count_low_samples(const p2p_comparison *comparison,
                                          const p2p_history *history, const p2p_match *match)

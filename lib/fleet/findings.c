@@ -105,7 +105,7 @@ p2p_status p2p_fleet_conclude_node(const p2p_fleet *fleet, p2p_fleet_node *node)
     }
     for (size_t i = 0; i < node->finding_count; i++)
         if (decides_verdict(node, &node->findings[i]))
-            P2P_TRY(p2p_fleet_hosts_of(node, &node->findings[i], &node->blamed));
+            P2P_TRY(p2p_fleet_hosts_of(node, &node->findings[i], &node->faulty_hosts));
     return P2P_OK;
 }
 

@@ -104,11 +104,11 @@ typedef enum p2p_progress {
 extern const char *const p2p_progress_names[];
 
 typedef struct p2p_fleet_node {
-    char *host;       /* a host list, if the run spans several */
-    char *dir;        /* NULL for a host that never reported */
-    p2p_hosts hosts;  /* all that the run covers */
-    p2p_hosts blamed; /* those that the findings behind its verdict concern */
-    int group;        /* P2P_UNKNOWN without a readable run */
+    char *host;             /* a host list, if the run spans several */
+    char *dir;              /* NULL for a host that never reported */
+    p2p_hosts hosts;        /* all that the run covers */
+    p2p_hosts faulty_hosts; /* those that the findings behind its verdict concern */
+    int group;              /* P2P_UNKNOWN without a readable run */
     p2p_run_time time;
     char driver[32];
     int gpus_installed;

@@ -168,7 +168,7 @@ void p2p_fleet_free(p2p_fleet *fleet)
         free(node->ports);
         free(node->dir);
         p2p_strings_free(&node->hosts);
-        p2p_strings_free(&node->blamed);
+        p2p_strings_free(&node->faulty_hosts);
         for (size_t k = 0; k < node->gpu_count; k++) {
             free(node->gpus[k].name);
             free(node->gpus[k].identity);

@@ -263,8 +263,8 @@ static p2p_status report_node(workspace *work)
 {
     const p2p_fleet_group *group = work->group;
     slow_component even = {.component = P2P_NODE}, direct = {.component = P2P_NODE}, components;
-    for (const p2p_fleet_figure *figure = group->figures;
-         figure && figure < group->figures + group->figure_count; figure++) {
+    for (size_t i = 0; i < group->figure_count; i++) {
+        const p2p_fleet_figure *figure = &group->figures[i];
         if (!counts(work, figure))
             continue;
         node_rate all = median_rate(work, figure, P2P_UNKNOWN, P2P_UNKNOWN);

@@ -27,7 +27,7 @@ p2p_finding *p2p_fleet_add_finding(p2p_fleet_node *node, const p2p_rule *rule,
 void p2p_fleet_name_gpu(p2p_finding *finding, const p2p_fleet_gpu *gpu);
 /* Keeps the failures and warnings of a node's own run, and marks the GPUs that failed. */
 p2p_status p2p_fleet_keep_findings(p2p_fleet_node *node, const p2p_run *run);
-/* Sets the node's verdict, summary and `blamed` from all its findings. */
+/* Sets the node's verdict, summary and `faulty_hosts` from all its findings. */
 p2p_status p2p_fleet_conclude_node(const p2p_fleet *fleet, p2p_fleet_node *node);
 
 /* columns.c */

@@ -56,8 +56,8 @@ static bool is_unjudged(const p2p_fleet_node *node)
     return node->verdict == P2P_VERDICT_INCOMPLETE;
 }
 
-/* A run that was busy or interrupted says nothing against its host, nor does it clear an earlier
- * failure. A host that left no readable run may be down. */
+/* A run that was busy or interrupted neither marks its host as bad nor clears an earlier failure. A
+ * host that left no readable run may be down. */
 static bool is_bad(const p2p_fleet_node *node)
 {
     bool failed_before = node->previous && p2p_verdict_is_failure(node->previous->verdict);
@@ -70,8 +70,8 @@ static char *list_hosts(const p2p_fleet *fleet, bool (*wanted)(const p2p_fleet_n
     p2p_hosts hosts = {0};
     p2p_status status = P2P_OK;
     for (const p2p_fleet_node *node = fleet->nodes; node < fleet->nodes + fleet->node_count; node++)
-        for (size_t k = 0; k < node->blamed.count && wanted(node) && status == P2P_OK; k++)
-            status = p2p_hosts_add(&hosts, node->blamed.items[k]);
+        for (size_t k = 0; k < node->faulty_hosts.count && wanted(node) && status == P2P_OK; k++)
+            status = p2p_hosts_add(&hosts, node->faulty_hosts.items[k]);
     p2p_hosts_sort(&hosts);
     char *text = status == P2P_OK ? p2p_hosts_text(&hosts) : NULL;
     p2p_strings_free(&hosts);

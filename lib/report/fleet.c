@@ -304,6 +304,17 @@ static p2p_status write_figures(FILE *out, const void *content)
     return P2P_OK;
 }
 
+static p2p_status write_verdict(FILE *out, const void *content)
+{
+    const p2p_fleet *fleet = content;
+    write_line(out, (p2p_cell[]){p2p_text_cell("verdict"), p2p_text_cell("summary")}, 2);
+    write_line(out,
+               (p2p_cell[]){p2p_text_cell(p2p_verdict_names[fleet->verdict]),
+                            p2p_text_cell(fleet->summary)},
+               2);
+    return P2P_OK;
+}
+
 static p2p_status write_ports(FILE *out, const void *content)
 {
     static const p2p_heading headings[] = {
@@ -340,6 +351,7 @@ p2p_status p2p_fleet_save(const p2p_fleet *fleet, const char *dir)
     P2P_TRY(p2p_save_file(dir, "findings.csv", write_findings, fleet));
     P2P_TRY(p2p_save_file(dir, "fleet_figures.csv", write_figures, fleet));
     P2P_TRY(p2p_save_file(dir, "fleet_ports.csv", write_ports, fleet));
+    P2P_TRY(p2p_save_file(dir, "fleet_verdict.csv", write_verdict, fleet));
     return p2p_save_file(dir, NODES_FILE, write_nodes, fleet);
 }
 

@@ -7,8 +7,8 @@
 
 /* Unless `verbose`, people see only the nodes that did not pass, and a count of the rest. */
 p2p_status p2p_fleet_write(FILE *out, const p2p_fleet *fleet, p2p_format format, bool verbose);
-/* Writes fleet.csv, fleet_figures.csv, fleet_ports.csv and findings.csv, replacing those of an
- * earlier fleet. P2P_ERR_USAGE if `dir` holds a run. */
+/* Writes the files of docs/fleet.md, replacing those of an earlier fleet. P2P_ERR_USAGE if `dir`
+ * holds a run. */
 p2p_status p2p_fleet_save(const p2p_fleet *fleet, const char *dir);
 /* Whether `dir` is where a fleet was saved. */
 bool p2p_fleet_is_saved_in(const char *dir);

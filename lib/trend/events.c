@@ -86,7 +86,7 @@ static p2p_status find_shifts(workspace *work, const p2p_trend_series *series)
     return P2P_OK;
 }
 
-/* Lasting losses first; then one-way rates, which tell the most. */
+/* Lasting losses first; then one-way rates, which show the direction. */
 static int by_importance(const void *left, const void *right)
 {
     const series_shift *a = left, *b = right;
@@ -142,7 +142,7 @@ static p2p_status add_event(workspace *work, const series_shift *clearest)
 
 /* Whether an earlier shift of the same group has given an event that covers this one. Results that
  * involve all GPUs locate nothing, so any event covers them. */
-static bool is_told(const workspace *work, const series_shift *leader, const series_shift *one)
+static bool is_covered(const workspace *work, const series_shift *leader, const series_shift *one)
 {
     for (const series_shift *other = leader; other < one; other++)
         if (other->group == one->group && other->large &&
@@ -173,7 +173,7 @@ static p2p_status add_group(workspace *work, series_shift *leader, size_t group)
     P2P_TRY(p2p_attribute(work->results, work->result_count, (int)machine->gpu_count, machine));
     for (const series_shift *one = leader; one < end && work->trend->event_count < MAX_EVENTS;
          one++)
-        if (one->group == group && one->large && !is_told(work, leader, one))
+        if (one->group == group && one->large && !is_covered(work, leader, one))
             P2P_TRY(add_event(work, one));
     return P2P_OK;
 }

@@ -183,7 +183,7 @@ static size_t mark_lasting(const series_sums *all, const segment *parts, size_t 
     while (near > parts && fmax(near->from, near->to) < best.level - all->least)
         near--;
     bool any = false;
-    for (p2p_shift *shift = shifts; shift && shift < shifts + found; shift++) {
+    for (p2p_shift *shift = shifts; shift < shifts + found; shift++) {
         shift->lasting = shift->first > near->start && shift->change < -all->least;
         any |= shift->lasting;
     }
