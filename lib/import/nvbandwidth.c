@@ -16,50 +16,7 @@ typedef struct testcase {
 } testcase;
 
 static const testcase testcases[] = {
-    {"host_to_device_memcpy_ce", "copy_pull", P2P_HOST_TO_COLUMN},
-    {"device_to_host_memcpy_ce", "copy_push", P2P_COLUMN_TO_HOST},
-    {"host_to_device_memcpy_sm", "read", P2P_HOST_TO_COLUMN},
-    {"device_to_host_memcpy_sm", "write", P2P_COLUMN_TO_HOST},
-    {"host_to_device_bidirectional_memcpy_ce", "copy_bidir", P2P_HOST_TO_COLUMN},
-    {"device_to_host_bidirectional_memcpy_ce", "copy_bidir", P2P_COLUMN_TO_HOST},
-    {"host_to_device_bidirectional_memcpy_sm", "duplex", P2P_HOST_TO_COLUMN},
-    {"device_to_host_bidirectional_memcpy_sm", "duplex", P2P_COLUMN_TO_HOST},
-    {"host_to_all_memcpy_ce", "all_host", P2P_HOST_TO_COLUMN},
-    {"all_to_host_memcpy_ce", "all_host", P2P_COLUMN_TO_HOST},
-    {"host_to_all_memcpy_sm", "all_host_kernel", P2P_HOST_TO_COLUMN},
-    {"all_to_host_memcpy_sm", "all_host_kernel", P2P_COLUMN_TO_HOST},
-    {"host_to_all_bidirectional_memcpy_ce", "all_host_bidir", P2P_HOST_TO_COLUMN},
-    {"all_to_host_bidirectional_memcpy_ce", "all_host_bidir", P2P_COLUMN_TO_HOST},
-    {"host_to_all_bidirectional_memcpy_sm", "all_host_bidir_kernel", P2P_HOST_TO_COLUMN},
-    {"all_to_host_bidirectional_memcpy_sm", "all_host_bidir_kernel", P2P_COLUMN_TO_HOST},
-    {"host_device_latency_sm", "read_latency", P2P_HOST_TO_COLUMN},
-
-    {"device_to_device_memcpy_read_ce", "copy_pull", P2P_COLUMN_TO_ROW},
-    {"device_to_device_memcpy_write_ce", "copy_push", P2P_ROW_TO_COLUMN},
-    {"device_to_device_memcpy_read_sm", "read", P2P_COLUMN_TO_ROW},
-    {"device_to_device_memcpy_write_sm", "write", P2P_ROW_TO_COLUMN},
-    {"device_to_device_memcpy_read_tma", "tma_read", P2P_COLUMN_TO_ROW},
-    {"device_to_device_memcpy_write_tma", "tma_write", P2P_ROW_TO_COLUMN},
-    {"device_to_device_bidirectional_memcpy_read_ce", "copy_bidir", P2P_COLUMN_TO_ROW},
-    {"device_to_device_bidirectional_memcpy_write_ce", "copy_bidir", P2P_ROW_TO_COLUMN},
-    {"device_to_device_bidirectional_memcpy_read_sm", "read_bidir", P2P_COLUMN_TO_ROW},
-    {"device_to_device_bidirectional_memcpy_write_sm", "write_bidir", P2P_ROW_TO_COLUMN},
-    {"device_to_device_bidirectional_memcpy_read_tma", "tma_read_bidir", P2P_COLUMN_TO_ROW},
-    {"device_to_device_bidirectional_memcpy_write_tma", "tma_write_bidir", P2P_ROW_TO_COLUMN},
-    {"device_to_device_latency_sm", "read_latency", P2P_COLUMN_TO_ROW},
-    {"device_to_device_latency_tma", "tma_latency", P2P_COLUMN_TO_ROW},
-
-    {"all_to_one_write_ce", "fan_in", P2P_ALL_TO_COLUMN},
-    {"all_to_one_write_sm", "fan_in_kernel", P2P_ALL_TO_COLUMN},
-    {"one_to_all_write_ce", "fan_out", P2P_COLUMN_TO_ALL},
-    {"one_to_all_write_sm", "fan_out_kernel", P2P_COLUMN_TO_ALL},
-    /* It names these two by who does the work, and we by where the data goes. */
-    {"one_to_all_read_sm", "fan_in_read", P2P_ALL_TO_COLUMN},
-    {"all_to_one_read_sm", "fan_out_read", P2P_COLUMN_TO_ALL},
-
-    {"device_local_copy", "copy_push", P2P_WITHIN_COLUMN},
-    {"device_local_read_sm", "read", P2P_WITHIN_COLUMN},
-    {"device_local_write_sm", "write", P2P_WITHIN_COLUMN},
+#include "import/nvbandwidth_cases.def"
 };
 
 #define MULTINODE "multinode_"

@@ -88,7 +88,7 @@ static double fastest_link(const listed_links *gpu)
     return gbs;
 }
 
-/* How many lines the largest GPU of a generation has, which the rate of a link tells. */
+/* How many lines the largest GPU of a generation has; a link's rate tells the generation. */
 static int most_lines(double gbs)
 {
     const double ampere = 25, volta = 25.781, hopper = 26.5;
