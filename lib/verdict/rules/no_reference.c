@@ -51,13 +51,13 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
                         "p2pbench does not know what a %s should reach; give floors with --limits",
                         name);
     } else if (rates > 0 && (unknown >= 0 || analysis->gpu_count == 0)) {
-        p2p_add_finding(findings, P2P_WARN, P2P_NODE,
-                        "the text does not name the GPUs; add the tool's first lines or the output "
-                        "of nvidia-smi -L, or give --limits");
+        p2p_add_finding(
+            findings, P2P_WARN, P2P_NODE,
+            "the text does not name the GPUs; add the output of nvidia-smi -L, or give --limits");
     } else if (rates > 0 && held == 0) {
         p2p_add_finding(findings, P2P_WARN, P2P_NODE,
-                        "no rate is known for this collective on these GPUs; add the output of "
-                        "nvidia-smi topo -m and nvbandwidth, or give --limits");
+                        "no rate is known for this collective here; add the output of nvbandwidth, "
+                        "or give --limits");
     }
 }
 
