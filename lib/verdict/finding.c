@@ -42,14 +42,6 @@ void p2p_finding_name(p2p_finding *finding, const p2p_machine *machine, p2p_comp
         p2p_finding_name_gpu(finding, machine, component.to);
 }
 
-bool p2p_run_has_finding(const p2p_run *run, const p2p_rule *rule)
-{
-    for (size_t i = 0; i < run->finding_count; i++)
-        if (strcmp(run->findings[i].kind, rule->name) == 0)
-            return true;
-    return false;
-}
-
 bool p2p_finding_from_baseline(const p2p_finding *finding)
 {
     return strncmp(finding->kind, "baseline-", strlen("baseline-")) == 0;

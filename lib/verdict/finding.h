@@ -35,7 +35,6 @@ void p2p_finding_set_rule(p2p_finding *finding, const p2p_rule *rule);
 void p2p_finding_name_gpu(p2p_finding *finding, const p2p_machine *machine, int slot);
 /* Narrows its subject from the node to any component. */
 void p2p_finding_name(p2p_finding *finding, const p2p_machine *machine, p2p_component component);
-bool p2p_run_has_finding(const p2p_run *run, const p2p_rule *rule);
 /* Whether a comparison with a baseline made it; the judge cannot compute those again. */
 bool p2p_finding_from_baseline(const p2p_finding *finding);
 

@@ -18,7 +18,7 @@ static int place_on_bus(const p2p_analysis *analysis, int slot)
     return place;
 }
 
-/* CUDA closes the gap that a lost GPU leaves, so the run lists it last. nvidia-smi does not, and
+/* CUDA renumbers the remaining GPUs, so the run lists a lost one last. nvidia-smi does not, and
  * whoever reads the finding goes there next. */
 static void report_lost(const p2p_analysis *analysis, p2p_findings *findings, int slot)
 {
