@@ -15,7 +15,7 @@ typedef struct trend_input {
 static p2p_status load(const void *context, const char *dir, p2p_run *run)
 {
     (void)context;
-    return p2p_folder_load_without_samples(dir, run);
+    return p2p_folder_load_results(dir, run);
 }
 
 static p2p_status add_run(void *context, const char *dir, const p2p_run *run, const char *error)

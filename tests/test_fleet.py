@@ -171,7 +171,9 @@ def test_a_node_without_the_peer_access_of_its_like_is_named(fleet):
         link = {"path": "nvswitch", "access": access}
         links = [{"src": f"gpu{a}", "dst": f"gpu{b}", **link} for a, b in pairs(8)]
         write_csv(run / "links.csv", links)
-    assert ("fail", "fleet-link-state", "node03", "node") in alarms(check(fleet))
+    verdict = check(fleet)
+    assert [alarm[::2] for alarm in alarms(verdict)] == [("fail", "node03")]
+    assert verdict.document["nodes"][0]["score"] == 0
 
 
 @pytest.mark.parametrize(

@@ -174,19 +174,26 @@ static shortfall find_shortfall(const link_property *property, p2p_fleet_node **
 static p2p_status report_shortfall(const link_property *property, p2p_fleet_node *node,
                                    shortfall found)
 {
-    p2p_finding *finding =
-        p2p_fleet_add_finding(node, &p2p_rule_fleet_link_state, found.fails ? P2P_FAIL : P2P_WARN);
-    if (!finding)
-        return P2P_ERR_MEMORY;
     size_t worst = 0, short_gpus = 0;
     int most_missing = 0;
+    bool explained = true; /* by a failure of its own run */
     for (size_t i = 0; i < node->gpu_count; i++) {
         int missing =
             property->amount(&found.example->gpus[i].link) - property->amount(&node->gpus[i].link);
         short_gpus += missing > 0;
+        explained &= missing <= 0 || node->gpus[i].failed;
         worst = missing > most_missing ? i : worst;
         most_missing = P2P_MAX(most_missing, missing);
     }
+    if (found.fails)
+        node->score = fmin(node->score, found.share);
+    node->lacks_links |= property->noun != NULL;
+    if (explained)
+        return P2P_OK;
+    p2p_finding *finding =
+        p2p_fleet_add_finding(node, &p2p_rule_fleet_link_state, found.fails ? P2P_FAIL : P2P_WARN);
+    if (!finding)
+        return P2P_ERR_MEMORY;
     if (short_gpus == 1)
         p2p_fleet_name_gpu(finding, &node->gpus[worst]);
     P2P_TEXT(finding->evidence, "%s has %s, against %s on %.100s", node->gpus[worst].name,
@@ -196,9 +203,6 @@ static p2p_status report_shortfall(const link_property *property, p2p_fleet_node
         P2P_TEXT_ADD(finding->evidence, "; ", "%zu GPUs have less", short_gpus);
     if (found.better_nodes > 1)
         P2P_TEXT_ADD(finding->evidence, "; ", "%zu similar nodes have more", found.better_nodes);
-    if (found.fails)
-        node->score = fmin(node->score, found.share);
-    node->lacks_links |= property->noun != NULL;
     return P2P_OK;
 }
 
@@ -218,9 +222,9 @@ static p2p_status compare_property(const p2p_fleet_group *group, const link_prop
         found.fails &= group->one_model;
         /* Lost NVLinks also cost peers, which needs no finding of its own unless only that fails.
          */
-        bool told =
+        bool reported =
             property->noun && nodes[i]->lacks_links && (!found.fails || nodes[i]->score < 1);
-        if (found.example && !told)
+        if (found.example && !reported)
             P2P_TRY(report_shortfall(property, nodes[i], found));
     }
     return P2P_OK;
