@@ -1,24 +1,11 @@
 """Small fleets for the tests of `check`."""
 
 import random
-import re
-import shutil
-import subprocess
-from functools import partial
 
-import pytest
-from conftest import execute, read_csv
-from history_support import set_start
+from conftest import execute
 from verdict_support import (
-    FAULT,
-    INCOMPLETE,
-    PASS,
-    USAGE,
-    check,
-    edit_csv,
     figure,
     pairs,
-    write_csv,
     write_run,
 )
 

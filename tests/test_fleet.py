@@ -1,15 +1,11 @@
 """`check` over many runs."""
 
-import random
 import re
-import shutil
-import subprocess
 from functools import partial
 
 import pytest
-from conftest import execute, read_csv
+from conftest import ROOT, execute, read_csv
 from fleet_support import add_node, alarms, bad_hosts, fleet_alarms, healthy_fleet, simulated_fleet
-from history_support import set_start
 from verdict_support import (
     FAULT,
     INCOMPLETE,
@@ -17,10 +13,8 @@ from verdict_support import (
     USAGE,
     check,
     edit_csv,
-    figure,
     pairs,
     write_csv,
-    write_run,
 )
 
 
@@ -181,7 +175,6 @@ def test_a_node_without_the_peer_access_of_its_like_is_named(fleet):
     [
         ("bridged-a100", "links-down:0:12,links-down:2:12"),
         ("h100-nvl", "links-down:0:4"),
-        ("l40s", "no-peer:0-1,no-peer:0-2,no-peer:0-3,no-peer:1-2,no-peer:1-3,no-peer:2-3"),
     ],
 )
 def test_lost_nvlinks_or_peer_access_fail_even_on_most_nodes(simulate, machine, fault):
@@ -192,6 +185,19 @@ def test_lost_nvlinks_or_peer_access_fail_even_on_most_nodes(simulate, machine, 
     assert (nodes["n1"]["verdict"], nodes["n1"]["rank"]) == ("pass", 1)
     assert nodes["n0"]["score"] < 0.9
     assert "n1" not in [alarm[2] for alarm in fleet_alarms(verdict)]
+
+
+def test_a_node_whose_driver_offers_no_p2p_fails_beside_one_that_has_it(simulate, tmp_path):
+    lines = (ROOT / "sim/machines/l40s.txt").read_text().splitlines(keepends=True)
+    (tmp_path / "without.txt").write_text("".join(x for x in lines if "peer_groups" not in x))
+    good = simulate("l40s", "--profile", "quick", env={"P2PSIM_HOST": "good"}).folder
+    without = simulated_fleet(simulate, tmp_path / "without.txt", ["", ""])
+    assert check(*without).code == PASS
+    verdict = check(good, *without)
+    assert sorted(alarm[:3] for alarm in alarms(verdict) if alarm[0] == "fail") == [
+        ("fail", "fleet-link-state", host) for host in ("n0", "n1")
+    ]
+    assert verdict.document["nodes"][-1]["host"] == "good"
 
 
 @pytest.mark.parametrize("container", ["0", "1"])

@@ -1,14 +1,12 @@
 """Which hosts a fleet names, and `check --latest`."""
 
-import random
 import re
 import shutil
 import subprocess
-from functools import partial
 
 import pytest
-from conftest import execute, read_csv
-from fleet_support import add_node, alarms, bad_hosts, fleet_alarms, healthy_fleet, simulated_fleet
+from conftest import execute
+from fleet_support import add_node, alarms, bad_hosts, healthy_fleet, simulated_fleet
 from history_support import set_start
 from verdict_support import (
     FAULT,
@@ -18,7 +16,6 @@ from verdict_support import (
     check,
     edit_csv,
     figure,
-    pairs,
     write_csv,
     write_run,
 )
