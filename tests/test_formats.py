@@ -136,6 +136,7 @@ def test_the_default_output_fits_a_screen(simulate, machine, faults):
         peer = block(text, "Each kind of link")[1]
         rates = sorted(float(r["value"]) for r in run.rows(test="copy_push", path="nvswitch"))
         assert [float(word) for word in peer[4:6]] == pytest.approx([rates[0], rates[28]], abs=0.1)
+        assert re.search(r"all_reduce, 8 GPUs: [\d.]+ us at 16 KiB; busbw", text)
         assert "copy_bidir" not in text
         assert "copy_bidir" in execute("check", run.folder, "--verbose").stdout
 

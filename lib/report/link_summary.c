@@ -1,4 +1,5 @@
 /* The table with a line for each kind of link. */
+#include "compare/contrast.h"
 #include "report/run_rows.h"
 #include "report/run_tables.h"
 
@@ -35,7 +36,7 @@ static void add_rows(p2p_row_index *index, const p2p_run *run)
 {
     for (const p2p_row *row = run->rows; row && row < run->rows + run->row_count; row++) {
         if (row->status != P2P_ROW_OK || row->series != P2P_SERIES_NONE ||
-            !row->test->pattern->alone)
+            !(row->test->pattern->alone || row->test->op->network))
             continue;
         const p2p_link *link = link_of(&run->machine, row);
         int detail = !link                            ? 0
@@ -78,6 +79,25 @@ static void put_kind(p2p_table *table, const p2p_run *run, const p2p_row_index *
     p2p_put(table, p2p_real_cell(p2p_group_median(index, latencies, offsetof(p2p_row, value))));
 }
 
+/* "all_reduce, 8 GPUs: 2.52 us at 16 KiB; busbw 472.9 GB/s at 256 MiB" */
+static void note_all_reduce(p2p_table *table, const p2p_run *run, const p2p_test *test)
+{
+    const p2p_row *smallest = NULL, *largest = NULL;
+    int ranks = p2p_collective_ranks(run, test);
+    for (size_t i = 0; i < run->row_count; i++) {
+        const p2p_row *row = &run->rows[i];
+        if (!p2p_is_collective_point(row, test, ranks))
+            continue;
+        smallest = !smallest || row->bytes < smallest->bytes ? row : smallest;
+        largest = !largest || row->bytes > largest->bytes ? row : largest;
+    }
+    if (smallest && largest)
+        p2p_put_note(table, "%s, %d GPUs: %s us at %s; busbw %s GB/s at %s", test->name, ranks,
+                     p2p_figure_label(smallest->op_ns / 1e3).text,
+                     p2p_size_label(smallest->bytes).text, p2p_figure_label(largest->value).text,
+                     p2p_size_label(largest->bytes).text);
+}
+
 void p2p_add_link_summary(p2p_document *doc, const p2p_run *run, unsigned formats)
 {
     static const p2p_heading headings[] = {
@@ -97,4 +117,7 @@ void p2p_add_link_summary(p2p_document *doc, const p2p_run *run, unsigned format
             put_kind(table, run, &index, rates, first_test(kind, P2P_UNIT_NS));
     }
     p2p_row_index_free(&index);
+    for (const p2p_test *test = p2p_tests; test < p2p_tests + p2p_test_count; test++)
+        if (test->op->collective && test->op->collective->trips == 2) /* an all-reduce */
+            note_all_reduce(table, run, test);
 }

@@ -114,7 +114,14 @@ static p2p_phrase describe_groups(const pair_states *pairs)
         if (size > 1 && count++ < MOST_LISTED)
             P2P_TEXT_ADD(list.text, " and ", "{%s}", members.text);
     }
-    if (count > MOST_LISTED || largest > MOST_IN_GROUP)
+    const p2p_machine *machine = pairs->machine;
+    bool by_host = machine->host_count > 1 && (size_t)count == machine->host_count;
+    for (int i = 0; i < pairs->count && by_host; i++)
+        by_host =
+            machine->gpus[pairs->slots[i]].host == machine->gpus[pairs->slots[groups[i]]].host;
+    if (by_host)
+        P2P_TEXT(list.text, "each of the %d hosts", count);
+    else if (count > MOST_LISTED || largest > MOST_IN_GROUP || machine->host_count > 1)
         P2P_TEXT(list.text, "%d group%s of up to %d GPUs", count, p2p_plural((size_t)count),
                  largest);
     P2P_TEXT(text.text, "within %s", list.text);
