@@ -19,7 +19,7 @@
 #include <time.h>
 #include <unistd.h>
 
-typedef struct session {
+typedef struct run_context {
     const bench_options *options;
     bench_mpi_job *job; /* these two are NULL without MPI */
     p2p_group *group;
@@ -29,17 +29,17 @@ typedef struct session {
     p2p_runner *runner;
     bench_watch watch;
     char *dir;
-} session;
+} run_context;
 
 /* Of several ranks, one judges, saves and prints. */
-static bool is_writer(const session *s)
+static bool is_writer(const run_context *ctx)
 {
-    return !s->job || s->job->writer == s->job->group.rank;
+    return !ctx->job || ctx->job->writer == ctx->job->group.rank;
 }
 
-static bool has_lost_a_rank(const session *s)
+static bool has_lost_a_rank(const run_context *ctx)
 {
-    return s->job && s->job->broken;
+    return ctx->job && ctx->job->broken;
 }
 
 /* Job environments often carry these, for debugging or for a training framework, and under MPS a
@@ -57,121 +57,121 @@ void bench_clear_hindering_settings(void)
     unsetenv("NCCL_COMM_BLOCKING"); /* or a hang in NCCL could not be survived */
 }
 
-static p2p_status record_start(session *s, const char *host)
+static p2p_status record_start(run_context *ctx, const char *host)
 {
     char started[32];
     time_t now = time(NULL);
     struct tm utc;
     (void)strftime(started, sizeof started, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &utc));
-    P2P_TRY(p2p_run_set_fact(&s->run, "host", "%s", host));
-    P2P_TRY(p2p_run_set_fact(&s->run, "started_utc", "%s", started));
-    P2P_TRY(p2p_run_set_fact(&s->run, "p2pbench_version", "%s", p2p_version()));
-    return bench_record_options(s->options, &s->run);
+    P2P_TRY(p2p_run_set_fact(&ctx->run, "host", "%s", host));
+    P2P_TRY(p2p_run_set_fact(&ctx->run, "started_utc", "%s", started));
+    P2P_TRY(p2p_run_set_fact(&ctx->run, "p2pbench_version", "%s", p2p_version()));
+    return bench_record_options(ctx->options, &ctx->run);
 }
 
-static p2p_status claim_folder(session *s, const char *host)
+static p2p_status claim_folder(run_context *ctx, const char *host)
 {
-    const bench_options *options = s->options;
+    const bench_options *options = ctx->options;
     if (!options->out)
         return p2p_folder_claim_new(options->out_parent ? options->out_parent : "results", host,
-                                    &s->dir);
+                                    &ctx->dir);
     char *dir = strdup(options->out);
     p2p_status status = dir ? p2p_folder_claim(dir) : p2p_out_of_memory();
     if (status == P2P_OK)
-        s->dir = dir;
+        ctx->dir = dir;
     else
         free(dir);
     return status;
 }
 
 /* Everything that can be refused without starting CUDA. */
-static p2p_status prepare(session *s)
+static p2p_status prepare(run_context *ctx)
 {
-    const bench_options *options = s->options;
-    char host[sizeof s->run.machine.hosts->name];
+    const bench_options *options = ctx->options;
+    char host[sizeof ctx->run.machine.hosts->name];
     p2p_os_host_name(host, sizeof host);
-    P2P_TRY(record_start(s, host));
-    if (s->group)
-        P2P_TRY(p2p_run_set_fact(&s->run, "ranks", "%d", s->group->size));
-    if (!is_writer(s))
+    P2P_TRY(record_start(ctx, host));
+    if (ctx->group)
+        P2P_TRY(p2p_run_set_fact(&ctx->run, "ranks", "%d", ctx->group->size));
+    if (!is_writer(ctx))
         return P2P_OK;
     if (options->limits)
-        P2P_TRY(p2p_limits_load(options->limits, &s->run));
+        P2P_TRY(p2p_limits_load(options->limits, &ctx->run));
     if (options->baseline) {
-        P2P_TRY(p2p_baseline_load(options->baseline, NULL, &s->baseline));
-        P2P_TRY(p2p_baseline_admits(&s->baseline, s->run.source));
+        P2P_TRY(p2p_baseline_load(options->baseline, NULL, &ctx->baseline));
+        P2P_TRY(p2p_baseline_admits(&ctx->baseline, ctx->run.source));
     }
-    return claim_folder(s, host);
+    return claim_folder(ctx, host);
 }
 
 /* Any rank may come to save the run, if those before it are lost. */
-static p2p_status share_folder(session *s)
+static p2p_status share_folder(run_context *ctx)
 {
     char dir[PATH_MAX];
-    P2P_TEXT(dir, "%s", s->dir ? s->dir : "");
-    P2P_TRY(p2p_group_broadcast(s->group, 0, dir, sizeof dir));
-    s->dir = s->dir ? s->dir : strdup(dir);
-    return p2p_group_agree(s->group, s->dir ? P2P_OK : p2p_out_of_memory());
+    P2P_TEXT(dir, "%s", ctx->dir ? ctx->dir : "");
+    P2P_TRY(p2p_group_broadcast(ctx->group, 0, dir, sizeof dir));
+    ctx->dir = ctx->dir ? ctx->dir : strdup(dir);
+    return p2p_group_agree(ctx->group, ctx->dir ? P2P_OK : p2p_out_of_memory());
 }
 
-static p2p_status start_set(session *s)
+static p2p_status start_set(run_context *ctx)
 {
-    if (s->group)
-        return p2p_group_start(s->group, &s->options->selection, &s->set, &s->run.machine);
-    p2p_status status = p2p_set_probe(&s->options->selection, &s->set);
+    if (ctx->group)
+        return p2p_group_start(ctx->group, &ctx->options->selection, &ctx->set, &ctx->run.machine);
+    p2p_status status = p2p_set_probe(&ctx->options->selection, &ctx->set);
     if (status == P2P_OK)
-        status = p2p_set_start(s->set);
-    if (s->set)
-        P2P_TRY(p2p_machine_copy(p2p_set_machine(s->set), &s->run.machine));
+        status = p2p_set_start(ctx->set);
+    if (ctx->set)
+        P2P_TRY(p2p_machine_copy(p2p_set_machine(ctx->set), &ctx->run.machine));
     return status;
 }
 
-static p2p_status start_gpus(session *s)
+static p2p_status start_gpus(run_context *ctx)
 {
-    p2p_status status = start_set(s);
-    P2P_TRY(p2p_record_cuda_versions(&s->run));
+    p2p_status status = start_set(ctx);
+    P2P_TRY(p2p_record_cuda_versions(&ctx->run));
     P2P_TRY(status);
-    return p2p_runner_open(s->set, s->group, &s->options->settings, &s->watch.observer, &s->run,
-                           &s->runner);
+    return p2p_runner_open(ctx->set, ctx->group, &ctx->options->settings, &ctx->watch.observer,
+                           &ctx->run, &ctx->runner);
 }
 
 /* A node on which nothing can be measured still gets a run and a verdict. */
-static p2p_status record_failed_start(session *s, p2p_status failure)
+static p2p_status record_failed_start(run_context *ctx, p2p_status failure)
 {
-    if (is_writer(s))
+    if (is_writer(ctx))
         bench_say("%s", p2p_last_error());
-    P2P_TRY(p2p_record_stop(&s->run, p2p_last_error()));
-    P2P_TRY(p2p_run_set_fact(&s->run, P2P_FACT_COMPLETE, "no"));
+    P2P_TRY(p2p_record_stop(&ctx->run, p2p_last_error()));
+    P2P_TRY(p2p_run_set_fact(&ctx->run, P2P_FACT_COMPLETE, "no"));
     if (failure != P2P_ERR_NOT_READY && failure != P2P_ERR_NO_GPU)
         return P2P_OK;
-    return p2p_run_set_fact(&s->run, P2P_FACT_START_ERROR,
+    return p2p_run_set_fact(&ctx->run, P2P_FACT_START_ERROR,
                             failure == P2P_ERR_NOT_READY ? "fabric" : "no-gpu");
 }
 
-static p2p_status judge(session *s)
+static p2p_status judge(run_context *ctx)
 {
-    const bench_options *options = s->options;
-    bool compares = options->baseline && p2p_group_rank(s->group) == 0;
-    if (!is_writer(s))
+    const bench_options *options = ctx->options;
+    bool compares = options->baseline && p2p_group_rank(ctx->group) == 0;
+    if (!is_writer(ctx))
         return P2P_OK;
     if (compares)
-        P2P_TRY(p2p_baseline_apply(&s->baseline, &s->run, options->tolerance, options->strict));
-    P2P_TRY(p2p_judge(&s->run));
+        P2P_TRY(p2p_baseline_apply(&ctx->baseline, &ctx->run, options->tolerance, options->strict));
+    P2P_TRY(p2p_judge(&ctx->run));
     if (compares)
-        p2p_baseline_mark_suspects(&s->baseline, &s->run);
+        p2p_baseline_mark_suspects(&ctx->baseline, &ctx->run);
     return P2P_OK;
 }
 
 /* `judged` is how the writer's judging ended. */
-static p2p_status share_suspects(session *s, p2p_status judged)
+static p2p_status share_suspects(run_context *ctx, p2p_status judged)
 {
-    p2p_run *run = &s->run;
+    p2p_run *run = &ctx->run;
     bool *suspects = calloc(run->row_count + 1, sizeof *suspects);
-    p2p_status status = p2p_group_agree(s->group, suspects ? judged : p2p_out_of_memory());
+    p2p_status status = p2p_group_agree(ctx->group, suspects ? judged : p2p_out_of_memory());
     if (suspects && status == P2P_OK) {
         for (size_t i = 0; i < run->row_count; i++)
             suspects[i] = run->rows[i].suspect;
-        status = p2p_group_merge(s->group, suspects, run->row_count * sizeof *suspects);
+        status = p2p_group_merge(ctx->group, suspects, run->row_count * sizeof *suspects);
         for (size_t i = 0; i < run->row_count; i++)
             run->rows[i].suspect = suspects[i];
     }
@@ -200,53 +200,53 @@ static int timeout_seconds(const p2p_run *run)
 
 /* The recheck comes before the soak, so that what a soak does to a link never replaces the figures
  * from before it. */
-static p2p_status measure_further(session *s, bool soaks)
+static p2p_status measure_further(run_context *ctx, bool soaks)
 {
     bool has_findings = false; /* only the writer has judged */
-    for (size_t i = 0; i < s->run.finding_count; i++)
-        has_findings |= s->run.findings[i].severity != P2P_INFO;
-    P2P_TRY(p2p_group_merge(s->group, &has_findings, sizeof has_findings));
-    if (has_suspects(&s->run))
-        P2P_TRY(p2p_runner_recheck(s->runner, has_findings));
+    for (size_t i = 0; i < ctx->run.finding_count; i++)
+        has_findings |= ctx->run.findings[i].severity != P2P_INFO;
+    P2P_TRY(p2p_group_merge(ctx->group, &has_findings, sizeof has_findings));
+    if (has_suspects(&ctx->run))
+        P2P_TRY(p2p_runner_recheck(ctx->runner, has_findings));
     if (soaks)
-        P2P_TRY(p2p_runner_soak(s->runner));
-    return p2p_runner_last_steps(s->runner);
+        P2P_TRY(p2p_runner_soak(ctx->runner));
+    return p2p_runner_last_steps(ctx->runner);
 }
 
-static p2p_status finish_and_judge(session *s, p2p_status measured)
+static p2p_status finish_and_judge(run_context *ctx, p2p_status measured)
 {
-    if (has_lost_a_rank(s)) /* the launcher may be about to kill this one too */
+    if (has_lost_a_rank(ctx)) /* the launcher may be about to kill this one too */
         return measured;
-    p2p_status status = p2p_runner_finish(s->runner, measured);
-    return share_suspects(s, status == P2P_OK ? judge(s) : status);
+    p2p_status status = p2p_runner_finish(ctx->runner, measured);
+    return share_suspects(ctx, status == P2P_OK ? judge(ctx) : status);
 }
 
-static p2p_status measure(session *s)
+static p2p_status measure(run_context *ctx)
 {
-    s->watch.dir = is_writer(s) ? s->dir : NULL;
-    P2P_TRY(p2p_group_agree(s->group, bench_watch_checkpoint(&s->watch)));
-    s->watch.next_save = 0; /* the first figures are saved at once */
-    bench_watch_heartbeat(&s->watch, timeout_seconds(&s->run));
-    p2p_status measured = p2p_runner_measure(s->runner);
-    P2P_TRY(finish_and_judge(s, measured));
-    bool soaks = s->options->settings.soak_seconds > 0;
+    ctx->watch.dir = is_writer(ctx) ? ctx->dir : NULL;
+    P2P_TRY(p2p_group_agree(ctx->group, bench_watch_checkpoint(&ctx->watch)));
+    ctx->watch.next_save = 0; /* the first figures are saved at once */
+    bench_watch_heartbeat(&ctx->watch, timeout_seconds(&ctx->run));
+    p2p_status measured = p2p_runner_measure(ctx->runner);
+    P2P_TRY(finish_and_judge(ctx, measured));
+    bool soaks = ctx->options->settings.soak_seconds > 0;
     if (measured != P2P_OK ||
-        !(soaks || has_suspects(&s->run) || p2p_runner_has_last_steps(s->runner)))
+        !(soaks || has_suspects(&ctx->run) || p2p_runner_has_last_steps(ctx->runner)))
         return P2P_OK;
-    return finish_and_judge(s, measure_further(s, soaks));
+    return finish_and_judge(ctx, measure_further(ctx, soaks));
 }
 
 /* The figures are printed even if they cannot be saved, but then they do not pass. */
-static int save_and_print(session *s)
+static int save_and_print(run_context *ctx)
 {
-    p2p_run *run = &s->run;
+    p2p_run *run = &ctx->run;
     p2p_status saved = p2p_run_set_fact(run, P2P_FACT_FINISHED, "%lld", (long long)time(NULL));
     if (saved == P2P_OK)
-        saved = p2p_folder_save(run, s->dir);
-    if (saved == P2P_OK && s->baseline.latest.new_run)
-        saved = p2p_comparison_save(&s->baseline.latest, s->dir);
+        saved = p2p_folder_save(run, ctx->dir);
+    if (saved == P2P_OK && ctx->baseline.latest.new_run)
+        saved = p2p_comparison_save(&ctx->baseline.latest, ctx->dir);
     if (saved == P2P_OK) {
-        bench_say("saved in %s", s->dir);
+        bench_say("saved in %s", ctx->dir);
     } else {
         bench_say("%s", p2p_last_error());
         if (run->verdict == P2P_VERDICT_PASS) {
@@ -256,10 +256,10 @@ static int save_and_print(session *s)
         }
     }
     /* Other formats go to a file, and a launcher that has lost a rank may cut the output short. */
-    bool unseen = s->options->format != P2P_FORMAT_TABLE || (s->job && s->job->broken);
+    bool unseen = ctx->options->format != P2P_FORMAT_TABLE || (ctx->job && ctx->job->broken);
     if (unseen && run->verdict != P2P_VERDICT_PASS)
         bench_say("%s", run->summary);
-    p2p_status printed = bench_write_run(s->options, run);
+    p2p_status printed = bench_write_run(ctx->options, run);
     int code = bench_exit_code(run->verdict);
     if (printed == P2P_OK)
         return code;
@@ -267,29 +267,29 @@ static int save_and_print(session *s)
     return code == BENCH_EXIT_PASS ? failure : code;
 }
 
-static int conclude(session *s, p2p_status status)
+static int conclude(run_context *ctx, p2p_status status)
 {
-    if (!is_writer(s))
+    if (!is_writer(ctx))
         return BENCH_EXIT_INCOMPLETE; /* the writer's code takes its place */
-    return bench_flush(status == P2P_OK ? save_and_print(s) : bench_fail(status));
+    return bench_flush(status == P2P_OK ? save_and_print(ctx) : bench_fail(status));
 }
 
 /* CUDA's exit handlers would wait for a transfer that never ends. */
-static _Noreturn void leave_at_once(const session *s, int code)
+static _Noreturn void leave_at_once(const run_context *ctx, int code)
 {
     (void)fflush(stdout);
-    _exit(s->job ? s->job->finish(s->job, code) : code);
+    _exit(ctx->job ? ctx->job->finish(ctx->job, code) : code);
 }
 
 /* The others learn of it when this rank finishes, and name it. */
-static void leave_job(session *s)
+static void leave_job(run_context *ctx)
 {
-    const char *stopped = p2p_run_fact(&s->run, P2P_FACT_STOPPED);
-    p2p_set_error("rank %d on %s is stuck: %s", s->group->rank, p2p_run_fact(&s->run, "host"),
+    const char *stopped = p2p_run_fact(&ctx->run, P2P_FACT_STOPPED);
+    p2p_set_error("rank %d on %s is stuck: %s", ctx->group->rank, p2p_run_fact(&ctx->run, "host"),
                   stopped ? stopped : p2p_last_error());
     bench_say("%s", p2p_last_error());
-    (void)p2p_run_set_fact(&s->run, P2P_FACT_STOPPED, "%s", p2p_last_error());
-    s->job->broken = true;
+    (void)p2p_run_set_fact(&ctx->run, P2P_FACT_STOPPED, "%s", p2p_last_error());
+    ctx->job->broken = true;
 }
 
 static void *collect_xids(void *runner)
@@ -299,103 +299,103 @@ static void *collect_xids(void *runner)
 }
 
 /* An Xid often says why the driver is stuck, but asking for it may get stuck too. */
-static void abandon_runner(session *s)
+static void abandon_runner(run_context *ctx)
 {
     pthread_t thread;
     struct timespec until;
     clock_gettime(CLOCK_REALTIME, &until);
     until.tv_sec++;
-    if (pthread_create(&thread, NULL, collect_xids, s->runner) == 0)
+    if (pthread_create(&thread, NULL, collect_xids, ctx->runner) == 0)
         (void)pthread_timedjoin_np(thread, NULL, &until);
-    p2p_runner_abandon(s->runner);
+    p2p_runner_abandon(ctx->runner);
 }
 
 static void on_stuck(void *context)
 {
-    session *s = context;
+    run_context *ctx = context;
     p2p_status status = P2P_OK;
-    if (s->runner)
-        abandon_runner(s);
+    if (ctx->runner)
+        abandon_runner(ctx);
     else
         status = record_failed_start(
-            s, p2p_fail(P2P_ERR_TIMEOUT, "CUDA did not start%s",
-                        s->options->settings.budget_seconds > 0 ? " within the budget" : ""));
-    if (s->job)
-        leave_job(s);
+            ctx, p2p_fail(P2P_ERR_TIMEOUT, "CUDA did not start%s",
+                          ctx->options->settings.budget_seconds > 0 ? " within the budget" : ""));
+    if (ctx->job)
+        leave_job(ctx);
     if (status == P2P_OK)
-        status = judge(s);
-    leave_at_once(s, conclude(s, status));
+        status = judge(ctx);
+    leave_at_once(ctx, conclude(ctx, status));
 }
 
 /* No transfer is to blame, and p2p_last_error() says what is. */
 static void on_library_exit(void *context)
 {
-    session *s = context;
-    bench_watch_stop(&s->watch);
+    run_context *ctx = context;
+    bench_watch_stop(&ctx->watch);
     p2p_status status =
-        s->runner ? p2p_runner_stop(s->runner) : record_failed_start(s, P2P_ERR_MEMORY);
-    if (s->job)
-        leave_job(s);
+        ctx->runner ? p2p_runner_stop(ctx->runner) : record_failed_start(ctx, P2P_ERR_MEMORY);
+    if (ctx->job)
+        leave_job(ctx);
     if (status == P2P_OK)
-        status = judge(s);
-    leave_at_once(s, conclude(s, status));
+        status = judge(ctx);
+    leave_at_once(ctx, conclude(ctx, status));
 }
 
 /* A rank may be lost at any step. If measuring had begun, what it gave is kept. */
-static p2p_status keep_figures(session *s, p2p_status status)
+static p2p_status keep_figures(run_context *ctx, p2p_status status)
 {
-    if (status == P2P_OK || !has_lost_a_rank(s))
+    if (status == P2P_OK || !has_lost_a_rank(ctx))
         return status;
-    if (is_writer(s))
+    if (is_writer(ctx))
         bench_say("%s", p2p_last_error());
-    P2P_TRY(p2p_runner_stop(s->runner));
-    return judge(s);
+    P2P_TRY(p2p_runner_stop(ctx->runner));
+    return judge(ctx);
 }
 
-static p2p_status run_session(session *s)
+static p2p_status start_and_measure(run_context *ctx)
 {
-    P2P_TRY(p2p_group_agree(s->group, prepare(s)));
-    P2P_TRY(share_folder(s));
-    P2P_TRY(p2p_group_agree(s->group, bench_watch_start(&s->watch)));
-    bench_on_library_exit(on_library_exit, s);
-    if (s->job)
-        s->job->observer = &s->watch.observer;
-    if (!is_writer(s))
-        s->watch.next_draw = INFINITY;
+    P2P_TRY(p2p_group_agree(ctx->group, prepare(ctx)));
+    P2P_TRY(share_folder(ctx));
+    P2P_TRY(p2p_group_agree(ctx->group, bench_watch_start(&ctx->watch)));
+    bench_on_library_exit(on_library_exit, ctx);
+    if (ctx->job)
+        ctx->job->observer = &ctx->watch.observer;
+    if (!is_writer(ctx))
+        ctx->watch.next_draw = INFINITY;
     /* Once starting has taken this much of a budget, ending takes the rest. */
-    double seconds_to_start = ceil(0.75 * s->options->settings.budget_seconds);
-    if (seconds_to_start > 0 && seconds_to_start < s->watch.timeout_seconds)
-        bench_watch_heartbeat(&s->watch, (int)seconds_to_start - 1);
-    p2p_status status = start_gpus(s);
+    double seconds_to_start = ceil(0.75 * ctx->options->settings.budget_seconds);
+    if (seconds_to_start > 0 && seconds_to_start < ctx->watch.timeout_seconds)
+        bench_watch_heartbeat(&ctx->watch, (int)seconds_to_start - 1);
+    p2p_status status = start_gpus(ctx);
     if (status == P2P_OK)
-        return keep_figures(s, measure(s));
+        return keep_figures(ctx, measure(ctx));
     if (status == P2P_ERR_USAGE)
         return status;
-    P2P_TRY(record_failed_start(s, status));
-    return judge(s);
+    P2P_TRY(record_failed_start(ctx, status));
+    return judge(ctx);
 }
 
 int bench_run_with(const bench_options *options, bench_mpi_job *job)
 {
-    session s = {options, job, job ? &job->group : NULL,
-                 .watch = {&s.run, .stuck = on_stuck, .context = &s}};
-    p2p_run_init(&s.run, p2p_os_source());
-    p2p_status status = run_session(&s);
+    run_context ctx = {options, job, job ? &job->group : NULL,
+                       .watch = {&ctx.run, .stuck = on_stuck, .context = &ctx}};
+    p2p_run_init(&ctx.run, p2p_os_source());
+    p2p_status status = start_and_measure(&ctx);
     bench_on_library_exit(NULL, NULL);
-    bench_watch_stop(&s.watch);
-    int code = conclude(&s, status);
-    if (code == BENCH_EXIT_USAGE && s.dir)
-        p2p_folder_release(s.dir);
-    if (s.runner && p2p_runner_is_wedged(s.runner))
-        leave_at_once(&s, code);
+    bench_watch_stop(&ctx.watch);
+    int code = conclude(&ctx, status);
+    if (code == BENCH_EXIT_USAGE && ctx.dir)
+        p2p_folder_release(ctx.dir);
+    if (ctx.runner && p2p_runner_is_wedged(ctx.runner))
+        leave_at_once(&ctx, code);
     if (job)
         code = job->finish(job, code);
     bench_watch_exit(code);
-    p2p_runner_close(s.runner);
-    p2p_set_close(s.set);
-    p2p_baseline_free(&s.baseline);
-    p2p_run_free(&s.run);
-    free(s.dir);
+    p2p_runner_close(ctx.runner);
+    p2p_set_close(ctx.set);
+    p2p_baseline_free(&ctx.baseline);
+    p2p_run_free(&ctx.run);
+    free(ctx.dir);
     return code;
 }
 

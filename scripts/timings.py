@@ -128,8 +128,8 @@ def time_case(case: Case, scratch: Path) -> Iterator[tuple[str, object]]:
     machine = "nvl72" if rack else write_machine(scratch, case.gpus)
     program = (*MPIRUN, BUILD / "p2pbench-mpi-sim") if rack else (PROGRAM,)
     measured = cost_of((*program, "--out", run, *case.options), P2PSIM_MACHINE=machine)
-    for sheet in ("results", "samples", "soak"):
-        path = run / f"{sheet}.csv"
+    for table_name in ("results", "samples", "soak"):
+        path = run / f"{table_name}.csv"
         lines = path.read_bytes().count(b"\n") - 1 if path.exists() else 0
         yield f"*Lines of {path.name}*", f"*{lines:,}*"
     yield "`run`, with the simulator's own work", measured

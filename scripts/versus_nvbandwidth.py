@@ -51,7 +51,7 @@ Row = dict[str, str]
 
 
 @dataclass
-class Trial:
+class Measurement:
     seconds: float
     peak_mib: float
     figures: dict[str, float]
@@ -95,16 +95,16 @@ def read_table(folder: Path, name: str) -> list[Row]:
         return list(csv.DictReader(file))
 
 
-def run_nvbandwidth(program: Path, *options: str) -> Trial | None:
+def run_nvbandwidth(program: Path, *options: str) -> Measurement | None:
     done = execute([program, "--json", *options, "-t", *FIGURES], one_gpu=True)
     if done.code != 0:
         return None
     cases = json.loads(done.output[done.output.index("{") :])["nvbandwidth"]["testcases"]
     figures = {case["name"]: float(case["bandwidth_matrix"][0][0]) for case in cases}
-    return Trial(done.seconds, done.peak_mib, figures, {})
+    return Measurement(done.seconds, done.peak_mib, figures, {})
 
 
-def run_p2pbench(program: Path, folder: Path) -> Trial | None:
+def run_p2pbench(program: Path, folder: Path) -> Measurement | None:
     done = execute([program, "--out", folder], one_gpu=True)
     rows = {
         (row["test"], row["src"].rstrip("0123456789"), row["dst"].rstrip("0123456789")): row
@@ -115,12 +115,14 @@ def run_p2pbench(program: Path, folder: Path) -> Trial | None:
         return None
     figures = {name: float(rows[key]["value"]) for name, key in FIGURES.items()}
     medians = {name: float(rows[key]["median"]) for name, key in FIGURES.items()}
-    return Trial(done.seconds, done.peak_mib, figures, medians)
+    return Measurement(done.seconds, done.peak_mib, figures, medians)
 
 
-def alternate(nvbandwidth: Path, p2pbench: Path, rounds: int, runs: Path) -> dict[str, list[Trial]]:
+def alternate(
+    nvbandwidth: Path, p2pbench: Path, rounds: int, runs: Path
+) -> dict[str, list[Measurement]]:
     """Empty if either tool fails to give the ten figures."""
-    trials: dict[str, list[Trial]] = defaultdict(list)
+    measurements: dict[str, list[Measurement]] = defaultdict(list)
     for done in range(rounds):
         print(f"one GPU, round {done + 1} of {rounds}", file=sys.stderr)
         latest = {
@@ -129,12 +131,12 @@ def alternate(nvbandwidth: Path, p2pbench: Path, rounds: int, runs: Path) -> dic
         }
         if done < SMALL_BUFFER_ROUNDS:
             latest[SMALL_BUFFER] = run_nvbandwidth(nvbandwidth, "-b", "64")
-        for name, trial in latest.items():
-            if trial is None:
+        for name, measurement in latest.items():
+            if measurement is None:
                 print(f"{name} did not give the ten figures of one GPU", file=sys.stderr)
                 return {}
-            trials[name].append(trial)
-    return trials
+            measurements[name].append(measurement)
+    return measurements
 
 
 def variation(values: list[float]) -> float:
@@ -145,11 +147,13 @@ def print_row(*cells: str) -> None:
     print("| " + " | ".join(cells) + " |")
 
 
-def print_figure(label: str, names: list[str], ours: list[Trial], theirs: list[Trial]) -> None:
+def print_figure(
+    label: str, names: list[str], ours: list[Measurement], theirs: list[Measurement]
+) -> None:
     """One row, for the sum of the named figures."""
-    values = [sum(trial.figures[name] for name in names) for trial in ours]
-    medians = [sum(trial.medians[name] for name in names) for trial in ours]
-    reference = [sum(trial.figures[name] for name in names) for trial in theirs]
+    values = [sum(measurement.figures[name] for name in names) for measurement in ours]
+    medians = [sum(measurement.medians[name] for name in names) for measurement in ours]
+    reference = [sum(measurement.figures[name] for name in names) for measurement in theirs]
     base, value, median = map(statistics.median, (reference, values, medians))
     print_row(
         label,
@@ -161,7 +165,7 @@ def print_figure(label: str, names: list[str], ours: list[Trial], theirs: list[T
     )
 
 
-def print_figures(ours: list[Trial], theirs: list[Trial]) -> None:
+def print_figures(ours: list[Measurement], theirs: list[Measurement]) -> None:
     print_row("Figure", "nvbandwidth", "`value`", "`median`", "nvbandwidth's CV", "CV of `value`")
     print_row("---", *["---:"] * 5)
     for name, (test, src, dst) in FIGURES.items():
@@ -172,13 +176,15 @@ def print_figures(ours: list[Trial], theirs: list[Trial]) -> None:
             print_figure(f"`{test}` sum", both, ours, theirs)
 
 
-def print_times(trials: dict[str, list[Trial]]) -> None:
-    seconds = {name: statistics.median(t.seconds for t in runs) for name, runs in trials.items()}
+def print_times(measurements: dict[str, list[Measurement]]) -> None:
+    seconds = {
+        name: statistics.median(t.seconds for t in runs) for name, runs in measurements.items()
+    }
     print_row("Whole process", "Seconds", "Times p2pbench's", "Peak host memory, MiB")
     print_row("---", *["---:"] * 3)
-    for name, runs in trials.items():
+    for name, runs in measurements.items():
         ratio = seconds[name] / seconds["p2pbench"]
-        peak = max(trial.peak_mib for trial in runs)
+        peak = max(measurement.peak_mib for measurement in runs)
         print_row(name, f"{seconds[name]:.2f}", f"{ratio:.1f}", f"{peak:.0f}")
 
 
@@ -311,14 +317,16 @@ def benchmark(options: argparse.Namespace, runs: Path) -> bool:
     report = {"default_run": describe(runs / "default")}
     if report["default_run"]["source"] != "hardware":
         print("NOT MEASUREMENTS: p2pbench did not run on real hardware.\n")
-    trials = alternate(options.nvbandwidth, options.p2pbench, options.rounds, runs)
-    report["one_gpu"] = {name: [asdict(trial) for trial in own] for name, own in trials.items()}
-    if trials:
-        print_times(trials)
+    measurements = alternate(options.nvbandwidth, options.p2pbench, options.rounds, runs)
+    report["one_gpu"] = {
+        name: [asdict(measurement) for measurement in own] for name, own in measurements.items()
+    }
+    if measurements:
+        print_times(measurements)
         print()
-        print_figures(trials["p2pbench"], trials["nvbandwidth"])
+        print_figures(measurements["p2pbench"], measurements["nvbandwidth"])
         print()
-    whole = bool(trials)
+    whole = bool(measurements)
     if sum(gpu["state"] == "used" for gpu in read_table(runs / "default", "devices")) > 1:
         report["peers"] = compare_peers(options.nvbandwidth, options.p2pbench, runs)
         whole &= bool(report["peers"]["matrices"])

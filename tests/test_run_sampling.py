@@ -137,7 +137,7 @@ def test_the_budget_is_kept_and_accounted_for(simulate, budget, faults):
         assert run.code != 0
     else:
         assert budget > 2
-        assert re.search("bought (a precision of [0-9.]+%|one sample)", outcome)
+        assert re.search("reached a precision of [0-9.]+%|only one sample", outcome)
         assert run.code == (1 if faults else 0) or (run.code, budget) == (3, 3)
 
 
@@ -181,7 +181,7 @@ def test_one_unconfirmed_sample_does_not_fail_a_node(simulate):
     assert "too few to state a precision" in run.facts["budget_outcome"]
 
 
-def test_a_generous_budget_buys_precision(simulate):
+def test_a_generous_budget_improves_precision(simulate):
     def worst(*options):
         run = passed(simulate("hgx-h100", "--profile", "quick", "--scope", "peer", *options))
         return max(float(row["precision"]) for row in run.rows())

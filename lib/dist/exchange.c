@@ -14,7 +14,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-/* What an owner tells everyone. */
+/* What the owner of a buffer broadcasts. */
 typedef struct export_info {
     size_t bytes, alignment;
     p2p_fabric_handle fabric;

@@ -46,7 +46,7 @@ p2p_status p2p_nccl_log_open(p2p_run *run)
 
 /* "node05:123:124 [3] NCCL INFO Channel 00/1 : 0[3] -> 1[3] [send] via NET/IB/3/GDRDMA", where the
  * first 3 is the CUDA ordinal. One connection without GPUDirect is enough to slow a transfer. */
-void p2p_nccl_log_parse(const char *line, p2p_machine *machine)
+static void parse_line(const char *line, p2p_machine *machine)
 {
     static const char route[] = " via NET/";
     const char *ordinal = strstr(line, "] NCCL INFO "), *network = strstr(line, route);
@@ -70,5 +70,5 @@ void p2p_nccl_log_read(p2p_machine *machine)
         return;
     clearerr(log_file);
     for (char line[1024]; fgets(line, sizeof line, log_file);)
-        p2p_nccl_log_parse(line, machine);
+        parse_line(line, machine);
 }

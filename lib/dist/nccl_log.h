@@ -15,7 +15,5 @@ p2p_status p2p_nccl_log_open(p2p_run *run);
 /* Notes in a machine of one host, whose slots are CUDA ordinals, how each GPU has been connected.
  */
 void p2p_nccl_log_read(p2p_machine *machine);
-/* The same for one line of the log. */
-void p2p_nccl_log_parse(const char *line, p2p_machine *machine);
 
 #endif

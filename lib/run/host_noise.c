@@ -1,6 +1,6 @@
 /* A busy host shows in two ways. The samples of a row scatter below their best. Or reads of host
  * memory stay at a lower level for 100 ms or more, where samples agree and are all too low. Writes
- * do not sink with them, so two directions that reach one rate have met the link's own limit. */
+ * keep their rate, so two directions that reach one rate have met the link's own limit. */
 #include "run/host_noise.h"
 
 #include <math.h>

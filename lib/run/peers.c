@@ -93,7 +93,8 @@ static p2p_status switch_marked(p2p_runner *runner, const p2p_job *stage_of, boo
     return P2P_OK;
 }
 
-/* Lists our GPUs that want a buffer of another process. With `trying` each must prove it can. */
+/* Lists our GPUs that want a buffer of another process. With `trying` each first tries the mapping.
+ */
 static int find_importers(p2p_runner *runner, size_t buffer, bool trying, int *devices)
 {
     int owner = runner->plan.buffers[buffer].gpu, count = 0;

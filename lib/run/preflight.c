@@ -81,7 +81,7 @@ static p2p_status queue_wake(p2p_runner *runner, p2p_work *work)
     if (!error)
         error = (flow->op->multicast ? wake_members : wake_pair)(runner, flow, stream);
     P2P_TRY(p2p_flow_failed(runner, work, error));
-    return p2p_record_phase(runner, work, P2P_PROBE);
+    return p2p_record_phase(runner, work, P2P_START);
 }
 
 static p2p_status wake_nvlinks(p2p_runner *runner)

@@ -126,11 +126,11 @@ static p2p_status describe_budget(p2p_runner *runner)
         P2P_TEXT(achieved, "was too short: %zu of %zu figures were not measured", missed, wanted);
     else if (single > 0 || known == 0)
         P2P_TEXT(achieved,
-                 "bought one sample of %zu of the %zu figures, too few to state a precision",
+                 "allowed only one sample of %zu of the %zu figures, too few to state a precision",
                  single, wanted);
     else
         P2P_TEXT(achieved,
-                 "bought a precision of %.2f%% for the typical figure and %.2f%% for the worst%s",
+                 "reached a precision of %.2f%% for the typical figure and %.2f%% for the worst%s",
                  typical, worst, runner->out_of_time ? ", with fewer samples than usual" : "");
     return p2p_run_set_fact(run, P2P_FACT_BUDGET, "Starting CUDA took %.1f s. The budget %s.",
                             (double)startup_ns(runner) / P2P_SECOND, achieved);

@@ -9,7 +9,7 @@
 #define SOAK_SAMPLE_NS (20 * P2P_MS)
 /* Covers the few microseconds between one GPU's gate and another's. */
 #define LEAD_NS (20 * P2P_US)
-#define PROBE_BYTES (4 * P2P_KIB)
+#define START_BYTES (4 * P2P_KIB)
 /* An operation of the default size takes a millisecond or two. On a link that needs this long for
  * one, whole operations would make the run last many minutes, and a piece gives the same rate. */
 #define VERY_SLOW_NS (40 * P2P_MS)
@@ -38,14 +38,14 @@ size_t p2p_sample_bytes(const p2p_runner *runner, const p2p_work *work)
     int64_t bytes = flow->bytes;
     if (flow->op->one_launch || state->lockstep)
         return (size_t)bytes;
-    bool crawls = flow->op->collective && op_ns > (double)bytes / VERY_SLOW_COLLECTIVE_GBS;
-    if (state->mode == P2P_PILOT || crawls || (flow->divisible && op_ns > VERY_SLOW_NS))
+    bool very_slow = flow->op->collective && op_ns > (double)bytes / VERY_SLOW_COLLECTIVE_GBS;
+    if (state->mode == P2P_PILOT || very_slow || (flow->divisible && op_ns > VERY_SLOW_NS))
         bytes = P2P_MIN(bytes, PIECE_BYTES);
     /* The queue of the fastest flow must outlast an operation of the slowest. */
     double share = MAX_TIMED_OVERLAPPING * state->fastest_ns / op_ns;
     if (work->job->overlap && share > 0 && share < 1)
         bytes =
-            P2P_MIN(bytes, (int64_t)ceil(share * (double)flow->bytes / PROBE_BYTES) * PROBE_BYTES);
+            P2P_MIN(bytes, (int64_t)ceil(share * (double)flow->bytes / START_BYTES) * START_BYTES);
     return (size_t)bytes;
 }
 
@@ -112,7 +112,7 @@ static p2p_amount lead_alone(const p2p_work *work)
     if (work->flow->op->one_launch)
         return (p2p_amount){0};
     bool whole = work->flow->path == P2P_PATH_LOCAL || bytes <= P2P_MIB;
-    return (p2p_amount){whole ? bytes : bytes / 32 / PROBE_BYTES * PROBE_BYTES, 1};
+    return (p2p_amount){whole ? bytes : bytes / 32 / START_BYTES * START_BYTES, 1};
 }
 
 /* Flows that share an engine take turns by whole operations, so only whole leads and tails keep
@@ -121,7 +121,7 @@ static p2p_amount lead_overlapping(const p2p_work *work, double op_ns, double fa
 {
     size_t bytes = work->dst.bytes;
     if (op_ns > 8 * fastest_ns && bytes > P2P_MIB)
-        return (p2p_amount){bytes / 8 / PROBE_BYTES * PROBE_BYTES, 1};
+        return (p2p_amount){bytes / 8 / START_BYTES * START_BYTES, 1};
     return (p2p_amount){bytes, op_ns > 0 ? clamp(ceil(LEAD_NS / op_ns), 1, MAX_LEAD) : 1};
 }
 
@@ -148,7 +148,7 @@ static void size_overlapping(const p2p_runner *runner, p2p_work *work, double ta
         size_t bytes = w->dst.bytes;
         w->amounts[P2P_TIMED] = (p2p_amount){bytes, timed_count(runner, w, target_ns)};
         if (!w->flow->op->traced) {
-            w->amounts[P2P_PROBE] = (p2p_amount){P2P_MIN(bytes, (size_t)PROBE_BYTES), 1};
+            w->amounts[P2P_START] = (p2p_amount){P2P_MIN(bytes, (size_t)START_BYTES), 1};
             w->amounts[P2P_LEAD] = lead_overlapping(w, op_ns_of(runner, w), fastest_ns);
         }
         last_stop_ns = fmax(last_stop_ns, time_to_stop(runner, w));
@@ -183,11 +183,11 @@ static void size_ranks(const p2p_runner *runner, p2p_work *work, double target_n
         target_ns = fmax(target_ns, 4 * SAMPLE_NS);
     double op_ns = op_ns_of(runner, work);
     unsigned leads = op_ns > 2 * SAMPLE_NS ? 0
-                     : op_ns > 0           ? clamp(SAMPLE_NS / 4 / op_ns, 1, MAX_LEAD)
+                     : op_ns > 0           ? clamp(0.25 * SAMPLE_NS / op_ns, 1, MAX_LEAD)
                                            : 1;
     unsigned timed = P2P_MIN(timed_count(runner, work, target_ns), (unsigned)MAX_TIMED_OVERLAPPING);
     for (p2p_work *rank = work; rank < work + work->job->flow_count; rank++) {
-        rank->amounts[P2P_PROBE] =
+        rank->amounts[P2P_START] =
             (p2p_amount){(size_t)work->flow->wake_bytes, work->flow->wake_bytes > 0};
         rank->amounts[P2P_LEAD] = (p2p_amount){work->dst.bytes, leads};
         rank->amounts[P2P_TIMED] = (p2p_amount){work->dst.bytes, timed};
@@ -238,7 +238,7 @@ bool p2p_job_overlapped(const p2p_work *work)
         /* Two GPUs' clocks are aligned only by their gates. */
         int64_t slack = 5 * P2P_US + (stop - start) / 50;
         for (const p2p_work *other = work; other < end && p2p_flow_has_figure(timed->flow); other++)
-            if (other->result->after_ns[P2P_PROBE] > start + slack ||
+            if (other->result->after_ns[P2P_START] > start + slack ||
                 other->result->after_ns[P2P_TAIL] < stop - slack)
                 return false;
     }

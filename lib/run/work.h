@@ -5,10 +5,10 @@
 #include "kernels/kernels.h"
 #include "plan/plan.h"
 
-/* What a flow queues for one sample, in this order, with an event after each. PROBE and TAIL exist
- * only where flows must overlap: their events show when the flow began and ended. */
+/* What a flow queues for one sample, in this order. Where flows must overlap, the events after
+ * START and TAIL show when each began and ended. A collective's START wakes its links. */
 typedef enum p2p_phase {
-    P2P_PROBE,
+    P2P_START,
     P2P_LEAD, /* warms up */
     P2P_TIMED,
     P2P_TAIL,

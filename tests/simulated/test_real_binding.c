@@ -16,7 +16,7 @@
 static int real_cpus[2];    /* what the simulated machine's two CPUs stand for */
 static cpu_set_t queued_on; /* all CPUs that a large copy could have been queued from */
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names */
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*): the linker chooses these names */
 __typeof__(p2p_os_set_binding) __real_p2p_os_set_binding, __wrap_p2p_os_set_binding;
 __typeof__(cudaMemcpyPeerAsync) __real_cudaMemcpyPeerAsync, __wrap_cudaMemcpyPeerAsync;
 
@@ -38,7 +38,7 @@ cudaError_t __wrap_cudaMemcpyPeerAsync(void *dst, int dst_device, const void *sr
         CPU_OR(&queued_on, &queued_on, &now);
     return __real_cudaMemcpyPeerAsync(dst, dst_device, src, src_device, bytes, stream);
 }
-/* NOLINTEND(bugprone-reserved-identifier) */
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl*) */
 
 static bool find_two_cpus(void)
 {
