@@ -225,6 +225,17 @@ def test_a_typo_in_the_limits_is_refused(text, message, healthy, tmp_path):
     assert message in done.stderr
 
 
+def test_new_columns_come_after_those_of_format_1(simulate):
+    old = ROOT / "tests/data/format-1"
+    options = ("--tests", "copy_push,read_latency", "--sweep", "1MiB:4MiB", "--soak", "1s")
+    run = simulate("h100-nvl", *options, "--limits", old / "limits.csv")
+    for file in old.glob("*.csv"):
+        before, now = (
+            (folder / file.name).read_text().split("\n")[0] for folder in (old, run.folder)
+        )
+        assert f"{now},".startswith(f"{before},"), file.name
+
+
 def test_a_models_name_may_have_no_break_spaces(healthy, tmp_path):
     limits = tmp_path / "limits.csv"
     model = healthy.table("devices")[0]["name"].replace(" ", "\xa0")

@@ -147,6 +147,7 @@ typedef struct p2p_limit {
     int scope; /* the bit number of a scope */
     double min, max;
     char model[64]; /* part of a GPU's name; "" matches all */
+    char note[96];  /* the user's own; it is saved, and nothing reads it */
 } p2p_limit;
 
 typedef struct p2p_fact {

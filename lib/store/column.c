@@ -231,15 +231,14 @@ static bool knows_column(const char *cell, const void *reader)
 
 static p2p_status check_unknown_column(const p2p_reader *reader, const char *cell)
 {
-    static const char *const for_people[] = {"",         "note",   "notes",   "comment",
-                                             "comments", "remark", "remarks", "description",
-                                             "reason",   NULL};
+    static const char *const for_people[] = {
+        "", "notes", "comment", "comments", "remark", "remarks", "description", "reason", NULL};
     if (!reader->typed || p2p_name_index(for_people, cell) >= 0)
         return P2P_OK;
     char choices[200] = "";
     for (size_t c = 0; c < reader->column_count; c++)
         P2P_TEXT_ADD(choices, ", ", "%s", reader->columns[c].name);
-    return p2p_fail(P2P_ERR_INPUT, "column '%.60s' is none of %s, note", cell, choices);
+    return p2p_fail(P2P_ERR_INPUT, "column '%.60s' is none of %s", cell, choices);
 }
 
 static p2p_status take_header(open_file *r)

@@ -11,10 +11,8 @@
 
 /* clang-format off */
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of names */
+/* All of p2p_health but the three counters of version 0.1.0, which keep their places. */
 #define HEALTH_COLUMNS(suffix, health)                                      \
-    {COLUMN("nvlink_errors" suffix, INT, health.nvlink_errors)},            \
-    {COLUMN("nvlink_retries" suffix, INT, health.nvlink_retries)},          \
-    {COLUMN("pcie_replays" suffix, INT, health.pcie_replays)},              \
     {COLUMN("nvlink_replays" suffix, INT, health.nvlink_replays)},          \
     {COLUMN("ecc_corrected" suffix, INT, health.ecc_corrected)},            \
     {COLUMN("ecc_uncorrected" suffix, INT, health.ecc_uncorrected)},        \
@@ -33,8 +31,8 @@
 /* NOLINTEND(bugprone-macro-parentheses) */
 /* clang-format on */
 
-/* A file cut within its last cell still has all its lines, so no verdict may rest on the last
- * column of a table. */
+/* New columns go after those of the last release, for scripts that read by position. A file cut
+ * within its last cell still has all its lines, so no verdict may rest on the last column. */
 
 #define LINE p2p_fact_line
 static const p2p_column run_columns[] = {
@@ -64,10 +62,6 @@ static const p2p_column device_columns[] = {
     {COLUMN("name", TEXT, gpu.info.name)},
     {COLUMN("uuid", TEXT, gpu.info.uuid)},
     {COLUMN("pci", TEXT, gpu.info.pci)},
-    {COLUMN("serial", TEXT, gpu.serial)},
-    {COLUMN("module_id", INT, gpu.module_id)},
-    {COLUMN("part_number", TEXT, gpu.part_number)},
-    {COLUMN("vbios", TEXT, gpu.vbios)},
     {NAMED("state", gpu.state, p2p_gpu_state_names), REQUIRED},
     {COLUMN("rank", INT, gpu.rank)},
     {COLUMN("compute_capability", INT, gpu.info.compute_capability)},
@@ -76,9 +70,6 @@ static const p2p_column device_columns[] = {
     {COLUMN("total_bytes", INT, gpu.info.total_bytes)},
     {COLUMN("free_bytes", INT, gpu.info.free_bytes)},
     {COLUMN("l2_bytes", INT, gpu.info.l2_bytes)},
-    {COLUMN("bar1_bytes", INT, gpu.bar1_bytes)},
-    {COLUMN("kernel_arch", INT, gpu.kernel_arch)},
-    {COLUMN("integrated", FLAG, gpu.integrated)},
     {COLUMN("memory_gbs", REAL, gpu.memory_gbs)},
     {COLUMN("unified_addressing", FLAG, gpu.unified_addressing)},
     {COLUMN("concurrent_managed", FLAG, gpu.concurrent_managed)},
@@ -108,6 +99,23 @@ static const p2p_column device_columns[] = {
     {COLUMN("hop_width", INT, gpu.hop_width)},
     {COLUMN("hop_max_gen", INT, gpu.hop_max_gen)},
     {COLUMN("hop_max_width", INT, gpu.hop_max_width)},
+    BEFORE_AND_AFTER("nvlink_errors", INT, gpu, nvlink_errors),
+    BEFORE_AND_AFTER("nvlink_retries", INT, gpu, nvlink_retries),
+    BEFORE_AND_AFTER("pcie_replays", INT, gpu, pcie_replays),
+    {COLUMN("throttle", INT, gpu.throttle)},
+    {COLUMN("other_processes", INT, gpu.other_processes)},
+    {COLUMN("utilization", INT, gpu.utilization)},
+    {COLUMN("fabric_ready", FLAG, gpu.fabric_ready)},
+    {COLUMN("clique", TEXT, gpu.clique)},
+    {COLUMN("iommu", TEXT, gpu.iommu)},
+    {COLUMN("acs", FLAG, gpu.acs)},
+    {COLUMN("reason", TEXT, gpu.reason)},
+    {COLUMN("serial", TEXT, gpu.serial)},
+    {COLUMN("module_id", INT, gpu.module_id)},
+    {COLUMN("part_number", TEXT, gpu.part_number)},
+    {COLUMN("bar1_bytes", INT, gpu.bar1_bytes)},
+    {COLUMN("kernel_arch", INT, gpu.kernel_arch)},
+    {COLUMN("integrated", FLAG, gpu.integrated)},
     HEALTH_COLUMNS("_before", gpu.before),
     HEALTH_COLUMNS("_after", gpu.after),
     {NAMED("ecc", gpu.ecc, p2p_ecc_mode_names)},
@@ -121,19 +129,12 @@ static const p2p_column device_columns[] = {
     {COLUMN("sm_mhz_low", INT, gpu.sm_mhz_low)},
     {COLUMN("sm_mhz_high", INT, gpu.sm_mhz_high)},
     {COLUMN("sm_mhz_max", INT, gpu.sm_mhz_max)},
-    {COLUMN("throttle", INT, gpu.throttle)},
-    {COLUMN("other_processes", INT, gpu.other_processes)},
-    {COLUMN("utilization", INT, gpu.utilization)},
-    {COLUMN("fabric_ready", FLAG, gpu.fabric_ready)},
-    {COLUMN("clique", TEXT, gpu.clique)},
     {COLUMN("port", TEXT, gpu.port)},
     {COLUMN("nccl_network", TEXT, gpu.nccl_network)},
     {COLUMN("nccl_gpudirect", FLAG, gpu.nccl_gpudirect)},
-    {COLUMN("iommu", TEXT, gpu.iommu)},
-    {COLUMN("acs", FLAG, gpu.acs)},
     {COLUMN("filtered", BOOL, gpu.filtered)},
     {NAMED("start_error", gpu.start_error, p2p_start_error_names)},
-    {COLUMN("reason", TEXT, gpu.reason)},
+    {COLUMN("vbios", TEXT, gpu.vbios)},
 };
 #undef LINE
 
@@ -225,17 +226,17 @@ static const p2p_column result_columns[] = {
     {COLUMN("working_set", INT, row.working_set)},
     {COLUMN("pending", BOOL, row.pending)},
     {COLUMN("rechecked", BOOL, row.rechecked)},
+    {COLUMN("executor_host", HOST, row.executor)},
+    {COLUMN("row", INT, number)},
+    {NAMED("source", source, p2p_source_names), REQUIRED},
     {COLUMN("control", BOOL, row.control)},
     {COLUMN("op_ns", REAL, row.op_ns)},
     {COLUMN("src_port", TEXT, row.src_port)},
     {COLUMN("dst_port", TEXT, row.dst_port)},
     {COLUMN("ranks", INT, row.ranks)},
-    {COLUMN("algorithm", TEXT, row.algorithm)},
     {COLUMN("sm_mhz", INT, row.sm_mhz)},
     {COLUMN("cuda_error", INT, row.cuda_error)},
-    {COLUMN("executor_host", HOST, row.executor)},
-    {COLUMN("row", INT, number)},
-    {NAMED("source", source, p2p_source_names), REQUIRED},
+    {COLUMN("algorithm", TEXT, row.algorithm)},
 };
 #undef LINE
 
@@ -313,6 +314,9 @@ static const p2p_column health_columns[] = {
     {COLUMN("host", HOST, gpu)},
     {COLUMN("throttle", INT, reading.throttle)},
     {COLUMN("temperature", INT, reading.temperature)},
+    {COLUMN("nvlink_errors", INT, reading.health.nvlink_errors)},
+    {COLUMN("nvlink_retries", INT, reading.health.nvlink_retries)},
+    {COLUMN("pcie_replays", INT, reading.health.pcie_replays)},
     HEALTH_COLUMNS("", reading.health),
     {COLUMN("sm_mhz", INT, reading.sm_mhz)},
 };
@@ -320,10 +324,15 @@ static const p2p_column health_columns[] = {
 
 #define LINE p2p_limit
 static const p2p_column limit_columns[] = {
-    {COLUMN("test", TEST, test)},   {COLUMN("src", ENDPOINT, src)},
-    {COLUMN("dst", ENDPOINT, dst)}, {NAMED("path", path, p2p_path_names)},
-    {COLUMN("min", REAL, min)},     {COLUMN("max", REAL, max)},
-    {COLUMN("model", TEXT, model)}, {NAMED("scope", scope, p2p_scope_names)},
+    {COLUMN("test", TEST, test)},
+    {COLUMN("src", ENDPOINT, src)},
+    {COLUMN("dst", ENDPOINT, dst)},
+    {NAMED("path", path, p2p_path_names)},
+    {NAMED("scope", scope, p2p_scope_names)},
+    {COLUMN("min", REAL, min)},
+    {COLUMN("max", REAL, max)},
+    {COLUMN("model", TEXT, model)},
+    {COLUMN("note", TEXT, note)},
 };
 #undef LINE
 

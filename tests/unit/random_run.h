@@ -301,7 +301,8 @@ static void pick_extras(p2p_run *run)
                     pick_or_unknown(3),
                     pick(900),
                     pick_real(),
-                    "H100"};
+                    "H100",
+                    "a note"};
 
     char value[40];
     PICK_TEXT(value);

@@ -172,8 +172,8 @@ static void a_file_cut_anywhere_never_passes(void **state)
         assert_int_equal(p2p_folder_save(&run, dir), P2P_OK);
         assert_int_equal(p2p_csv_table_path(&path, dir, id), P2P_OK);
         assert_int_equal(stat(path.text, &info), 0);
-        /* Within the last cell a cut cannot show, unless that is a verdict or a source. */
-        off_t size = info.st_size - (id == P2P_CSV_RUN || id == P2P_CSV_RESULTS ? 2 : 64);
+        /* Within the last cell a cut cannot show, unless that is the verdict. */
+        off_t size = info.st_size - (id == P2P_CSV_RUN ? 2 : 64);
         for (; size >= 0; size -= 1 + pick(20)) {
             assert_int_equal(truncate(path.text, size), 0);
             if (p2p_folder_load(dir, &loaded) == P2P_OK && loaded.verdict == P2P_VERDICT_PASS)
