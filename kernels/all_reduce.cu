@@ -49,7 +49,7 @@ static __device__ __forceinline__ void follow_previous_kernel(void)
 }
 
 /* Bounds one thread's waits. */
-struct patience {
+struct wait_limit {
     int64_t timeout_ns;
     p2p_verify_counts *counts;
     unsigned polls = 0;
@@ -104,7 +104,7 @@ static __device__ __forceinline__ packet poll(const packet *from)
 /* Polls from[i * stride] for each packet that lacks the flag, until all have it. */
 template <int Count>
 static __device__ __forceinline__ bool receive(packet (&packets)[Count], const packet *from,
-                                               unsigned stride, unsigned flag, patience &waits)
+                                               unsigned stride, unsigned flag, wait_limit &waits)
 {
     for (;;) {
 #pragma unroll
@@ -128,7 +128,7 @@ template <int MaxRanks> struct exchange {
     float2 *output = (float2 *)(op.buffers[op.rank] + op.output_offset);
     unsigned packets = (unsigned)(op.bytes / sizeof(float2));
     unsigned first = blockIdx.x * blockDim.x + threadIdx.x, step = gridDim.x * blockDim.x;
-    patience waits = {op.timeout_ns, op.counts};
+    wait_limit waits = {op.timeout_ns, op.counts};
 
     __device__ __forceinline__ packet *inbox(int rank) const
     {
@@ -253,7 +253,7 @@ static __device__ __forceinline__ bool barrier(const arguments<MaxRanks> &op, in
         unsigned *theirs = (unsigned *)(op.buffers[threadIdx.x] + flags) + op.rank, seen;
         const unsigned *mine = (const unsigned *)(op.buffers[op.rank] + flags) + threadIdx.x;
         asm volatile("st.release.sys.global.u32 [%0], %1;" ::"l"(theirs), "r"(op.flag) : "memory");
-        patience waits = {op.timeout_ns, op.counts};
+        wait_limit waits = {op.timeout_ns, op.counts};
         do
             asm volatile("ld.acquire.sys.global.u32 %0, [%1];" : "=r"(seen) : "l"(mine) : "memory");
         while (seen != op.flag && !waits.has_run_out());

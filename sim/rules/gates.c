@@ -19,14 +19,14 @@ static const sim_closed_gate *find_closed(sim_gate_id id)
     return NULL;
 }
 
-bool sim_gate_is_closed(sim_gate_id gate)
+static bool is_closed(sim_gate_id gate)
 {
     return find_closed(gate) != NULL;
 }
 
 void sim_hold_stream(sim_stream *stream, sim_gate_id gate)
 {
-    if (!sim_gate_is_closed(gate) || sim_gate_is_closed(stream->gate))
+    if (!is_closed(gate) || is_closed(stream->gate))
         return;
     stream->gate = gate;
     stream->held = 0;

@@ -175,7 +175,6 @@ cudaError_t sim_finish_launch(cudaError_t error);
 /* Forgets the gates that have been opened or have expired. */
 void sim_watch_gates(void);
 void sim_close_gate(sim_stream *stream, const p2p_gate *flags, uint32_t ticket);
-bool sim_gate_is_closed(sim_gate_id gate);
 /* Puts the stream behind a gate, as waiting for an event behind that gate does. */
 void sim_hold_stream(sim_stream *stream, sim_gate_id gate);
 /* Counts one more operation in the stream; a full queue blocks the caller. */
