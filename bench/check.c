@@ -2,6 +2,7 @@
 #include "commands.h"
 #include "saved_runs.h"
 
+#include "fleet/switches.h"
 #include "report/fleet.h"
 #include "store/folder.h"
 #include "verdict/judge.h"
@@ -11,6 +12,8 @@
 static p2p_status apply_options(const bench_options *options, const p2p_run *site, p2p_run *run)
 {
     P2P_TRY(bench_record_expectations(options, run));
+    if (options->switches)
+        P2P_TRY(p2p_switches_apply(options->switches, &run->machine));
     if (options->limits)
         run->limit_count = 0;
     for (size_t i = 0; i < site->limit_count; i++) {
@@ -106,6 +109,8 @@ int bench_check(const bench_options *options)
     p2p_run_init(&site, P2P_SOURCE_HARDWARE);
     p2p_strings list = {0};
     p2p_status status = bench_find_runs(options, &list);
+    if (status == P2P_OK && options->switches)
+        status = p2p_switches_apply(options->switches, &site.machine);
     if (status == P2P_OK && options->limits)
         status = p2p_limits_load(options->limits, &site);
     int code;

@@ -96,6 +96,8 @@ static const option_entry table[] = {
      NULL, "warn makes any warning fail, for acceptance; the default is fail"},
     {"limits", "FILE", RUN | CHECK | IMPORT | ONCE, bench_parse_text, AT(limits), "",
      "Your own floors and ceilings, as CSV"},
+    {"switches", "FILE", RUN | CHECK | ONCE, bench_parse_text, AT(switches), NULL,
+     "Slurm's topology.conf, so that a slow switch can be named"},
     {"baseline", "RUN", RUN | ONCE, bench_parse_text, AT(baseline), "",
      "Also fail on a regression against this run, or this folder of runs"},
     {"tolerance", "PERCENT", RUN | COMPARE | TREND, bench_parse_percentage, AT(tolerance), "",

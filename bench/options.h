@@ -28,6 +28,7 @@ typedef struct bench_options {
     bool bad_hosts, retest_hosts; /* print only that host list */
     bool latest;
     p2p_workload workload;
+    const char *switches; /* Slurm's topology.conf */
 
     const char *baseline;
     double tolerance; /* a share, as 0.03; NAN if not given */

@@ -260,5 +260,5 @@ def test_ten_real_nodes_pass_and_one_that_is_a_tenth_slower_fails(tmp_path):
 
     scale(tmp_path / "run07", 0.9, lambda row: True)
     verdict = check(tmp_path)
-    assert (verdict.code, verdict.alarms) == (FAULT, [("fleet-slow", "node")])
+    assert (verdict.code, verdict.faults) == (FAULT, [("fleet-slow", "node")])
     assert execute("check", "--bad-hosts", tmp_path).stdout == "run07\n"

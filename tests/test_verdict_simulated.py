@@ -15,7 +15,7 @@ CASES = [(fault, machine) for fault in FAULTS for machine in fault.machines if m
 @pytest.mark.parametrize(("profile", "seed"), [("default", 1), ("quick", 2), ("quick", 3)])
 def test_healthy_machines_raise_no_alarm(simulate, machine, profile, seed):
     run = simulate(machine, "--profile", profile, seed=seed)
-    warnings = [(BY_DESIGN[machine], "node")] if machine in BY_DESIGN else []
+    warnings = BY_DESIGN.get(machine, [])
     assert (run.code, alarms(run)) == (PASS, warnings)
     assert run.process.stdout.splitlines()[-1].startswith("PASS (simulated)")
 
@@ -202,7 +202,8 @@ def test_throttling_comes_before_the_droop_that_it_causes(simulate):
     ("options", "judged"),
     [
         ("write --size=64KiB", False),
-        ("write --sweep=4:1MiB", True),
+        ("write --sweep=4:1MiB", False),
+        ("write --sweep=4:256MiB", True),
         ("read_latency,copy_pageable,write_by_sms", False),
     ],
 )

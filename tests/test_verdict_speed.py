@@ -196,7 +196,7 @@ def test_what_may_be_by_design_does_not_cover_a_fault(simulate, machine, faults,
     ("limit", "code", "kinds"),
     [
         ({"model": "h100", "min": 400, "scope": "peer"}, FAULT, ["limit"]),
-        ({"model": "A100-SXM4", "min": 400, "scope": "peer"}, PASS, ["limit-unused"]),
+        ({"model": "A100-SXM4", "min": 400, "scope": "peer"}, INCOMPLETE, ["limit-no-link"]),
         ({"test": "copy_push", "path": "staged", "min": 5}, INCOMPLETE, ["limit-no-link"]),
         ({"test": "ring", "path": "nvswitch", "min": 5}, PASS, ["limit-unused"]),
     ],
@@ -228,3 +228,68 @@ def test_a_floor_holds_for_the_median_and_the_low_samples(simulate, tmp_path, co
     assert run.code == PASS
     verdict = scale(run, share, lambda row: (row["src"], row["dst"]) == ("gpu0", "gpu1"), [column])
     assert verdict.faults == [("limit", "gpu0->gpu1")]
+
+
+def test_a_floor_holds_for_the_largest_size_of_a_sweep(simulate, tmp_path):
+    write_csv(tmp_path / "limits.csv", [{"test": "copy_push", "path": "nvswitch", "min": 360}])
+    options = ("--devices", "0,1", "--tests", "copy_push", "--limits", tmp_path / "limits.csv")
+    codes = [
+        simulate("hgx-h100", *options, "--sweep", sizes, faults=faults).code
+        for sizes, faults in [("1MiB:1GiB", ""), ("1MiB:1GiB", "slow-all:0.88"), ("1:4MiB", "")]
+    ]
+    assert codes == [PASS, FAULT, INCOMPLETE]
+
+
+def test_host_links_do_not_meet_a_floor_for_pcie_peers_that_have_no_access(simulate, tmp_path):
+    write_csv(tmp_path / "limits.csv", [{"test": "copy_push", "path": "pcie", "min": 15}])
+    run = simulate("no-p2p", *QUICK, "--limits", tmp_path / "limits.csv")
+    assert (run.code, alarms(run)) == (INCOMPLETE, [("limit-no-link", "node")])
+
+
+@pytest.mark.parametrize(
+    ("machine", "faults", "options", "code"),
+    [
+        ("hgx-h100", "flaky:2-1:0.45:0.4", "--tests copy_bidir,write_bidir,read_bidir", FAULT),
+        ("hgx-h100", "flaky:1-2:0.1:0.45", "--tests ring,all_to_all", FAULT),
+        ("hgx-h100", "slow-link:2-1:0.05", "--tests write_by_sms", FAULT),
+        ("hgx-h100", "slow-all:0.05", "--tests write_by_sms", PASS),
+        ("hgx-h100", "slow-all:0.05", "--tests copy_2d", PASS),
+        ("hgx-h100", "slow-all:0.75", "--tests write,read", PASS),
+        ("hgx-h100", "slow-link:2-3:0.62", "--transfers gpu2->gpu3,gpu0->gpu1", FAULT),
+        ("hgx-h100", "slow-all:0.9@6s", "--profile quick --soak 40s", PASS),
+        ("l40s", "slow-link:0-1:0.1", "--tests ring", FAULT),
+        ("l40s", "slow-all:0.02", "--tests all_to_all", FAULT),
+        ("l40s", "slow-all:0.02", "--tests read", FAULT),
+        ("gh200", "slow-link:host-0:0.62@6s", "--profile quick --soak 20s", PASS),
+        ("cloud-h100", "slow-link:host-2:0.5@10s", "--profile quick --soak 20s", FAULT),
+    ],
+)
+def test_a_clear_shortfall_is_reported_whatever_ran(simulate, machine, faults, options, code):
+    devices = () if machine == "gh200" else FOUR
+    run = simulate(machine, *devices, *options.split(), faults=faults)
+    assert (run.code, bool(alarms(run))) == (code, True)
+
+
+def test_a_mild_loss_in_a_soak_is_a_droop_with_its_time(simulate):
+    run = simulate("hgx-h100", *FOUR, *QUICK, "--soak", "20s", faults="slow-link:2-1:0.88@6s")
+    assert (run.code, alarms(run)) == (FAULT, [("droop", "gpu2->gpu1")])
+
+
+def test_a_pass_says_so_if_its_transfers_were_too_short_for_a_firm_floor(simulate):
+    run = simulate("hgx-h100", *FOUR, "--size", "4MiB", faults="slow-all:0.5")
+    assert run.code != PASS or "not checked: 4 other GPUs, speed" in run.facts["summary"]
+
+
+def test_simultaneous_transfers_cannot_add_up_to_more_than_the_links_carry(simulate):
+    run = simulate("hgx-h100", *FOUR, "--tests", "all_to_all")
+    assert scale(run, 2.5, lambda row: True).alarms == [("too-fast", "node")]
+
+
+def test_clocks_that_fell_on_all_gpus_are_given_as_the_cause(simulate):
+    run = simulate("hgx-h100", *FOUR, faults="clocks:0.7")
+    assert (run.code, "clocks are low" in run.findings[0]["cause"]) == (FAULT, True)
+
+
+def test_a_pass_says_so_if_the_gpus_health_could_not_be_read(simulate):
+    run = simulate("gh200", faults="no-nvml")
+    assert "GPU health" in run.facts["summary"]

@@ -26,12 +26,12 @@ SEVERAL = ALL[:10]
 WITH_PEERS = [machine for machine in SEVERAL if machine != "no-p2p"]
 WITH_PCIE = [machine for machine in ALL if machine != "gh200"]
 HEALTHY = [*ALL, "hgx-b300", "h100-nvl", "h200-nvl", "l40s", "rtx-pro-6000", "cloud-h100"]
-# Healthy machines with something that may be by design, and the one kind of warning that says so.
+# Healthy machines with something that may be by design, and the warnings that say so.
 BY_DESIGN = {
-    "pcie-16": "nvlink-down",
-    "islands": "nvlink-down",
-    "rtx-pro-6000": "slow-node",
-    "cloud-h100": "slow-host-link",
+    "pcie-16": [("nvlink-down", "node")],
+    "islands": [("nvlink-down", "node"), ("no-peer-access", "gpu0")],
+    "rtx-pro-6000": [("slow-node", "node")],
+    "cloud-h100": [("slow-host-link", "node")],
 }
 GROUPS = {"bridged-a100": [{0, 1}, {2, 3}], "islands": [{1, 2}, {3, 4, 5}]}
 LINK, GPU = "gpu{a}->gpu{b}", "gpu{a}"
@@ -100,6 +100,6 @@ def first_alarm(findings, machine):
         (f["kind"], f["subject"])
         for f in findings
         if f["severity"] != "info"
-        and (f["severity"], f["kind"], f["subject"]) != ("warn", BY_DESIGN.get(machine), "node")
+        and (f["severity"] == "fail" or (f["kind"], f["subject"]) not in BY_DESIGN.get(machine, []))
     ]
     return alarms[0] if alarms else ("", "")

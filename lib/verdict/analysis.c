@@ -11,6 +11,24 @@ void *p2p_analysis_alloc(p2p_analysis *analysis, size_t count, size_t element_by
     return memory;
 }
 
+static void mark_sweep_ends(p2p_analysis *analysis)
+{
+    int64_t *largest = p2p_analysis_alloc(analysis, p2p_test_count, sizeof *largest);
+    for (size_t i = 0; largest && i < analysis->row_count; i++) {
+        const p2p_row *row = analysis->rows[i].row;
+        int64_t *most = &largest[row->test - p2p_tests];
+        *most = P2P_MAX(*most, row->series == P2P_SERIES_NONE ? INT64_MAX : row->bytes);
+    }
+    for (size_t i = 0; largest && i < analysis->row_count; i++) {
+        const p2p_row *row = analysis->rows[i].row;
+        analysis->rows[i].stands_for_test =
+            !p2p_row_is_swept(row) ||
+            (row->series == P2P_SERIES_SIZE && row->bytes == largest[row->test - p2p_tests] &&
+             (double)row->bytes >= p2p_thresholds.smallest_limited_bytes);
+    }
+    free(largest);
+}
+
 p2p_status p2p_analysis_open(p2p_analysis *analysis, p2p_run *run)
 {
     size_t gpus = run->machine.gpu_count;
@@ -38,6 +56,7 @@ p2p_status p2p_analysis_open(p2p_analysis *analysis, p2p_run *run)
                                              .similar_leeway = 1,
                                              .alone_gbs = NAN};
     }
+    mark_sweep_ends(analysis);
     return P2P_OK;
 }
 
@@ -135,7 +154,7 @@ p2p_symptom p2p_symptom_of(const p2p_graded_row *graded)
         return P2P_SYMPTOM_LATENCY;
     if (graded->basis == P2P_BASIS_DROOP)
         return P2P_SYMPTOM_DROOP;
-    if (graded->loaded)
+    if (graded->loaded && (graded->measured_alone || graded->basis != P2P_BASIS_UNSTEADY))
         return P2P_SYMPTOM_UNDER_LOAD;
     return graded->basis == P2P_BASIS_UNSTEADY ? P2P_SYMPTOM_AT_TIMES : P2P_SYMPTOM_SLOW;
 }

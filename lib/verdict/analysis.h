@@ -54,8 +54,9 @@ typedef enum p2p_basis {
     P2P_BASIS_REVERSE,
     P2P_BASIS_FARTHER,
     P2P_BASIS_STAGED,
-    P2P_BASIS_UNSTEADY, /* its own best samples */
-    P2P_BASIS_DROOP,    /* the start of its soak */
+    P2P_BASIS_OWN_KERNEL, /* p2pbench's own collective, for one of NCCL */
+    P2P_BASIS_UNSTEADY,   /* its own best samples */
+    P2P_BASIS_DROOP,      /* the start of its soak */
     P2P_BASIS_LATENCY,
     P2P_BASIS_LOAD /* its share of the links that simultaneous transfers use */
 } p2p_basis;
@@ -85,7 +86,9 @@ typedef struct p2p_graded_row {
     double slack;           /* a factor on all its thresholds */
     double start_ns;        /* the longest that it may take to start */
     double before_soak_gbs; /* in a soak: the same transfer's median before it began, or 0 */
-    bool shrunk;            /* lack of memory may have made its transfers smaller */
+    double lasting_share; /* in a soak with a lasting loss: the share of its start that it missed */
+    bool stands_for_test; /* no point of a sweep; or the largest, and the test has no other rows */
+    bool shrunk;          /* lack of memory may have made its transfers smaller */
     p2p_known_limit known_limit;
     double known_limit_share; /* of a threshold, down to which that can explain a shortfall */
     double similar_bad, similar_doubtful; /* shares of what similar links reach; 0 to not compare */
@@ -97,6 +100,8 @@ typedef struct p2p_graded_row {
     double sharers;      /* transfers on the busiest link that it crosses; 0 for any other row */
     bool measured_alone; /* another row has the rate of its direction with nothing else running */
     bool loaded;         /* if it is slow, the other transfers may be why */
+    bool oversubscribed; /* between nodes: it loaded the uplinks, and was slower than rows that did
+                            not */
 
     p2p_grade grade;
     p2p_basis basis;

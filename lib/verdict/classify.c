@@ -71,7 +71,8 @@ static void classify_fan(const p2p_analysis *analysis, p2p_graded_row *graded)
 
 void p2p_classify_row(const p2p_analysis *analysis, p2p_graded_row *graded)
 {
-    if (p2p_first_gpu(graded) < 0 || graded->row->test->op->judged == P2P_JUDGED_NOT_ON_SPEED)
+    if (p2p_first_gpu(graded) < 0 || graded->row->test->op->network ||
+        graded->row->test->op->judged == P2P_JUDGED_NOT_ON_SPEED)
         return;
     const p2p_gpu *gpu = &analysis->machine->gpus[p2p_first_gpu(graded)];
     /* MIG gives a slice of the memory, and confidential computing encrypts every transfer. */

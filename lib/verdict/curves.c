@@ -58,7 +58,7 @@ p2p_status p2p_find_curves(p2p_run *run)
     p2p_row_index index;
     run->curve_count = 0;
     P2P_TRY(p2p_row_index_init(&index, run->row_count));
-    for (const p2p_row *row = run->rows; row < run->rows + run->row_count; row++)
+    for (const p2p_row *row = run->rows; row && row < run->rows + run->row_count; row++)
         if (p2p_row_is_swept(row) && p2p_row_is_measured(row) && row->value > 0 &&
             position_of(row) > 0 && !p2p_test_is_latency(row->test))
             p2p_row_index_add(

@@ -22,17 +22,14 @@ p2p_droop p2p_droop_of(const p2p_graded_row *graded)
     /* A transfer that shares a link speeds up when another slows, so only its start counts. */
     found.usual = fmax(fmax(graded->before_soak_gbs, row->samples[0].value),
                        graded->sharers > 1 ? 0 : row->median);
-    double lowest_fine = found.usual * p2p_low_share(graded);
+    double lowest_fine = found.usual * fmax(p2p_low_share(graded), graded->lasting_share);
     for (size_t i = 0; i < row->samples_kept; i++) {
         const p2p_sample *sample = &row->samples[i];
         if (!(sample->value < lowest_fine))
             continue;
         if (found.intervals++ == 0)
             found.first_seconds = sample->seconds;
-        if (sample->value < found.lowest) {
-            found.lowest = sample->value;
-            found.lowest_seconds = sample->seconds;
-        }
+        found.lowest = fmin(found.lowest, sample->value);
     }
     return found;
 }

@@ -6,7 +6,7 @@
 
 typedef struct p2p_droop {
     int intervals;
-    double usual, first_seconds, lowest, lowest_seconds;
+    double usual, first_seconds, lowest;
 } p2p_droop;
 
 p2p_droop p2p_droop_of(const p2p_graded_row *graded);

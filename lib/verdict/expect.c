@@ -26,22 +26,12 @@ static double peak_gbs(const p2p_analysis *analysis, const p2p_graded_row *grade
                        const p2p_rate_rule *rule)
 {
     double peak = graded->nominal_gbs * rule->efficiency;
-    if (graded->route_class == P2P_ROUTE_NVLINK) {
-        const p2p_product *product = product_at(analysis, p2p_first_gpu(graded));
-        return peak * (product && product->copy_efficiency > 0
-                           ? product->copy_efficiency
-                           : p2p_thresholds.unpublished_efficiency);
-    }
+    if (graded->route_class == P2P_ROUTE_NVLINK)
+        return peak * p2p_nvlink_efficiency(product_at(analysis, p2p_first_gpu(graded)));
     return p2p_takes_route(graded, P2P_ROUTES_PCIE_PEER) &&
                    graded->nominal_gbs < p2p_thresholds.old_pcie_gbs
                ? peak * p2p_thresholds.old_pcie_efficiency
                : peak;
-}
-
-/* A GB/s is a byte in a nanosecond. */
-static double after_start_up(double gbs, int64_t bytes, double start_ns)
-{
-    return bytes > 0 ? (double)bytes / ((double)bytes / gbs + start_ns) : gbs;
 }
 
 /* What lowers every threshold of a row. */
@@ -80,6 +70,7 @@ static void find_known_limit(const p2p_analysis *analysis, p2p_graded_row *grade
     } else if (crosses_cpu && p2p_takes_route(graded, P2P_ROUTES_PCIE_PEER) &&
                may_load_from_peer(graded->row)) {
         graded->known_limit = P2P_LIMITED_BY_PCIE_READS;
+        graded->known_limit_share = p2p_thresholds.pcie_read_share;
     } else if (crosses_cpu && virtualized == 1) {
         graded->known_limit = P2P_LIMITED_BY_HIDDEN_LINK;
         graded->known_limit_share = p2p_thresholds.hidden_link_share;
@@ -156,8 +147,8 @@ static double full_link_gbs(const p2p_analysis *analysis, int slot)
     return card && gpu->pcie_inferred ? p2p_product_pcie_gbs(gpu->product) : NAN;
 }
 
-/* A link that follows from the figures always suits them. A narrow slot may be by design, so what
- * is far below the card's own link is only in doubt. */
+/* A link that was inferred from the rates cannot be used to judge them. A narrow slot may be by
+ * design, so what is far below the card's own link is only in doubt. */
 static void compare_with_full_link(const p2p_analysis *analysis, p2p_graded_row *graded,
                                    const p2p_rate_rule *rule)
 {
@@ -168,7 +159,7 @@ static void compare_with_full_link(const p2p_analysis *analysis, p2p_graded_row 
         !p2p_takes_route(graded, P2P_ROUTES_PCIE))
         return;
     double peak = fmin(one, other) * rule->efficiency;
-    double lowest = after_start_up(peak, row->bytes, graded->start_ns) * graded->slack *
+    double lowest = p2p_after_start_up(peak, row->bytes, graded->start_ns) * graded->slack *
                     floor_slack_of(analysis, graded) * p2p_thresholds.full_link_share;
     p2p_grade_against(graded, P2P_BASIS_FULL_LINK, row->value, peak, (p2p_marks){0, lowest, 1});
 }
@@ -181,8 +172,8 @@ static void compare_with_link(const p2p_analysis *analysis, p2p_graded_row *grad
         /* What even the smallest size would reach is a fault, and what lies between in doubt. */
         shares.doubtful = fmax(shares.doubtful, shares.bad);
         shares.bad *=
-            after_start_up(graded->peak_gbs, (int64_t)p2p_thresholds.smallest_judged_bytes,
-                           graded->start_ns) /
+            p2p_after_start_up(graded->peak_gbs, (int64_t)p2p_thresholds.smallest_judged_bytes,
+                               graded->start_ns) /
             graded->peak_gbs;
     }
     p2p_grade_against_rate(graded, P2P_BASIS_LINK, graded->alone_gbs, shares,
@@ -274,6 +265,22 @@ static double too_fast_gbs(const p2p_analysis *analysis, const p2p_graded_row *g
     return most * p2p_thresholds.too_fast;
 }
 
+static void warn_if_gross(p2p_graded_row *graded, double gbs)
+{
+    p2p_grade_against(graded, P2P_BASIS_LINK, graded->row->value, gbs,
+                      (p2p_marks){0, p2p_thresholds.gross_share * gbs, graded->similar_leeway});
+}
+
+/* With few SMs the GPU limits the rate and not the link, but it does so alike for all links. */
+static void grade_sm_sweep(const p2p_analysis *analysis, p2p_graded_row *graded)
+{
+    double slack = slack_of(analysis, graded);
+    find_known_limit(analysis, graded);
+    graded->similar_bad = graded->reverse_bad = p2p_thresholds.unmodelled_share * slack;
+    if (graded->row->sms >= analysis->machine->gpus[p2p_first_gpu(graded)].info.sm_count)
+        warn_if_gross(graded, peak_gbs(analysis, graded, rate_rule_of(graded)) * slack);
+}
+
 static void grade_rate(const p2p_analysis *analysis, p2p_graded_row *graded, run_facts run)
 {
     const p2p_row *row = graded->row;
@@ -288,7 +295,7 @@ static void grade_rate(const p2p_analysis *analysis, p2p_graded_row *graded, run
         graded->nominal_gbs = most_pcie_gbs;
     const p2p_rate_rule *rule = rate_rule_of(graded);
     graded->peak_gbs = peak_gbs(analysis, graded, rule);
-    graded->alone_gbs = after_start_up(graded->peak_gbs, row->bytes, p2p_thresholds.start_ns);
+    graded->alone_gbs = p2p_after_start_up(graded->peak_gbs, row->bytes, p2p_thresholds.start_ns);
     graded->start_ns = run.ungated ? p2p_thresholds.ungated_start_ns : p2p_thresholds.slow_start_ns;
     graded->slack = slack_of(analysis, graded);
     graded->similar_leeway = similar_leeway_of(graded, run);
@@ -297,8 +304,11 @@ static void grade_rate(const p2p_analysis *analysis, p2p_graded_row *graded, run
         return;
     graded->loaded = row->test->pattern->multicast; /* it goes at the pace of its slowest link */
     set_similar_shares(analysis, graded, rule);
-    if (!p2p_op_measures_link(row->test->op))
+    if (!p2p_op_measures_link(row->test->op)) {
+        if (!row->test->pattern->multicast && graded->route_class != P2P_ROUTE_LOCAL)
+            warn_if_gross(graded, graded->alone_gbs * graded->slack);
         return;
+    }
     compare_with_staged(analysis, graded);
     compare_with_link(analysis, graded, rule);
 }
@@ -310,6 +320,9 @@ static void grade_row(const p2p_analysis *analysis, p2p_graded_row *graded, run_
     graded->shrunk = run.shrunk && unit == P2P_UNIT_GBS && !p2p_row_is_swept(row);
     if (p2p_row_shows_rate(row))
         grade_rate(analysis, graded, run);
+    else if (row->test->pattern->sweeps_sms &&
+             (double)row->bytes >= p2p_thresholds.smallest_judged_bytes)
+        grade_sm_sweep(analysis, graded);
     else if (graded->shrunk)
         graded->undecided = true;
     else if (unit == P2P_UNIT_GOPS && graded->route_class == P2P_ROUTE_NVLINK)
@@ -332,4 +345,5 @@ void p2p_grade_against_links(p2p_analysis *analysis)
             grade_row(analysis, graded, run);
     }
     p2p_grade_simultaneous(analysis);
+    p2p_grade_network(analysis);
 }

@@ -2,6 +2,18 @@
 
 #include <math.h>
 
+double p2p_nvlink_efficiency(const p2p_product *product)
+{
+    return product && product->copy_efficiency > 0 ? product->copy_efficiency
+                                                   : p2p_thresholds.unpublished_efficiency;
+}
+
+/* A GB/s is a byte in a nanosecond. */
+double p2p_after_start_up(double gbs, int64_t bytes, double start_ns)
+{
+    return bytes > 0 ? (double)bytes / ((double)bytes / gbs + start_ns) : gbs;
+}
+
 /* Of two equal grades, the one that says more about the cause is kept. */
 static int rank_of(p2p_basis basis)
 {
@@ -40,13 +52,15 @@ void p2p_set_grade(p2p_graded_row *graded, p2p_grade grade, p2p_basis basis, dou
     record(graded, grade, basis, measured, reference, false);
 }
 
-/* A hidden link and a driver's default slow all similar links alike, so they do not explain a
- * difference between them. */
+/* A hidden link, a driver's default and a root complex slow all similar links alike, so they do not
+ * explain a difference between them. */
 static bool known_limit_applies(const p2p_graded_row *graded, p2p_basis basis)
 {
     if (graded->known_limit == P2P_LIMITED_BY_HIDDEN_LINK ||
         graded->known_limit == P2P_LIMITED_BY_PCIE_READS)
         return basis == P2P_BASIS_LINK || basis == P2P_BASIS_LOAD;
+    if (graded->known_limit == P2P_LIMITED_BY_ROOT_COMPLEX)
+        return basis != P2P_BASIS_SIMILAR;
     return graded->known_limit != P2P_LIMITED_BY_NOTHING;
 }
 
@@ -58,9 +72,11 @@ void p2p_grade_against(p2p_graded_row *graded, p2p_basis basis, double figure, d
     double bad = marks.bad * (limited ? graded->known_limit_share : 1);
     double doubtful = fmax(marks.bad, marks.doubtful);
 
-    /* Transfers on one link trade bandwidth from one short sample to the next. */
-    bool has_median = row->sample_count >= p2p_thresholds.fewest_for_median &&
-                      (graded->sharers <= 1 || row->series == P2P_SERIES_SOAK);
+    /* Transfers on one link trade bandwidth from one short sample to the next. In a soak all links
+     * may drift together, so there soak.c compares how much of its start each has kept. */
+    bool has_median =
+        row->sample_count >= p2p_thresholds.fewest_for_median &&
+        (row->series == P2P_SERIES_SOAK ? basis != P2P_BASIS_SIMILAR : graded->sharers <= 1);
     double median = has_median ? figure * row->median / row->value : NAN;
     if (p2p_row_crosses_host(row))
         median /= p2p_thresholds.slack_host_median;

@@ -10,10 +10,18 @@ void p2p_grade_against_similar(p2p_analysis *analysis);
 void p2p_grade_steadiness(p2p_analysis *analysis);
 /* Makes a GPU's doubtful NVLink rows bad, if most of its paths have one. */
 void p2p_confirm_doubts(p2p_analysis *analysis);
+void p2p_grade_collectives(p2p_analysis *analysis);
 
-/* Parts of p2p_grade_against_links(). */
+/* Parts of those. */
 void p2p_classify_row(const p2p_analysis *analysis, p2p_graded_row *graded);
 void p2p_grade_simultaneous(p2p_analysis *analysis);
+void p2p_grade_soaks(p2p_analysis *analysis);
+void p2p_grade_network(p2p_analysis *analysis);
+
+/* The share of NVLink's nominal rate that a peer copy reaches; `product` may be NULL. */
+double p2p_nvlink_efficiency(const p2p_product *product);
+/* The rate of a whole transfer that runs at `gbs` once it has started. */
+double p2p_after_start_up(double gbs, int64_t bytes, double start_ns);
 
 /* A figure below these is bad, or doubtful. */
 typedef struct p2p_marks {

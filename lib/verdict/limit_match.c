@@ -35,12 +35,12 @@ bool p2p_limit_suits_machine(const p2p_analysis *analysis, const p2p_limit *limi
     return !limit->model[0];
 }
 
-bool p2p_limit_selects(const p2p_analysis *analysis, const p2p_limit *limit,
-                       const p2p_graded_row *graded)
+/* Whether the row matches all but the limit's path, at any size. It need not have been measured. */
+static bool selects(const p2p_analysis *analysis, const p2p_limit *limit,
+                    const p2p_graded_row *graded)
 {
     const p2p_row *row = graded->row;
     if (!end_matches(limit->src, row->src) || !end_matches(limit->dst, row->dst) ||
-        (row->series != P2P_SERIES_NONE && row->series != P2P_SERIES_SOAK) ||
         !test_matches(limit, row) || (limit->scope >= 0 && graded->scope != 1U << limit->scope))
         return false;
     if (p2p_first_gpu(graded) < 0)
@@ -66,8 +66,8 @@ static bool path_matches(const p2p_analysis *analysis, const p2p_limit *limit,
 bool p2p_limit_applies(const p2p_analysis *analysis, const p2p_limit *limit,
                        const p2p_graded_row *graded)
 {
-    return p2p_row_is_measured(graded->row) && p2p_limit_selects(analysis, limit, graded) &&
-           path_matches(analysis, limit, graded);
+    return p2p_row_is_measured(graded->row) && graded->stands_for_test &&
+           selects(analysis, limit, graded) && path_matches(analysis, limit, graded);
 }
 
 /* A test's rows lie together, so a limit that names one need not look at a rack's others. */
@@ -93,12 +93,19 @@ p2p_limit_use p2p_limit_use_of(const p2p_analysis *analysis, const p2p_limit *li
 {
     if (!p2p_limit_suits_machine(analysis, limit))
         return P2P_LIMIT_OTHER_MODEL;
-    p2p_limit_use use = P2P_LIMIT_NOT_RUN;
+    bool ran = false, used = false, used_by_peers = false, staged = false;
     for (size_t i = rows.first; i < rows.end; i++) {
-        if (p2p_limit_applies(analysis, limit, &analysis->rows[i]))
-            return P2P_LIMIT_USED;
-        if (p2p_limit_selects(analysis, limit, &analysis->rows[i]))
-            use = P2P_LIMIT_OTHER_PATH;
+        const p2p_graded_row *graded = &analysis->rows[i];
+        if (!selects(analysis, limit, graded))
+            continue;
+        bool applies = p2p_limit_applies(analysis, limit, graded);
+        ran = true;
+        used |= applies;
+        used_by_peers |= applies && graded->scope == P2P_SCOPE_PEER;
+        staged |= graded->row->path == P2P_PATH_STAGED && !graded->row->test->op->staged;
     }
-    return use;
+    /* Host links have that path too, and must not stand in for peers that have lost access. */
+    if (limit->path == P2P_PATH_PCIE && staged && !used_by_peers)
+        return P2P_LIMIT_OTHER_PATH;
+    return used ? P2P_LIMIT_USED : ran ? P2P_LIMIT_OTHER_PATH : P2P_LIMIT_NOT_RUN;
 }

@@ -13,9 +13,6 @@ typedef struct p2p_row_range {
 p2p_row_range *p2p_limit_ranges(const p2p_run *run);
 /* Whether the limit names no model, or one that the machine has. */
 bool p2p_limit_suits_machine(const p2p_analysis *analysis, const p2p_limit *limit);
-/* Whether the row matches all but the limit's path. It need not have been measured. */
-bool p2p_limit_selects(const p2p_analysis *analysis, const p2p_limit *limit,
-                       const p2p_graded_row *graded);
 bool p2p_limit_applies(const p2p_analysis *analysis, const p2p_limit *limit,
                        const p2p_graded_row *graded);
 

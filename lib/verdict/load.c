@@ -186,7 +186,8 @@ static bool is_mapped(const p2p_analysis *analysis, const p2p_graded_row *graded
 static void set_known_limit(p2p_graded_row *graded, p2p_known_limit limit)
 {
     graded->known_limit = limit;
-    graded->known_limit_share = 0;
+    graded->known_limit_share =
+        limit == P2P_LIMITED_BY_ROOT_COMPLEX ? p2p_thresholds.root_complex_share : 0;
 }
 
 /* A transfer of --transfers may be a copy or a kernel, so the lower floor holds. */
@@ -221,14 +222,27 @@ static void grade_transfer(const p2p_analysis *analysis, p2p_graded_row *graded,
     else if (graded->sharers > 1 && sum->measured >= share * sum->fair &&
              (graded->measured_alone || !nvlink) && graded->scope != P2P_SCOPE_HOST)
         set_known_limit(graded, P2P_LIMITED_BY_SHARING);
-    p2p_grade_against_rate(graded, P2P_BASIS_LOAD, fair_gbs(graded), (p2p_marks){share, 0, 1},
-                           mapped);
+    p2p_grade_against_rate(
+        graded, P2P_BASIS_LOAD, fair_gbs(graded),
+        (p2p_marks){share, nvlink && !held_up ? p2p_thresholds.load_nvlink_warn : 0, 1}, mapped);
 
     if (graded->scope == P2P_SCOPE_HOST)
         graded->similar_bad = p2p_thresholds.load_similar * graded->slack;
-    else if (nvlink && !held_up && graded->sharers == 1 &&
-             !graded->row->test->pattern->user_defined)
+    else if (nvlink && !held_up && graded->sharers == 1)
         graded->similar_bad = p2p_rate_table[P2P_ROUTE_NVLINK].two_way_copy.similar * graded->slack;
+    else if (p2p_takes_route(graded, P2P_ROUTES_PCIE_PEER) && !graded->measured_alone)
+        graded->similar_bad = p2p_thresholds.load_similar_pcie * graded->slack;
+}
+
+/* The transfers of one GPU cannot add up to more than its links to the switch carry. */
+static bool mark_too_fast(p2p_graded_row *graded, gpu_load *loads)
+{
+    double most = graded->nominal_gbs * p2p_thresholds.load_too_fast;
+    if (graded->route_class == P2P_ROUTE_NVLINK && graded->sharers > 1 &&
+        presence(graded, loads) == 1 && sum_of(graded, loads)->measured > most &&
+        graded->row->value > most / graded->sharers)
+        graded->most_gbs = most / graded->sharers;
+    return graded->most_gbs > 0;
 }
 
 static bool counts_towards(const p2p_analysis *analysis, p2p_endpoint end, p2p_endpoint total_end)
@@ -272,7 +286,7 @@ static void grade_round(const p2p_analysis *analysis, p2p_row_group round, gpu_l
             continue;
         if (transfers == 1 && analysis->run->source != P2P_SOURCE_IMPORTED)
             grade_lone_transfer(graded);
-        else
+        else if (!mark_too_fast(graded, loads))
             grade_transfer(analysis, graded, loads);
     }
     for (size_t i = 0; i < round.count && transfers > 0; i++) {

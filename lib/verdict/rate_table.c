@@ -16,7 +16,11 @@ const p2p_route_rates p2p_rate_table[P2P_ROUTE_COUNT] = {
         {
             .name = "Host, PCIe",
             .low = 0.60,
-            .copy = {.efficiency = 0.88, .floor = 0.50, .floor_warn = 0.65, .similar = 0.70},
+            .copy = {.efficiency = 0.88,
+                     .floor = 0.50,
+                     .floor_warn = 0.65,
+                     .similar = 0.70,
+                     .similar_warn = 0.80},
             .kernel = {.efficiency = 0.80, .floor = 0.40, .similar = 0.55},
             .two_way_copy = {.efficiency = 0.55, .floor = 0.35, .similar = 0.55},
             .other_kernel = {.efficiency = 0.60, .floor = 0.30, .similar = 0.50},
@@ -66,9 +70,15 @@ const p2p_route_rates p2p_rate_table[P2P_ROUTE_COUNT] = {
             .name = "NVLink",
             .low = 0.85,
             .copy = {.efficiency = 1.00, .floor = 0.85, .similar = 0.935, .similar_warn = 0.955},
-            .kernel = {.efficiency = 0.93, .floor = 0.65, .similar = 0.935, .similar_warn = 0.955},
-            .two_way_copy = {.efficiency = 0.95, .floor = 0.65, .similar = 0.70},
-            .other_kernel = {.efficiency = 0.88, .floor = 0.65, .similar = 0.70},
+            .kernel = {.efficiency = 0.93,
+                       .floor = 0.65,
+                       .floor_warn = 0.80,
+                       .similar = 0.935,
+                       .similar_warn = 0.955},
+            .two_way_copy =
+                {.efficiency = 0.95, .floor = 0.65, .floor_warn = 0.75, .similar = 0.70},
+            .other_kernel =
+                {.efficiency = 0.88, .floor = 0.65, .floor_warn = 0.75, .similar = 0.70},
             .source = "Copies: H100 370 to 397 GB/s ([nccl#1264]), A100 262 to 276 ([abci]); the "
                       "floors match Azure's limits ([azure]). Pairs agree within 0.5% ([h800]), "
                       "but two-way A100 pairs give 410 or 518. Kernels 0.80 to 0.87 of nominal, "

@@ -18,12 +18,14 @@ typedef enum p2p_route_class {
     P2P_ROUTE_PCIE_SOCKETS,
     P2P_ROUTE_PCIE_ROOT,
     P2P_ROUTE_PCIE_SWITCH,
+    P2P_ROUTE_NETWORK, /* it has thresholds of its own, and no line in the table */
     P2P_ROUTE_COUNT
 } p2p_route_class;
 
 /* Sets of route classes. */
 typedef enum p2p_routes {
-    P2P_ROUTES_ALL = (1 << P2P_ROUTE_COUNT) - 1,
+    P2P_ROUTES_ALL =
+        (1 << P2P_ROUTE_COUNT) - 1 - (1 << P2P_ROUTE_NETWORK), /* within a node or rack */
     P2P_ROUTES_LOCAL = 1 << P2P_ROUTE_LOCAL,
     P2P_ROUTES_HOST = 1 << P2P_ROUTE_HOST_PCIE | 1 << P2P_ROUTE_HOST_C2C,
     P2P_ROUTES_PEER = P2P_ROUTES_ALL & ~P2P_ROUTES_LOCAL & ~P2P_ROUTES_HOST,

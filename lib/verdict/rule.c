@@ -95,6 +95,7 @@ p2p_phrase p2p_describe_slow_row(const p2p_analysis *analysis, const p2p_graded_
         [P2P_BASIS_REVERSE] = "the other direction reaches",
         [P2P_BASIS_FARTHER] = "pairs that are farther apart reach",
         [P2P_BASIS_STAGED] = "a copy staged through the host reaches",
+        [P2P_BASIS_OWN_KERNEL] = "p2pbench's own all_reduce reaches",
         [P2P_BASIS_UNSTEADY] = "at other times it reaches",
         [P2P_BASIS_LOAD] = "its share of the links is",
     };

@@ -11,7 +11,6 @@ typedef struct p2p_findings {
     p2p_finding *items;
     size_t count;
     bool *explained;               /* by row: one of these findings accounts for its speed */
-    bool speed_checked;            /* p2p_check_speed() has run */
     p2p_observation *observations; /* room for one for each row and each pair of GPUs */
     p2p_status status;             /* the first failure; later calls go on harmlessly */
     p2p_finding spare;             /* takes a finding for which there was no memory */

@@ -33,8 +33,11 @@ static p2p_row_key key_of(const p2p_analysis *analysis, const p2p_graded_row *gr
         dst = model_at(analysis, graded->src);
     }
     return (p2p_row_key){
-        {p2p_test_key(row->test), row->series, graded->shrunk ? 0 : row->bytes, graded->scope,
-         p2p_endpoint_equal(row->executor, row->src), src, dst,
+        {p2p_test_key(row->test), row->series,
+         row->sms > 0     ? row->sms
+         : graded->shrunk ? 0
+                          : row->bytes,
+         graded->scope, p2p_endpoint_equal(row->executor, row->src), src, dst,
 
          graded->route_class, isnan(graded->nominal_gbs) ? 0 : llround(graded->nominal_gbs),
          by_distance ? p2p_link_of(analysis, graded->src, graded->dst)->distance : 0,

@@ -1,6 +1,5 @@
 /* Links that are slow part of the time, which `value`, a high percentile, hides. Any machine has a
  * low sample now and then, so a direction is blamed only for more of them than chance explains. */
-#include "model/row_groups.h"
 #include "verdict/droop.h"
 #include "verdict/grading.h"
 
@@ -12,13 +11,16 @@ typedef struct sample_counts {
     double fresh_samples, fresh_low; /* without those that a recheck superseded */
 } sample_counts;
 
+/* Transfers that share a link trade bandwidth, but on NVLink not down to a low sample. */
 static bool is_counted(const p2p_graded_row *graded)
 {
     const p2p_row *row = graded->row;
-    return row->samples_kept > 0 && row->series == P2P_SERIES_NONE && graded->slack > 0 &&
-           graded->sharers <= 1 && row->remark != P2P_REMARK_ONE_WINDOW &&
-           graded->route_class != P2P_ROUTE_DETOUR && !row->test->pattern->multicast &&
-           !p2p_row_is_total(row) &&
+    if (row->samples_kept == 0 || row->series != P2P_SERIES_NONE || graded->slack == 0 ||
+        graded->most_gbs > 0 || row->remark == P2P_REMARK_ONE_WINDOW ||
+        row->test->pattern->multicast || p2p_row_is_total(row))
+        return false;
+    return p2p_takes_route(graded, graded->sharers > 1 ? P2P_ROUTES_NVLINK
+                                                       : P2P_ROUTES_ALL & ~P2P_ROUTES_DETOUR) &&
            (row->bytes <= 0 || (double)row->bytes / row->value >= p2p_thresholds.brief_ns);
 }
 
@@ -29,7 +31,9 @@ static bool is_one_way(const p2p_graded_row *graded)
 
 static double low_mark(const p2p_graded_row *graded)
 {
-    return graded->row->value * p2p_low_share(graded);
+    return graded->row->value *
+           fmin(p2p_low_share(graded),
+                is_one_way(graded) ? 1 : p2p_thresholds.low_beside_others * graded->slack);
 }
 
 static double lowest_sample(const p2p_row *row)
@@ -93,6 +97,7 @@ static bool stands_out(sample_counts own, sample_counts all)
 
 static void grade_row(p2p_graded_row *graded, sample_counts own, sample_counts all, int directions)
 {
+    graded->row->suspect |= own.fresh_low > 0 && !graded->row->rechecked;
     /* Earlier samples add weight, but a pair that is steady when measured alone is cleared. */
     if (!stands_out(own, all))
         return;
@@ -107,77 +112,29 @@ static void grade_row(p2p_graded_row *graded, sample_counts own, sample_counts a
                       P2P_BASIS_UNSTEADY, lowest, graded->row->value);
 }
 
-/* Two-way rates of healthy pairs can switch between two levels, so their low samples prove
- * nothing. They do get a direction measured again, which more often meets a rare slow spell. */
-static void grade_rows(p2p_analysis *analysis, node_counts *one_way, node_counts *two_way)
+/* Rates beside other transfers can switch between two levels on healthy links. So they decide only
+ * for a direction without one-way samples, and otherwise have it measured again. */
+static void grade_rows(p2p_analysis *analysis, node_counts *one_way, node_counts *beside)
 {
     const p2p_graded_row *end = analysis->rows + analysis->row_count;
     for (const p2p_graded_row *graded = analysis->rows; graded < end; graded++) {
         if (!is_counted(graded))
             continue;
-        node_counts *all = is_one_way(graded) ? one_way : two_way;
+        node_counts *all = is_one_way(graded) ? one_way : beside;
         all->direction_count += counts_of(analysis, all, graded)->samples == 0;
         count_samples(graded, counts_of(analysis, all, graded));
         count_samples(graded, &all->classes[graded->route_class]);
     }
-    for (p2p_graded_row *graded = analysis->rows; graded < end && one_way->direction_count > 0;
-         graded++) {
-        if (!is_counted(graded) || !is_one_way(graded))
+    for (p2p_graded_row *graded = analysis->rows; graded < end; graded++) {
+        if (!is_counted(graded))
             continue;
-        grade_row(graded, *counts_of(analysis, one_way, graded),
-                  one_way->classes[graded->route_class], one_way->direction_count);
-        graded->row->suspect |=
-            !graded->row->rechecked && stands_out(*counts_of(analysis, two_way, graded),
-                                                  two_way->classes[graded->route_class]);
+        const node_counts *all = is_one_way(graded) ? one_way : beside;
+        if (all == one_way || counts_of(analysis, one_way, graded)->samples == 0)
+            grade_row(graded, *counts_of(analysis, all, graded), all->classes[graded->route_class],
+                      all->direction_count);
+        graded->row->suspect |= all == one_way && !graded->row->rechecked &&
+                                counts_of(analysis, beside, graded)->fresh_low > 0;
     }
-}
-
-static void grade_soak(p2p_graded_row *graded)
-{
-    p2p_droop droop = p2p_droop_of(graded);
-    if (droop.intervals > 0)
-        p2p_set_grade(graded,
-                      droop.intervals >= p2p_thresholds.fewest_low_intervals ? P2P_GRADE_BAD
-                                                                             : P2P_GRADE_DOUBTFUL,
-                      P2P_BASIS_DROOP, droop.lowest, droop.usual);
-}
-
-static bool has_soak(const p2p_analysis *analysis)
-{
-    for (size_t i = 0; i < analysis->row_count; i++)
-        if (analysis->rows[i].row->series == P2P_SERIES_SOAK)
-            return true;
-    return false;
-}
-
-/* A soak starts with the same transfer's ordinary row, if the run has one. */
-static void grade_soaks(p2p_analysis *analysis)
-{
-    enum {
-        SAME_TRANSFER = 5 /* fields of the key */
-    };
-    p2p_row_index index;
-    if (p2p_row_index_init(&index, analysis->row_count) != P2P_OK) {
-        analysis->status = P2P_ERR_MEMORY;
-        return;
-    }
-    for (size_t i = 0; i < analysis->row_count; i++) {
-        const p2p_row *row = analysis->rows[i].row;
-        if (analysis->rows[i].slack > 0 && !p2p_row_is_swept(row))
-            p2p_row_index_add(
-                &index, row, (int)i,
-                (p2p_row_key){{p2p_test_key(row->test), p2p_endpoint_key(row->src),
-                               p2p_endpoint_key(row->dst), p2p_endpoint_key(row->executor),
-                               row->bytes, row->series == P2P_SERIES_SOAK}});
-    }
-    p2p_row_group all = p2p_row_index_sort(&index);
-    for (p2p_row_group same = {0}; p2p_next_group(all, SAME_TRANSFER, &same);) {
-        p2p_graded_row *last = &analysis->rows[same.rows[same.count - 1].tag];
-        if (same.count > 1 && last->sharers <= 1)
-            last->before_soak_gbs = same.rows[0].row->median;
-        grade_soak(last);
-    }
-    p2p_row_index_free(&index);
 }
 
 void p2p_grade_steadiness(p2p_analysis *analysis)
@@ -188,6 +145,5 @@ void p2p_grade_steadiness(p2p_analysis *analysis)
         grade_rows(analysis, &(node_counts){.directions = counts},
                    &(node_counts){.directions = counts + directions});
     free(counts);
-    if (has_soak(analysis))
-        grade_soaks(analysis);
+    p2p_grade_soaks(analysis);
 }

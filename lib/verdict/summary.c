@@ -25,10 +25,27 @@ const char *p2p_plural(size_t count)
 
 static bool shows_a_rate(const p2p_run *run)
 {
-    for (p2p_row *row = run->rows; row < run->rows + run->row_count; row++)
-        if (p2p_row_shows_rate(row) && p2p_op_measures_link(row->test->op))
+    for (const p2p_row *row = run->rows; row && row < run->rows + run->row_count; row++)
+        if (p2p_row_shows_rate(row) && (p2p_op_measures_link(row->test->op) || row->expected > 0))
             return true;
     return false;
+}
+
+/* Whether all transfers of a scope were so short that the time to start hides a slow link. */
+static bool is_too_brief(const p2p_run *run, unsigned scope)
+{
+    bool any = false;
+    for (const p2p_row *row = run->rows; row && row < run->rows + run->row_count; row++) {
+        if (!p2p_row_is_measured(row) || p2p_test_unit(row->test) != P2P_UNIT_GBS ||
+            row->bytes <= 0 || p2p_row_scope(row) != scope ||
+            !p2p_op_measures_link(row->test->op) || row->test->pattern->concurrent ||
+            row->test->op->staged)
+            continue;
+        if ((double)row->bytes / row->value >= p2p_thresholds.firm_ns)
+            return false;
+        any = true;
+    }
+    return any;
 }
 
 static bool fact_is(const p2p_run *run, const char *key, const char *value)
@@ -39,8 +56,16 @@ static bool fact_is(const p2p_run *run, const char *key, const char *value)
 
 static bool has_scope(const p2p_run *run, unsigned scope)
 {
-    for (const p2p_row *row = run->rows; row < run->rows + run->row_count; row++)
+    for (const p2p_row *row = run->rows; row && row < run->rows + run->row_count; row++)
         if (p2p_row_scope(row) == scope)
+            return true;
+    return false;
+}
+
+static bool lacks_health(const p2p_machine *machine)
+{
+    for (size_t slot = 0; slot < machine->gpu_count; slot++)
+        if (machine->gpus[slot].state == P2P_GPU_USED && machine->gpus[slot].ecc == P2P_ECC_UNKNOWN)
             return true;
     return false;
 }
@@ -59,8 +84,12 @@ static p2p_phrase list_omissions(const p2p_run *run, size_t used_gpus)
         P2P_TEXT_ADD(list.text, ", ", "%zu other GPU%s", left_out, p2p_plural(left_out));
     if (!shows_a_rate(run))
         P2P_TEXT_ADD(list.text, ", ", "speed");
+    else if (is_too_brief(run, P2P_SCOPE_PEER) || is_too_brief(run, P2P_SCOPE_HOST))
+        P2P_TEXT_ADD(list.text, ", ", "speed at a full size");
     if (run->source == P2P_SOURCE_IMPORTED)
         return list;
+    if (run->source != P2P_SOURCE_SPLIT && lacks_health(&run->machine))
+        P2P_TEXT_ADD(list.text, ", ", "GPU health");
     if (used_gpus > 1 && !has_scope(run, P2P_SCOPE_PEER))
         P2P_TEXT_ADD(list.text, ", ", "peer links");
     if (!has_scope(run, P2P_SCOPE_HOST))

@@ -1,5 +1,5 @@
-/* Simultaneous transfers add up to far less than their links allow. */
-#include "verdict/slow_causes.h"
+/* Simultaneous transfers add up to far less than their links allow. slow_causes.c finds it. */
+#include "verdict/finding.h"
 
 const p2p_rule p2p_rule_collapse = {
     .name = "collapse",
@@ -7,5 +7,4 @@ const p2p_rule p2p_rule_collapse = {
     .priority = 240,
     .cause = "A switch or root complex that stalls under simultaneous transfers",
     .advice = "Narrow it down with --transfers; ask the vendor about the switch's firmware",
-    .check = p2p_check_speed,
 };

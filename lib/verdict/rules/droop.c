@@ -1,5 +1,5 @@
-/* A rate fell during a soak. */
-#include "verdict/slow_causes.h"
+/* A rate fell during a soak. slow_causes.c finds it. */
+#include "verdict/finding.h"
 
 const p2p_rule p2p_rule_droop = {
     .name = "droop",
@@ -7,5 +7,4 @@ const p2p_rule p2p_rule_droop = {
     .priority = 250,
     .cause = "Heat, power, a link that retrained, or another job",
     .advice = "Compare the time with the throttling, the counters and dmesg",
-    .check = p2p_check_speed,
 };

@@ -1,5 +1,5 @@
-/* A link is slow part of the time. */
-#include "verdict/slow_causes.h"
+/* A link is slow part of the time. slow_causes.c finds it. */
+#include "verdict/finding.h"
 
 const p2p_rule p2p_rule_flaky_link = {
     .name = "flaky-link",
@@ -7,5 +7,4 @@ const p2p_rule p2p_rule_flaky_link = {
     .priority = 220,
     .cause = "A link that retrains or retries, or other traffic on it",
     .advice = "Run --soak 10m on these GPUs and watch their error counters",
-    .check = p2p_check_speed,
 };

@@ -1,5 +1,5 @@
-/* A latency is far above that of any healthy machine. */
-#include "verdict/slow_causes.h"
+/* A latency is far above that of any healthy machine. slow_causes.c finds it. */
+#include "verdict/finding.h"
 
 const p2p_rule p2p_rule_latency = {
     .name = "latency",
@@ -7,5 +7,4 @@ const p2p_rule p2p_rule_latency = {
     .priority = 230,
     .cause = "An IOMMU or a hypervisor in the path, or a time-sliced GPU",
     .advice = "Check the IOMMU mode, and that nothing else uses the GPUs",
-    .check = p2p_check_speed,
 };

@@ -19,8 +19,8 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
                             "limit %zu (%s) applies to no figure of this run", i + 1,
                             limit->test ? limit->test->name : "any test");
     }
-    if (for_other_models > 0 && analysis->gpu_count > 0)
-        p2p_add_finding(findings, for_other_models == count ? P2P_WARN : P2P_INFO, P2P_NODE,
+    if (for_other_models > 0 && for_other_models < count)
+        p2p_add_finding(findings, P2P_INFO, P2P_NODE,
                         "%zu of %zu limits are for other models than %s", for_other_models, count,
                         analysis->machine->gpus[0].info.name);
     free(ranges);

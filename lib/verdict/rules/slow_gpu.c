@@ -1,5 +1,5 @@
-/* Most of one GPU's peer transfers are slow. */
-#include "verdict/slow_causes.h"
+/* Most of one GPU's peer transfers are slow. slow_causes.c finds it. */
+#include "verdict/finding.h"
 
 const p2p_rule p2p_rule_slow_gpu = {
     .name = "slow-gpu",
@@ -8,5 +8,4 @@ const p2p_rule p2p_rule_slow_gpu = {
     .cause = "This GPU's links or clocks, or a narrower slot",
     .advice =
         "See nvidia-smi nvlink -s and nvidia-smi -q for it; reset it, then reseat or replace it",
-    .check = p2p_check_speed,
 };

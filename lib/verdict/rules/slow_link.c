@@ -1,5 +1,5 @@
-/* One pair of GPUs is slow. */
-#include "verdict/slow_causes.h"
+/* One pair of GPUs is slow. slow_causes.c finds it. */
+#include "verdict/finding.h"
 
 const p2p_rule p2p_rule_slow_link = {
     .name = "slow-link",
@@ -7,5 +7,4 @@ const p2p_rule p2p_rule_slow_link = {
     .priority = 200,
     .cause = "A degraded link, bridge or switch port on this route",
     .advice = "Reset both GPUs and measure again; if it stays slow, send this run to the vendor",
-    .check = p2p_check_speed,
 };

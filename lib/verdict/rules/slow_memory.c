@@ -1,5 +1,5 @@
-/* A GPU's own memory is slow. */
-#include "verdict/slow_causes.h"
+/* A GPU's own memory is slow. slow_causes.c finds it. */
+#include "verdict/finding.h"
 
 const p2p_rule p2p_rule_slow_memory = {
     .name = "slow-memory",
@@ -7,5 +7,4 @@ const p2p_rule p2p_rule_slow_memory = {
     .priority = 210,
     .cause = "Lowered clocks, or another user of the GPU",
     .advice = "See nvidia-smi -q -d CLOCK,PERFORMANCE,ECC for it",
-    .check = p2p_check_speed,
 };

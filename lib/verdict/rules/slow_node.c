@@ -1,5 +1,5 @@
-/* All pairs of one link type are slow. */
-#include "verdict/slow_causes.h"
+/* All pairs of one link type are slow. slow_causes.c finds it. */
+#include "verdict/finding.h"
 
 const p2p_rule p2p_rule_slow_node = {
     .name = "slow-node",
@@ -9,5 +9,4 @@ const p2p_rule p2p_rule_slow_node = {
              "or the driver",
     .advice = "Compare p2pbench topo with a good node's; check the fabric manager's log and the "
               "firmware's settings",
-    .check = p2p_check_speed,
 };

@@ -1,4 +1,4 @@
-/* Lack of memory made transfers so small that their rates cannot clear their links. */
+/* Lack of memory made transfers so small that they cannot show their links to be healthy. */
 #include "store/cell.h"
 #include "verdict/rule.h"
 

@@ -22,6 +22,10 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
          graded < analysis->rows + analysis->row_count; graded++) {
         double excess = graded->most_gbs > 0 ? graded->row->value / graded->most_gbs : 0;
         graded->row->suspect |= excess > 0 && graded->row->series != P2P_SERIES_SOAK;
+        if (excess > 0 && p2p_first_gpu(graded) < 0 && !p2p_rule_has_findings(findings))
+            report(analysis, findings,
+                   &(p2p_cause){P2P_NODE, .example = p2p_observe_row(analysis, graded, excess)},
+                   NULL);
         if (graded->route_class != P2P_ROUTE_NONE)
             findings->observations[count++] = p2p_observe_row(analysis, graded, excess);
     }

@@ -1,3 +1,6 @@
+/* The causes of the slow rows that the state of the hardware does not explain. Each row gets one,
+ * so the rules on speed cannot decide apart: the check of the first adds the findings of them all.
+ */
 #include "verdict/slow_causes.h"
 #include "verdict/limit_match.h"
 
@@ -58,11 +61,6 @@ static const struct {
          "Run it again, or run p2pbench on the machine"},
 };
 
-bool p2p_iommu_translates(const p2p_gpu *gpu)
-{
-    return strcmp(gpu->iommu, "translating") == 0 && gpu->virtualized != 1;
-}
-
 /* Whether no PCIe peer traffic was measured but the component's, and all of that is slow. */
 static bool is_all_pcie_traffic(const p2p_analysis *analysis, const p2p_cause *cause)
 {
@@ -74,6 +72,18 @@ static bool is_all_pcie_traffic(const p2p_analysis *analysis, const p2p_cause *c
     return cause->bad_paths == cause->tested_paths;
 }
 
+/* Whether some GPUs that share no PCIe switch were measured, and a copy between them is fine. */
+static bool other_paths_are_spared(const p2p_analysis *analysis)
+{
+    for (const p2p_graded_row *graded = analysis->rows;
+         graded < analysis->rows + analysis->row_count; graded++)
+        if (p2p_is_between_gpus(graded) && graded->row->test->op->judged == P2P_JUDGED_AS_COPY &&
+            graded->slack > 0 && graded->grade == P2P_GRADE_FINE &&
+            graded->route_class != P2P_ROUTE_PCIE_SWITCH && graded->route_class != P2P_ROUTE_DETOUR)
+            return true;
+    return false;
+}
+
 static const p2p_rule *rule_for_slow_peers(const p2p_analysis *analysis, const p2p_cause *cause)
 {
     const p2p_graded_row *example = &analysis->rows[cause->example.origin];
@@ -82,8 +92,7 @@ static const p2p_rule *rule_for_slow_peers(const p2p_analysis *analysis, const p
     if (cause->component.from >= 0 && !(translated && is_all_pcie_traffic(analysis, cause)))
         return cause->component.to >= 0 ? &p2p_rule_slow_link : &p2p_rule_slow_gpu;
     bool switch_only = example->route_class == P2P_ROUTE_PCIE_SWITCH &&
-                       cause->bad_paths == cause->tested_paths &&
-                       cause->bad_paths < analysis->gpu_count * (analysis->gpu_count - 1);
+                       cause->bad_paths == cause->tested_paths && other_paths_are_spared(analysis);
     if (translated && (!switch_only || cause->component.from >= 0))
         return &p2p_rule_iommu;
     bool detours = example->basis == P2P_BASIS_FARTHER || gpu->acs == 1;
@@ -117,21 +126,23 @@ static void hint_at_setting(p2p_finding *finding, const p2p_graded_row *example)
     }
 }
 
-/* Says so if the example ran at a lower SM clock than the same test did on a similar GPU. */
-static void add_clock(const p2p_analysis *analysis, p2p_finding *finding, const p2p_row *example)
+/* Says so if the example ran at a lower SM clock than its model of GPU reached in this run. */
+static void hint_at_clock(const p2p_analysis *analysis, p2p_finding *finding,
+                          const p2p_row *example)
 {
     int slot = p2p_endpoint_slot(analysis->machine, example->executor), highest = 0;
-    for (size_t i = 0; i < analysis->row_count && slot >= 0; i++) {
-        const p2p_row *row = analysis->rows[i].row;
-        int other = row->test == example->test && row->sm_mhz > highest
-                        ? p2p_endpoint_slot(analysis->machine, row->executor)
-                        : P2P_UNKNOWN;
-        if (other >= 0 && analysis->gpus[other].model == analysis->gpus[slot].model)
-            highest = row->sm_mhz;
-    }
-    if (example->sm_mhz > 0 && example->sm_mhz < highest * (1 - p2p_thresholds.most_drift))
-        p2p_add_evidence(finding, "its SM clock was %d MHz, and %d for others", example->sm_mhz,
-                         highest);
+    for (int other = 0; other < analysis->gpu_count && slot >= 0; other++)
+        if (analysis->gpus[other].model == analysis->gpus[slot].model)
+            highest = P2P_MAX(highest, analysis->machine->gpus[other].sm_mhz_high);
+    if (slot >= 0) /* under load a GPU may stay a step below its highest clock */
+        highest = P2P_MAX(highest, (int)(analysis->machine->gpus[slot].sm_mhz_max *
+                                         (1 - p2p_thresholds.most_drift)));
+    if (example->sm_mhz <= 0 || example->sm_mhz >= highest * (1 - p2p_thresholds.most_drift))
+        return;
+    p2p_add_evidence(finding, "the SM clock was %d MHz, and can be %d", example->sm_mhz, highest);
+    P2P_TEXT(finding->cause, "The GPU's clocks are low: a power cap, or clocks that were locked");
+    P2P_TEXT(finding->advice,
+             "See nvidia-smi -q -d CLOCK,POWER,PERFORMANCE; nvidia-smi -rgc resets locked clocks");
 }
 
 /* Whether the site has said, with a floor of its own, what such links should reach. */
@@ -174,7 +185,6 @@ static void add_finding(const p2p_analysis *analysis, p2p_findings *findings,
                         "%s", p2p_describe_slow_row(analysis, example).text);
     p2p_finding_set_rule(finding, rule);
     p2p_add_extent(finding, cause);
-    add_clock(analysis, finding, example->row);
     if (example->by_known_limit) {
         P2P_TEXT(finding->cause, "%s", known_limits[example->known_limit].cause);
         P2P_TEXT(finding->advice, "%s", known_limits[example->known_limit].advice);
@@ -184,6 +194,8 @@ static void add_finding(const p2p_analysis *analysis, p2p_findings *findings,
                p2p_symptom_of(example) == P2P_SYMPTOM_SLOW) {
         hint_at_setting(finding, example);
     }
+    if (!example->by_known_limit && !p2p_takes_route(example, P2P_ROUTES_PCIE))
+        hint_at_clock(analysis, finding, example->row);
     findings->count -= findings->status == P2P_OK && is_repeat(findings, finding);
 }
 
@@ -215,7 +227,7 @@ static bool is_sought(const p2p_graded_row *graded, const search *current, p2p_g
 }
 
 /* Returns how many slow rows are among the `count` observations. Tests differ in what they can
- * show, so a good row speaks against a cause only if the same test is slow somewhere else. */
+ * show, so a good row rules a cause out only if the same test is slow somewhere else. */
 static size_t observe(const p2p_analysis *analysis, p2p_findings *findings, const search *current,
                       p2p_grade grade, size_t *count)
 {
@@ -251,12 +263,9 @@ static void find_causes(const p2p_analysis *analysis, p2p_findings *findings, co
         p2p_report_causes(findings, count, report_cause, current);
 }
 
-void p2p_check_speed(const p2p_analysis *analysis, p2p_findings *findings)
+static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
     static const p2p_grade grades[] = {P2P_GRADE_BAD, P2P_GRADE_DOUBTFUL};
-    if (findings->speed_checked)
-        return;
-    findings->speed_checked = true;
     bool any_slow = false;
     for (size_t i = 0; i < analysis->row_count; i++)
         any_slow |= analysis->rows[i].grade != P2P_GRADE_FINE;
@@ -264,3 +273,13 @@ void p2p_check_speed(const p2p_analysis *analysis, p2p_findings *findings)
         for (const search *current = searches; current < searches + P2P_COUNT(searches); current++)
             find_causes(analysis, findings, current, grades[i]);
 }
+
+const p2p_rule p2p_rule_slow_host_link = {
+    .name = "slow-host-link",
+    .verdict = P2P_VERDICT_FAIL,
+    .priority = 149,
+    .cause = "A narrow or slow PCIe link, remote or slow host memory, or other traffic on the host",
+    .advice =
+        "Check the link under load with lspci -vv, then the NUMA placement and the memory modules",
+    .check = check,
+};

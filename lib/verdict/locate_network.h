@@ -1,0 +1,58 @@
+/* Which parts of a cluster's network account for a set of bad transfers. It takes plain numbers,
+ * and its time grows in proportion to them. */
+#ifndef P2P_VERDICT_LOCATE_NETWORK_H
+#define P2P_VERDICT_LOCATE_NETWORK_H
+
+#include "model/util.h"
+
+/* Where a port is. Each is a number below the count of ports. */
+typedef struct p2p_port_place {
+    int node;
+    int rail; /* the same for the corresponding port of every node */
+    int leaf; /* P2P_UNKNOWN without a topology */
+} p2p_port_place;
+
+typedef struct p2p_port_transfer {
+    int from, to; /* ports */
+    bool bad;
+} p2p_port_transfer;
+
+/* From the widest to the narrowest. */
+typedef enum p2p_network_part {
+    P2P_PART_NETWORK,
+    P2P_PART_RAIL,
+    P2P_PART_LEAF,
+    P2P_PART_NODE,
+    P2P_PART_PORT,
+    P2P_PART_NODE_PAIR, /* the transfers cannot tell which of two it is */
+    P2P_PART_PORT_PAIR,
+    P2P_PART_UNKNOWN /* bad transfers between ports that are good with others */
+} p2p_network_part;
+
+typedef struct p2p_network_cause {
+    p2p_network_part part;
+    int port;       /* one that belongs to the part */
+    size_t example; /* a bad transfer */
+    int bad, tested;
+} p2p_network_cause;
+
+typedef struct p2p_network_causes {
+    p2p_network_cause *items;
+    size_t count;
+    int *of_transfer; /* the cause of each transfer, or P2P_UNKNOWN for a good one */
+} p2p_network_causes;
+
+typedef struct p2p_network_evidence {
+    const p2p_port_place *ports;
+    int port_count;
+    const p2p_port_transfer *transfers;
+    size_t transfer_count;
+    /* A faulty port may have good transfers too, as when it damages a word now and then. */
+    bool intermittent;
+} p2p_network_evidence;
+
+/* Free the causes even after a failure. */
+p2p_status p2p_locate_in_network(const p2p_network_evidence *evidence, p2p_network_causes *causes);
+void p2p_network_causes_free(p2p_network_causes *causes);
+
+#endif
