@@ -21,10 +21,9 @@ BUILD = Path(os.environ.get("P2P_BUILD", ROOT / "build")).resolve()
 PROGRAM = BUILD / "p2pbench-sim"
 PLOT = (sys.executable, ROOT / "plots" / "plot.py")
 FORMATS = ("table", "csv", "json", "markdown", "junit", "prometheus")
-RACK_NODES = 18
 # The ranks all run on this machine, and talk through shared memory alone.
 MPIRUN = (
-    *("mpirun", "--oversubscribe", "--bind-to", "none", "-n", str(RACK_NODES)),
+    *("mpirun", "--oversubscribe", "--bind-to", "none"),
     *("--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "plm", "isolated"),
     *("--mca", "oob_tcp_if_include", "lo", "--mca", "mpi_yield_when_idle", "1"),
     *("--mca", "btl_vader_single_copy_mechanism", "none", "--allow-run-as-root"),
@@ -39,6 +38,8 @@ class Case:
     limits: int = 10
     import_repeats: int = 1
     baseline_runs: int = 5
+    machine: str = ""  # a built-in one of several nodes; by default, one node of so many H100s
+    nodes: int = 1
 
 
 CASES = {
@@ -47,7 +48,9 @@ CASES = {
     "samples": Case("8, samples", 8, ("--samples", "50"), 100, 10, 50),
     "sweep": Case("8, sweep", 8, ("--sweep", "4KiB:1GiB"), 1000, 100),
     "soak": Case("8, soak", 8, ("--soak", "10m"), 10000, 1000),
-    "72": Case("72, quick", 72, ("--profile", "quick"), 1000),
+    "full": Case("8, full", 8, ("--profile", "full")),
+    "72": Case("72, quick", 72, ("--profile", "quick"), 1000, machine="nvl72", nodes=18),
+    "network": Case("256, network", 256, ("--scope", "network"), machine="ib-cluster", nodes=32),
 }
 
 
@@ -68,7 +71,7 @@ def cost_of(command: Sequence[object], **settings: object) -> Cost:
         child = subprocess.Popen(words, env=environment, stdout=subprocess.DEVNULL, stderr=errors)
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode not in (0, 1):
+        if child.returncode not in (0, 1, 3):
             errors.seek(0)
             sys.exit(f"{' '.join(words)} ended with {child.returncode}:\n{errors.read()}")
     return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
@@ -124,9 +127,9 @@ def link_copies(runs: Sequence[Path], count: int, folder: Path) -> Path:
 
 
 def time_case(case: Case, scratch: Path) -> Iterator[tuple[str, object]]:
-    run, rack = scratch / "run", case.gpus == 72
-    machine = "nvl72" if rack else write_machine(scratch, case.gpus)
-    program = (*MPIRUN, BUILD / "p2pbench-mpi-sim") if rack else (PROGRAM,)
+    run, parallel = scratch / "run", case.nodes > 1
+    machine = case.machine or write_machine(scratch, case.gpus)
+    program = (*MPIRUN, "-n", case.nodes, BUILD / "p2pbench-mpi-sim") if parallel else (PROGRAM,)
     measured = cost_of((*program, "--out", run, *case.options), P2PSIM_MACHINE=machine)
     for table_name in ("results", "samples", "soak"):
         path = run / f"{table_name}.csv"
@@ -138,7 +141,7 @@ def time_case(case: Case, scratch: Path) -> Iterator[tuple[str, object]]:
     for name in FORMATS:
         yield f"`check --format {name}`", best_of(PROGRAM, "check", run, "--format", name)
 
-    limits = write_limits(scratch / "limits.csv", case.limits, 4 if rack else case.gpus)
+    limits = write_limits(scratch / "limits.csv", case.limits, 4 if parallel else case.gpus)
     yield "*Limits*", f"*{case.limits:,}*"
     yield "`check --limits`", best_of(PROGRAM, "check", run, "--limits", limits)
 
@@ -148,11 +151,16 @@ def time_case(case: Case, scratch: Path) -> Iterator[tuple[str, object]]:
     yield "*Runs in a baseline*", f"*{case.baseline_runs}*"
     yield "`compare` with those", best_of(PROGRAM, "compare", baseline, run)
 
-    log = write_nvbandwidth_log(scratch / "node.log", case.gpus, case.import_repeats)
+    yield "`trend` of those", best_of(PROGRAM, "trend", baseline)
+    yield "`contrast` of two", best_of(PROGRAM, "contrast", baseline / "run0", run)
+
+    log = write_nvbandwidth_log(scratch / "node.log", min(case.gpus, 72), case.import_repeats)
     yield "*KiB of nvbandwidth's log*", f"*{log.stat().st_size // 1024:,}*"
     yield "`import`", best_of(PROGRAM, "import", log)
     yield "`plot.py RUN`", best_of(*PLOT, run)
     yield "`plot.py OLD NEW`", best_of(*PLOT, baseline / "run0", run)
+    yield "`plot.py --trend`", best_of(*PLOT, "--trend", baseline, "--out", scratch / "trend")
+    yield "`plot.py --contrast`", best_of(*PLOT, "--contrast", baseline / "run0", run)
 
 
 def print_table(corner: str, columns: dict[str, dict[str, object]]) -> None:
@@ -186,6 +194,7 @@ def time_fleets(sizes: Sequence[int], scratch: Path) -> None:
         columns[f"{size:,} runs"] = {
             "`check FLEET --out`, CPU ms": checked,
             "Its peak memory, at most, MiB": f"{checked.mib:.0f}",
+            "`check FLEET --latest`, CPU ms": best_of(PROGRAM, "check", fleet, "--latest"),
             "`plot.py` of the result, CPU ms": best_of(*PLOT, out),
         }
     print_table("Fleet", columns)
@@ -207,7 +216,9 @@ def time_library(scratch: Path) -> None:
 def main() -> None:
     parts = (*CASES, "fleet", "library")
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts, help="72 needs Open MPI")
+    parser.add_argument(
+        "--only", nargs="+", choices=parts, default=parts, help="72 and network need Open MPI"
+    )
     parser.add_argument("--fleets", nargs="+", type=int, default=(100, 1000, 10000), metavar="RUNS")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
