@@ -5,6 +5,7 @@
 
 #include "compare/compare.h"
 #include "dist/join.h"
+#include "fleet/switches.h"
 #include "plan/plan.h"
 #include "probe/device.h"
 #include "probe/os.h"
@@ -84,6 +85,12 @@ static p2p_status claim_folder(run_context *ctx, const char *host)
     return status;
 }
 
+static p2p_status apply_switches(run_context *ctx)
+{
+    const char *path = ctx->options->switches;
+    return path && is_writer(ctx) ? p2p_switches_apply(path, &ctx->run.machine) : P2P_OK;
+}
+
 /* Everything that can be refused without starting CUDA. */
 static p2p_status prepare(run_context *ctx)
 {
@@ -95,6 +102,7 @@ static p2p_status prepare(run_context *ctx)
         P2P_TRY(p2p_run_set_fact(&ctx->run, "ranks", "%d", ctx->group->size));
     if (!is_writer(ctx))
         return P2P_OK;
+    P2P_TRY(apply_switches(ctx)); /* no host is known yet, so this only checks the file */
     if (options->limits)
         P2P_TRY(p2p_limits_load(options->limits, &ctx->run));
     if (options->baseline) {
@@ -131,6 +139,7 @@ static p2p_status start_gpus(run_context *ctx)
     p2p_status status = start_set(ctx);
     P2P_TRY(p2p_record_cuda_versions(&ctx->run));
     P2P_TRY(status);
+    P2P_TRY(p2p_group_agree(ctx->group, apply_switches(ctx)));
     return p2p_runner_open(ctx->set, ctx->group, &ctx->options->settings, &ctx->watch.observer,
                            &ctx->run, &ctx->runner);
 }
