@@ -1,4 +1,5 @@
 #include "verdict/failures.h"
+#include "verdict/network_causes.h"
 
 #include <string.h>
 
@@ -149,8 +150,8 @@ static void count_failures(const p2p_analysis *analysis, p2p_row_status status, 
 static bool helps_to_locate(const p2p_graded_row *graded, const failed_gpus *gpus)
 {
     const p2p_row *row = graded->row;
-    /* Bad memory and a failed multicast have rules of their own. */
-    if ((graded->src >= 0 && gpus->bad_memory[graded->src]) ||
+    /* The network, bad memory and a failed multicast are located by themselves. */
+    if (row->test->op->network || (graded->src >= 0 && gpus->bad_memory[graded->src]) ||
         (graded->dst >= 0 && gpus->bad_memory[graded->dst]) || p2p_is_multicast_failure(row))
         return false;
     /* A total, a multicast or a collective fails with any one link that it uses. */
@@ -184,6 +185,7 @@ void p2p_report_failed_rows(const p2p_analysis *analysis, p2p_findings *findings
     p2p_report_causes(findings, count, report_cause, NULL);
     if (first && findings->count == before)
         report_row(findings, P2P_NODE, first);
+    p2p_report_network_failures(analysis, findings, status);
 }
 
 size_t p2p_report_gaps(const p2p_analysis *analysis, p2p_findings *findings, const char *what,

@@ -71,6 +71,7 @@ static void analyse(p2p_analysis *analysis)
     p2p_grade_steadiness(analysis);
     excuse_single_samples(analysis);
     p2p_confirm_doubts(analysis);
+    p2p_grade_collectives(analysis);
     mark_suspects(analysis);
     p2p_expect_all_nvlinks(analysis);
 }

@@ -3,7 +3,6 @@
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
-    p2p_check_speed(analysis, findings);
     if (p2p_rule_has_findings(findings))
         return;
     /* The wiring decides and not the results, since a hang may have left none. */
