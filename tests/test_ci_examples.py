@@ -144,6 +144,19 @@ def test_health_check_keeps_another_drain_reason(state, node, tmp_path):
     assert health_check(node, tmp_path, state, faults="corrupt:0-1") == []
 
 
+def test_health_check_does_not_drain_blindly(node, tmp_path):
+    scontrol = script(tmp_path / "scontrol", '[ "$1" = update ] && echo drained')
+    done = node(EXAMPLES / "slurm-health-check.sh", faults="corrupt:0-1", SCONTROL=scontrol)
+    assert done.stdout == ""
+
+
+def test_a_missing_p2pbench_replaces_the_last_pass_in_the_metrics(node, tmp_path):
+    health_check(node, tmp_path)
+    health_check(node, tmp_path, P2PBENCH=tmp_path / "absent")
+    metrics = (tmp_path / "p2pbench.prom").read_text()
+    assert metrics == 'p2pbench_run_verdict{host="node07",verdict="incomplete"} 1\n'
+
+
 @pytest.mark.parametrize("migs", [1, 8])
 def test_health_check_leaves_a_mig_node_in_service(migs, node, tmp_path):
     faults = ",".join(f"mig:{gpu}" for gpu in range(migs))
@@ -211,15 +224,16 @@ def test_a_fault_sets_the_node_condition_until_a_run_passes(kubernetes_jobs, nod
         ("slow-link:0-1:0.5", 1, "gpu0->gpu1"),
         ("busy:1", 1, "gpu0->gpu1"),
         ("corrupt:0-1", 1, "CORRUPT"),
+        ("mig:0", 1, "CORRUPT"),
         ("", 0, "PASS"),
     ]:
-        assert node(*container["command"], faults=faults, **pod).returncode == FAULTS[faults]
+        assert node(*container["command"], faults=faults, **pod).returncode == FAULTS.get(faults, 0)
         answer = node(plugin)
         assert answer.returncode == condition
         assert word in answer.stdout
         assert len(answer.stdout.strip()) <= monitor["pluginConfig"]["max_output_length"]
     runs = list((tmp_path / "results/runs").iterdir())
-    assert [read_csv(run / "hosts.csv")[0]["host"] for run in runs] == ["gpu-a"] * 5
+    assert [read_csv(run / "hosts.csv")[0]["host"] for run in runs] == ["gpu-a"] * 6
     os.utime(tmp_path / "results/latest", (0, 0))
     assert node(plugin).returncode == 2
 
@@ -257,7 +271,7 @@ def test_a_fault_counts_although_the_time_ran_out(name, tmp_path):
         "P2PBENCH": script(tmp_path / "p2pbench", slow_and_corrupt),
         "P2PBENCH_LOG": tmp_path / "log",
         "P2PBENCH_METRICS": tmp_path / "p2pbench.prom",
-        "SCONTROL": script(tmp_path / "scontrol", '[ "$1" = update ] && echo "$@" >&2'),
+        "SCONTROL": script(tmp_path / "scontrol", '[ "$1" != update ] || echo "$@" >&2'),
         "SLURM_JOB_ID": "7",
         "CUDA_VISIBLE_DEVICES": "0",
     }

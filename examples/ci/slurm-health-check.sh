@@ -19,9 +19,11 @@ is_still_starting() {
     ((${uptime%.*} < boot_seconds)) && grep -Eqs '^fail,(fabric-not-ready|no-driver),' "$run/findings.csv"
 }
 
-# Such a node has a reason already, which someone may still need.
-is_out_of_service() {
-    "$scontrol" --oneliner show node "$node" | grep -Eq ' State=[^ ]*(DRAIN|DOWN|FAIL)'
+# A node that is not has a reason already, which someone may still need. If Slurm does not answer,
+# the next check drains the node.
+is_in_service() {
+    local state
+    state=$("$scontrol" --oneliner show node "$node") && ! grep -Eq ' State=[^ ]*(DRAIN|DOWN|FAIL)' <<<"$state"
 }
 
 mkdir -p "$log"
@@ -35,13 +37,16 @@ status=$?
 if [[ $status == 1 ]] && is_still_starting; then
     exit 0
 fi
-if [[ $status == 1 || $status == 4 ]] && ! is_out_of_service; then
+if [[ $status == 1 || $status == 4 ]] && is_in_service; then
     "$scontrol" update NodeName="$node" State=DRAIN Reason="p2pbench: $(tail -n 1 "$run.txt")"
 fi
 
 # Renamed into place, so that the collector never reads half a file.
 "$p2pbench" check "$run" --format prometheus >"$metrics.part"
-if [[ -s $metrics.part ]]; then mv "$metrics.part" "$metrics"; fi
+if [[ ! -s $metrics.part ]]; then # p2pbench is missing or left no run: the last pass must not stand
+    echo "p2pbench_run_verdict{host=\"$node\",verdict=\"incomplete\"} 1" >"$metrics.part"
+fi
+mv "$metrics.part" "$metrics"
 
 # A run that could not measure drains nothing, but its logs say why.
 if [[ $status == 0 ]]; then

@@ -8,8 +8,10 @@ status=$?
 printf '%s\n' "$output"
 find "$results/runs" -mindepth 1 -maxdepth 1 -mtime +90 -exec rm -r {} +
 
-# A fault stands until a run passes: one that could not measure says nothing of a repair.
-if [[ $status == [014] ]] || ! grep -qs '^[14] ' "$results/latest"; then
+# A fault stands until a run of all links passes. One that could not measure, or that had MIG on or
+# left GPUs out, says nothing of a repair.
+partial='warn mig |not checked:.* other GPU'
+if [[ $status == [14] || ($status == 0 && ! $output =~ $partial) ]] || ! grep -qs '^[14] ' "$results/latest"; then
     echo "$status ${output##*$'\n'}" >"$results/latest.part" && mv "$results/latest.part" "$results/latest"
 fi
 exit "$status"
