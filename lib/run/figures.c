@@ -208,9 +208,11 @@ static p2p_status record_slow_flows(p2p_runner *runner, const p2p_work *work)
 {
     for (const p2p_work *w = work; w < work + work->job->flow_count; w++) {
         const p2p_row *row = &runner->run->rows[w->flow->row];
-        if (p2p_flow_has_figure(w->flow) && !p2p_test_is_latency(row->test) &&
-            value_of(w) < SUDDENLY_SLOW * row->median)
-            P2P_TRY(add_value(runner, w->flow->row, value_of(w)));
+        if (!p2p_flow_has_figure(w->flow) || p2p_test_is_latency(row->test) ||
+            !(value_of(w) < SUDDENLY_SLOW * row->median))
+            continue;
+        runner->rows[w->flow->row].remark = remark_on(runner, w);
+        P2P_TRY(add_value(runner, w->flow->row, value_of(w)));
     }
     return P2P_OK;
 }

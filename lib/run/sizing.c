@@ -67,10 +67,11 @@ static bool share_a_link(const p2p_flow *a, const p2p_flow *b)
 void p2p_note_op_time(p2p_runner *runner, const p2p_flow *flow, double op_ns)
 {
     const p2p_plan *plan = &runner->plan;
+    bool was_fast = runner->op_ns[flow - plan->flows] < VERY_SLOW_NS;
     runner->op_ns[flow - plan->flows] = op_ns;
     /* The other tests of a very slow link need not each spend seconds to find that out. One stall
      * can look like that too, so it takes more to overrule what they have measured. */
-    bool overrules = op_ns > 10 * VERY_SLOW_NS;
+    bool overrules = was_fast && op_ns > 10 * VERY_SLOW_NS;
     for (size_t i = 0; flow->divisible && op_ns > VERY_SLOW_NS && i < plan->flow_count; i++)
         if ((runner->op_ns[i] == 0 || (overrules && runner->op_ns[i] < VERY_SLOW_NS)) &&
             plan->flows[i].divisible && share_a_link(flow, &plan->flows[i]))
