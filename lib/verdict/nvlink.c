@@ -114,6 +114,15 @@ static p2p_grade grade_board_gpu(const p2p_analysis *analysis, int slot, sibling
     return may_be_virtual ? P2P_GRADE_FINE : P2P_GRADE_DOUBTFUL;
 }
 
+static bool uses_a_switch(const p2p_analysis *analysis, int slot)
+{
+    for (int other = 0; other < analysis->gpu_count; other++)
+        if (analysis->gpus[other].on_switch && p2p_are_siblings(analysis, slot, other))
+            return true;
+    return analysis->gpus[slot].product && analysis->gpus[slot].product->form == P2P_FORM_FABRIC &&
+           analysis->gpus[slot].siblings > P2P_MAX_WITHOUT_SWITCH;
+}
+
 /* Of a product that the table lacks, only a GPU on a switch can be taken to use all that it lists.
  */
 static int full_links(const p2p_analysis *analysis, int slot, sibling_links siblings)
@@ -130,7 +139,8 @@ static p2p_grade grade_links(const p2p_analysis *analysis, int slot, sibling_lin
     if (gpu->nvlinks >= full_links(analysis, slot, siblings))
         return P2P_GRADE_FINE;
     if (!gpu->product || gpu->product->nvlinks == 0)
-        return gpu->on_switch && gpu->nvlinks < siblings.most ? P2P_GRADE_BAD : P2P_GRADE_DOUBTFUL;
+        return uses_a_switch(analysis, slot) && gpu->nvlinks < siblings.most ? P2P_GRADE_BAD
+                                                                             : P2P_GRADE_DOUBTFUL;
     return p2p_product_on_board(gpu->product) ? grade_board_gpu(analysis, slot, siblings)
                                               : grade_card(analysis, slot, siblings);
 }
@@ -195,15 +205,6 @@ static void take_down(p2p_analysis *analysis, int *unmatched, int a, int b, int 
     unmatched[b] -= links;
     p2p_route_of(analysis, a, b)->nvlinks_down += links;
     p2p_route_of(analysis, b, a)->nvlinks_down += links;
-}
-
-static bool uses_a_switch(const p2p_analysis *analysis, int slot)
-{
-    for (int other = 0; other < analysis->gpu_count; other++)
-        if (analysis->gpus[other].on_switch && p2p_are_siblings(analysis, slot, other))
-            return true;
-    return analysis->gpus[slot].product && analysis->gpus[slot].product->form == P2P_FORM_FABRIC &&
-           analysis->gpus[slot].siblings > P2P_MAX_WITHOUT_SWITCH;
 }
 
 /* A direct link that is down is missing at both ends, and NVML no longer says where it led. So the
