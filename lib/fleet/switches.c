@@ -41,21 +41,15 @@ static const char *value_of(const char *word, const char *key)
 /* A node that several leaves list, one for each rail, keeps the first. */
 static p2p_status add_leaf(const char *name, const char *nodes, p2p_machine *machine)
 {
-    p2p_hosts listed = {0}, hosts = {0}, own = {0};
-    p2p_status status = p2p_hosts_parse(&listed, nodes);
-    for (size_t i = 0; status == P2P_OK && i < listed.count; i++)
-        status = p2p_hosts_add(&hosts, listed.items[i]); /* without their domains */
-    p2p_hosts_sort(&hosts);
+    p2p_hosts hosts = {0};
+    p2p_status status = p2p_hosts_parse(&hosts, nodes);
+    p2p_hosts_shorten(&hosts, &(p2p_hosts){0});
     for (size_t i = 0; status == P2P_OK && i < machine->host_count; i++) {
         p2p_host *host = &machine->hosts[i];
-        status = p2p_hosts_add(&own, host->name);
-        if (status == P2P_OK && !host->leaf[0] &&
-            p2p_hosts_contain(&hosts, own.items[own.count - 1]))
+        if (!host->leaf[0] && p2p_hosts_contain(&hosts, p2p_host_short_name(host->name).text))
             P2P_TEXT(host->leaf, "%s", name);
     }
-    p2p_strings_free(&listed);
     p2p_strings_free(&hosts);
-    p2p_strings_free(&own);
     return status;
 }
 
