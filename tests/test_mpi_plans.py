@@ -95,7 +95,8 @@ def test_a_suspect_on_a_few_nodes_meets_its_partners_again(launch, nodes, rows):
     ("others", "pairs"), [("0,2,3", {(0, 0), (2, 1), (3, 2)}), ("4,5", {(0, 0), (1, 1)})]
 )
 def test_a_node_with_fewer_gpus_stays_on_its_rails_if_it_can(launch, others, pairs):
-    devices = f"export CUDA_VISIBLE_DEVICES=$([ $OMPI_COMM_WORLD_RANK = 1 ] && echo {others} || echo 0,1,2,3)"
+    choice = f"[ $OMPI_COMM_WORLD_RANK = 1 ] && echo {others} || echo 0,1,2,3"
+    devices = f"export CUDA_VISIBLE_DEVICES=$({choice})"
     rows = launch("ib-cluster", 2, "--tests=net_send", each_rank=devices).rows(src_host="node00")
     assert {(int(row["src"][3:]), int(row["dst"][3:])) for row in rows} == pairs
 
