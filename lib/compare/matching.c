@@ -29,7 +29,8 @@ typedef struct matcher {
     p2p_row_index
         usable; /* of one measurement: a row of each old run that measured it the same way */
     unsigned *series_run; /* by test: a bit for each series that the new run has rows of */
-    bool rechecked;       /* some row of the new run was */
+    bool other_gpus;
+    bool rechecked; /* some row of the new run was */
 } matcher;
 
 /* Whether two runs agree on a fact, or both lack it. */
@@ -269,7 +270,9 @@ static p2p_history gather_history(matcher *m, const p2p_keyed_row *olds, size_t 
         if ((i == 0 || olds[i].tag != olds[i - 1].tag) &&
             is_comparable(m->comparison, &m->olds->list[olds[i].tag], olds[i].row, match))
             p2p_row_index_add(&m->usable, olds[i].row, olds[i].tag, olds[i].key);
-    return p2p_history_of(&m->usable);
+    p2p_history history = p2p_history_of(&m->usable);
+    history.other_gpus = m->other_gpus;
+    return history;
 }
 
 /* Whether what the baseline lacks may be missing only because its runs were cut short. */
@@ -383,6 +386,19 @@ static p2p_status match_all(matcher *m)
     return P2P_OK;
 }
 
+static bool had_other_gpus(const p2p_old_runs *olds, const p2p_machine *machine)
+{
+    for (size_t i = 0; i < olds->count; i++) {
+        const p2p_old_run *old = &olds->list[i];
+        for (size_t slot = 0; slot < old->run->machine.gpu_count; slot++)
+            if ((size_t)old->gpus[slot] < machine->gpu_count &&
+                strcmp(old->run->machine.gpus[slot].info.uuid,
+                       machine->gpus[old->gpus[slot]].info.uuid) == 0)
+                return false;
+    }
+    return true;
+}
+
 p2p_status p2p_match_rows(p2p_comparison *comparison, const p2p_old_runs *olds)
 {
     size_t rows = comparison->new_run->row_count + 1;
@@ -390,6 +406,7 @@ p2p_status p2p_match_rows(p2p_comparison *comparison, const p2p_old_runs *olds)
         rows += olds->list[i].run->row_count;
     matcher m = {.comparison = comparison,
                  .olds = olds,
+                 .other_gpus = had_other_gpus(olds, &comparison->new_run->machine),
                  .rechecked = p2p_run_was_rechecked(comparison->new_run),
                  .series_run = calloc(p2p_test_count, sizeof *m.series_run)};
     comparison->matches = calloc(rows, sizeof *comparison->matches);

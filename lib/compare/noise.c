@@ -113,6 +113,8 @@ static double deviation_of_difference(double usual, const p2p_history *history, 
     double between_runs =
         (p2p_thresholds.regression_prior_runs * assumed + others * pow(history->deviation, 2)) /
         (p2p_thresholds.regression_prior_runs + others);
+    if (history->other_gpus) /* that they were steady says nothing about how GPUs differ */
+        between_runs = fmax(between_runs, assumed);
     return sqrt(fmax(between_runs, pow(new_error, 2)) + between_runs / history->runs);
 }
 

@@ -34,6 +34,7 @@ typedef struct p2p_history {
     double slowest;            /* the lowest 10th percentile of any run; NAN if none has one */
     double sample_median, p10; /* each the median over the runs */
     int runs;
+    bool other_gpus; /* none of the runs had the new run's GPUs */
 } p2p_history;
 
 /* gpus.c. The caller frees old->hosts and old->gpus, even on failure. */

@@ -298,6 +298,17 @@ static void several_runs_tell_the_noise(void **state)
     assert_int_equal(f->result.runs_ignored, MAX_RUNS / 2);
 }
 
+static void steady_runs_of_other_gpus_do_not_tighten_the_check(void **state)
+{
+    fixture *f = *state;
+    f->baseline.run_count = MAX_RUNS;
+    find(&f->new, "copy_push", gpu(0), numa0)->value *= 0.94;
+    assert_int_equal(compare(f), P2P_VERDICT_FAIL);
+    for (int i = 0; i < GPUS; i++)
+        P2P_TEXT(f->new.machine.gpus[i].info.uuid, "GPU-%d", i);
+    assert_int_equal(compare(f), P2P_VERDICT_PASS);
+}
+
 static void no_noise_excuses_a_dead_link(void **state)
 {
     fixture *f = *state;
@@ -483,6 +494,7 @@ int main(void)
         CASE(a_loaded_host_is_told_from_a_slower_link),
         CASE(a_duplex_in_the_cache_is_held_closely),
         CASE(several_runs_tell_the_noise),
+        CASE(steady_runs_of_other_gpus_do_not_tighten_the_check),
         CASE(no_noise_excuses_a_dead_link),
         CASE(a_disturbed_new_run_is_not_judged),
         CASE(a_loss_that_the_controls_share_is_no_regression),
