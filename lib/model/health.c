@@ -78,6 +78,20 @@ p2p_nvlink p2p_nvlink_unknown(int number)
                         .after = health};
 }
 
+p2p_label p2p_nvlink_numbers(uint64_t links)
+{
+    p2p_label list = {""};
+    for (int first = 0, last; first < P2P_MAX_NVLINKS; first = last + 1) {
+        for (last = first; (links >> last & 3) == 3;)
+            last++;
+        if (links >> first & 1)
+            P2P_TEXT_ADD(list.text, ", ", "%d", first);
+        if (last > first)
+            P2P_TEXT_ADD(list.text, last > first + 1 ? "-" : ", ", "%d", last);
+    }
+    return list;
+}
+
 bool p2p_nvlink_dropped(const p2p_nvlink *link)
 {
     return link->before.state == P2P_NVLINK_UP && link->after.state == P2P_NVLINK_DOWN;

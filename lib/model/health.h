@@ -120,6 +120,8 @@ typedef struct p2p_nvlink {
 } p2p_nvlink;
 /* A link of which only the number is known. */
 p2p_nvlink p2p_nvlink_unknown(int number);
+/* The numbers of the bits that are set, as "0-3, 7". */
+p2p_label p2p_nvlink_numbers(uint64_t links);
 bool p2p_nvlink_dropped(const p2p_nvlink *link);
 /* Whether it was down before the run or after it. */
 bool p2p_nvlink_was_down(const p2p_nvlink *link);

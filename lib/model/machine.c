@@ -298,19 +298,10 @@ void p2p_gpu_add_xid(p2p_gpu *gpu, int code, int count)
 
 p2p_label p2p_gpu_nvlink_list(const p2p_gpu *gpu, bool (*test)(const p2p_nvlink *link))
 {
-    bool listed[P2P_MAX_NVLINKS + 1] = {0};
+    uint64_t listed = 0;
     for (int i = 0; i < gpu->nvlink_count; i++)
-        listed[gpu->nvlinks[i].number] = test(&gpu->nvlinks[i]);
-    p2p_label list = {""};
-    for (int first = 0, last; first < P2P_MAX_NVLINKS; first = last + 1) {
-        for (last = first; listed[last] && listed[last + 1];)
-            last++;
-        if (listed[first])
-            P2P_TEXT_ADD(list.text, ", ", "%d", first);
-        if (last > first)
-            P2P_TEXT_ADD(list.text, last > first + 1 ? "-" : ", ", "%d", last);
-    }
-    return list;
+        listed |= (uint64_t)test(&gpu->nvlinks[i]) << gpu->nvlinks[i].number;
+    return p2p_nvlink_numbers(listed);
 }
 
 bool p2p_gpu_maybe_busy(const p2p_gpu *gpu, bool load_confirmed)

@@ -217,9 +217,10 @@ static int read_version(const p2p_monitored *monitored, const p2p_nvlink *link)
 
 static void describe_links(const p2p_monitored *monitored, p2p_gpu *gpu)
 {
-    int64_t mbs[P2P_MAX_NVLINKS], remote_links[P2P_MAX_NVLINKS];
+    int64_t mbs[P2P_MAX_NVLINKS], states[P2P_MAX_NVLINKS], remote_links[P2P_MAX_NVLINKS];
     int limit = number_limit(gpu);
     p2p_nvml_read_fields(monitored, P2P_NVML_FI_DEV_NVLINK_GET_SPEED, limit, mbs);
+    p2p_nvml_read_fields(monitored, P2P_NVML_FI_DEV_NVLINK_GET_STATE, limit, states);
     p2p_nvml_read_fields(monitored, P2P_NVML_FI_DEV_NVLINK_REMOTE_NVLINK_ID, limit, remote_links);
     int64_t common_mbs = p2p_nvml_read_field(monitored, P2P_NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON);
     for (p2p_nvlink *link = gpu->nvlinks; link < gpu->nvlinks + gpu->nvlink_count; link++) {
@@ -231,7 +232,9 @@ static void describe_links(const p2p_monitored *monitored, p2p_gpu *gpu)
             gpu->c2c = 1;
         if (remote_links[link->number] >= 0 && remote_links[link->number] <= INT16_MAX)
             link->remote_link = (int)remote_links[link->number];
-        int64_t link_mbs = mbs[link->number] > 0 ? mbs[link->number] : common_mbs;
+        /* What a sleeping link reports need not be its rate under load. */
+        bool awake = states[link->number] != P2P_NVML_NVLINK_STATE_SLEEP;
+        int64_t link_mbs = awake && mbs[link->number] > 0 ? mbs[link->number] : common_mbs;
         if (link_mbs > 0)
             link->gbs = (double)link_mbs / 1000;
         gpu->nvlink_gbs = fmax(gpu->nvlink_gbs, link->gbs);

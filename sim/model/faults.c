@@ -66,6 +66,7 @@ static const syntax syntaxes[] = {
     [SIM_XID] = {"xid", "GN", ":A:N", true},
     [SIM_OLD_LINK_ERRORS] = {"old-link-errors", "G", ":A", false},
     [SIM_LINK_BER] = {"link-ber", "G", ":A", true},
+    [SIM_LINK_RATE] = {"link-rate", "GNF", ":A:N:F", false},
     [SIM_FABRIC_DEGRADED] = {"fabric-degraded", "G", ":A", true},
     [SIM_FABRIC_DROPPED] = {"fabric-dropped", "G", ":A", true},
     [SIM_SMALL_BAR1] = {"small-bar1", "G", ":A", false},
@@ -159,7 +160,10 @@ static const char *why_impossible(const sim_fault *fault, const sim_machine *mac
     bool of_access = fault->kind == SIM_NO_PEER || fault->kind == SIM_REFUSE_PEER;
     if (of_access && (fault->a < 0 || fault->b < 0 || fault->a == fault->b))
         return "the ends must be two GPUs";
-    if (fault->kind == SIM_LINKS_DOWN && (number < 1 || number > machine->nvlinks))
+    if (fault->kind == SIM_LINK_RATE && machine->nvlink_version < 4)
+        return "only NVLink 4 and later report the rate of each link";
+    if ((fault->kind == SIM_LINKS_DOWN || fault->kind == SIM_LINK_RATE) &&
+        (number < 1 || number > machine->nvlinks))
         return "the GPU does not have that many NVLinks";
     if (fault->kind == SIM_OLD_LINK_ERRORS && machine->nvlinks == 0)
         return "the GPU has no NVLink";

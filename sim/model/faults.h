@@ -57,6 +57,7 @@ typedef enum sim_fault_kind {
     SIM_XID,
     SIM_OLD_LINK_ERRORS,
     SIM_LINK_BER,
+    SIM_LINK_RATE,
     SIM_FABRIC_DEGRADED,
     SIM_FABRIC_DROPPED,
     SIM_SMALL_BAR1,

@@ -61,6 +61,12 @@ static int retries(int gpu, unsigned link)
     return is_last_active(gpu, link) ? old + sim_nvml_errors(gpu, true) : 0;
 }
 
+static double share_of_rate(int gpu, unsigned link)
+{
+    const sim_fault *fault = sim_find_fault(SIM_LINK_RATE, gpu, SIM_ANY);
+    return fault && (int)link < fault->number ? fault->factor : 1;
+}
+
 static int effective_error_rate(int gpu, unsigned link)
 {
     if (sim_nvml_has(SIM_LINK_BER, gpu) && is_last_active(gpu, link))
@@ -102,7 +108,8 @@ nvmlReturn_t sim_nvml_nvlink_field(int gpu, unsigned id, unsigned link, unsigned
     case NVML_FI_DEV_NVLINK_GET_STATE:
         return answer_if(version >= 4, link, value, active);
     case NVML_FI_DEV_NVLINK_GET_SPEED:
-        return answer_if(version >= 4 && active, link, value, speeds_mbs[version]);
+        return answer_if(version >= 4 && active, link, value,
+                         (int)(speeds_mbs[version] * share_of_rate(gpu, link)));
     case NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY:
     case NVML_FI_DEV_NVLINK_ERROR_DL_CRC:
         return answer_if(version == 4, link, value, retries(gpu, link));

@@ -3,6 +3,7 @@
 #include "probe/monitor_health.h"
 #include "probe/os.h"
 
+#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <string.h>
@@ -74,6 +75,10 @@ static unsigned answer_field(unsigned id, unsigned link, long long *value)
     if (id == P2P_NVML_FI_DEV_NVLINK_GET_STATE) {
         *value = driver.links[link] == 'A' ? 1 : driver.links[link] == 'S' ? 2 : 0;
         return driver.links[link] == 'F' ? P2P_NVML_ERROR_UNKNOWN : P2P_NVML_SUCCESS;
+    }
+    if (id == P2P_NVML_FI_DEV_NVLINK_GET_SPEED) {
+        *value = driver.links[link] == 'S' ? 1000 : 25000;
+        return P2P_NVML_SUCCESS;
     }
     *value = 10;
     if (id == P2P_NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY && (int)link != driver.unreadable_counter)
@@ -166,6 +171,7 @@ static void neither_sleep_nor_a_failed_query_is_a_dead_link(void **state)
     driver.links = "ASIA";
     assert_int_equal(read_gpu().nvlinks_active, 3);
     assert_int_equal(read_gpu().nvlinks_total, 4);
+    assert_true(read_gpu().nvlinks[0].gbs == 25 && isnan(read_gpu().nvlinks[1].gbs));
     driver.links = "AAFA";
     assert_int_equal(read_gpu().nvlinks_active, P2P_UNKNOWN);
 }
