@@ -214,7 +214,7 @@ def test_a_slow_sample_is_kept_although_it_outlasts_the_other_direction(simulate
     run = simulate("hgx-h100", *options, faults="flaky:2-1:0.1:0.4")
     (row,) = run.rows(src="gpu2")
     values = [float(s["value"]) for s in run.table("samples") if s["row"] == row["row"]]
-    assert sum(value < 0.75 * max(values) for value in values) >= len(values) - 40 > 0
+    assert sum(value < 0.75 * max(values) for value in values) > 0.2 * len(values)
 
 
 def test_a_soak_does_not_replace_the_figures_from_before_it(simulate):

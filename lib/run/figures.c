@@ -204,13 +204,14 @@ static p2p_status record_figures(p2p_runner *runner, const p2p_work *work)
 
 /* A flow that suddenly slows outlasts the others, so its sample fails the check of overlap. That
  * check guards against rates that are too high, and must not hide a link that is slow at times. */
-static p2p_status record_slow_flows(p2p_runner *runner, const p2p_work *work)
+static p2p_status record_slow_flows(p2p_runner *runner, const p2p_work *work, bool *any)
 {
     for (const p2p_work *w = work; w < work + work->job->flow_count; w++) {
         const p2p_row *row = &runner->run->rows[w->flow->row];
         if (!p2p_flow_has_figure(w->flow) || p2p_test_is_latency(row->test) ||
             !(value_of(w) < SUDDENLY_SLOW * row->median))
             continue;
+        *any = true;
         runner->rows[w->flow->row].remark = remark_on(runner, w);
         P2P_TRY(add_value(runner, w->flow->row, value_of(w)));
     }
@@ -240,13 +241,16 @@ static p2p_status record_job(p2p_runner *runner, const p2p_work *work)
         return P2P_OK;
 
     p2p_row_end error = find_timing_error(work);
-    if (error.status == P2P_ROW_OK) {
+    bool counts = error.status == P2P_ROW_OK;
+    if (counts)
+        P2P_TRY(record_figures(runner, work));
+    else if (error.remark == P2P_REMARK_NO_OVERLAP)
+        P2P_TRY(record_slow_flows(runner, work, &counts));
+    if (counts) {
         state->misses = 0;
         state->samples++;
-        return record_figures(runner, work);
+        return P2P_OK;
     }
-    if (error.remark == P2P_REMARK_NO_OVERLAP)
-        P2P_TRY(record_slow_flows(runner, work));
     state->margin = fmin(state->margin * 1.25, 3);
     if (++state->misses < MAX_MISSES)
         return P2P_OK;

@@ -12,6 +12,8 @@
 /* A row that scatters more has still found its ceiling if its best samples agree this well. */
 #define SETTLED_PRECISION 0.0025
 #define MOST_SETTLED_SCATTER 0.1
+/* The lower level is about 12% down. */
+#define SLOW_STATE_ASYMMETRY 0.08
 
 bool p2p_is_host_rate(const p2p_row *row)
 {
@@ -19,22 +21,35 @@ bool p2p_is_host_rate(const p2p_row *row)
            row->series == P2P_SERIES_NONE;
 }
 
-bool p2p_host_is_quiet(const p2p_run *run)
+/* The share by which the slowest plain copy falls short of the fastest; NAN without both ways. */
+static double asymmetry_of(const p2p_run *run)
 {
     double slowest = INFINITY, fastest = 0;
     bool to_host = false, from_host = false;
     for (const p2p_row *row = run->rows; row < run->rows + run->row_count; row++) {
-        if (row->status != P2P_ROW_OK || !p2p_is_host_rate(row))
-            continue;
-        double scatter = row->precision <= SETTLED_PRECISION ? MOST_SETTLED_SCATTER : MOST_SCATTER;
-        if (row->median < (1 - scatter) * row->value)
-            return false;
-        if (!row->test->pattern->alone || row->test->op->judged != P2P_JUDGED_AS_COPY)
+        if (row->status != P2P_ROW_OK || !p2p_is_host_rate(row) || !row->test->pattern->alone ||
+            row->test->op->judged != P2P_JUDGED_AS_COPY)
             continue;
         slowest = fmin(slowest, row->value);
         fastest = fmax(fastest, row->value);
         to_host |= row->dst.kind == P2P_END_NUMA;
         from_host |= row->src.kind == P2P_END_NUMA;
     }
-    return to_host && from_host && slowest >= (1 - MOST_ASYMMETRY) * fastest;
+    return to_host && from_host ? 1 - slowest / fastest : NAN;
+}
+
+bool p2p_host_is_quiet(const p2p_run *run)
+{
+    for (const p2p_row *row = run->rows; row < run->rows + run->row_count; row++) {
+        double scatter = row->precision <= SETTLED_PRECISION ? MOST_SETTLED_SCATTER : MOST_SCATTER;
+        if (row->status == P2P_ROW_OK && p2p_is_host_rate(row) &&
+            row->median < (1 - scatter) * row->value)
+            return false;
+    }
+    return asymmetry_of(run) <= MOST_ASYMMETRY;
+}
+
+bool p2p_host_may_be_slow_throughout(const p2p_run *run)
+{
+    return asymmetry_of(run) > SLOW_STATE_ASYMMETRY;
 }

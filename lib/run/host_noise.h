@@ -8,5 +8,7 @@
 bool p2p_is_host_rate(const p2p_row *row);
 /* False unless the samples so far prove it. */
 bool p2p_host_is_quiet(const p2p_run *run);
+/* One direction has not yet come near the other in any sample. */
+bool p2p_host_may_be_slow_throughout(const p2p_run *run);
 
 #endif

@@ -86,7 +86,7 @@ static int64_t next_due(p2p_runner *runner, const passes *p, int index)
     int64_t window_ns = p->policy.window_ns;
     bool swings =
         p->host_is_busy && now_ns < p->window_end_ns && p2p_is_host_rate(row_of(runner, job, 0));
-    if (now_ns < p->refine_end_ns && (swings || is_imprecise(runner, job, p->policy.precision)))
+    if (swings || (now_ns < p->refine_end_ns && is_imprecise(runner, job, p->policy.precision)))
         return state->last_ns + window_ns / p->policy.max_samples;
     if (state->samples < p->policy.min_samples)
         return state->last_ns + window_ns / p->policy.min_samples;
@@ -144,12 +144,13 @@ static p2p_status visit_round(p2p_runner *runner, passes *p, const p2p_round *ro
 static p2p_status run_passes(p2p_runner *runner, passes *p)
 {
     int64_t began_ns = runner->now_ns;
-    p->window_end_ns = began_ns + p->policy.window_ns;
     p->refine_end_ns = p->share_end_ns;
     for (int pass = 0;; pass++) {
         int64_t next_ns = NEVER;
         /* A few samples of a quiet host may differ too, so it gets the minimum first. */
         p->host_is_busy = pass >= p->policy.min_samples && !p2p_host_is_quiet(runner->run);
+        bool extends = p->host_is_busy && p2p_host_may_be_slow_throughout(runner->run);
+        p->window_end_ns = began_ns + p->policy.window_ns + (extends ? p->policy.window_ns / 3 : 0);
         for (size_t i = 0; i < p->round_count; i++)
             P2P_TRY(visit_round(runner, p, &p->rounds[i], &next_ns));
         if (next_ns == NEVER && pass >= p->policy.min_samples)
