@@ -80,6 +80,8 @@ def test_the_trend_marks_the_step_and_the_label_that_p2pbench_gives(simulate, dr
     svg, page = Svg(out / "trend.svg"), Page(out / "report.html")
     assert "write gpu1->gpu2 (" in svg.text and "SIMULATED" in svg.text
     assert svg.places("new BIOS")[0][0] == pytest.approx(svg.places("7")[0][0], abs=5)
+    (ring,) = (e for e in svg.root.iter() if e.get("x") and "fill: #ffffff" in e.get("style", ""))
+    assert float(ring.get("x")) == pytest.approx(svg.places("7")[0][0], abs=1)
     assert "verdict fail" in page.attributes("p", "class") and "step, loss gpu1->gpu2" in page.text
 
 
@@ -90,9 +92,9 @@ def test_the_contrast_page_has_the_numbers_of_p2pbench(simulate, draw):
     svg = Svg(draw("--workload", workload, *runs) / "contrast" / "contrast.svg")
     said = json.loads(execute("contrast", "--format=json", f"--workload={workload}", *runs).stdout)
     for line in said["lines"]:
-        if line["value"] and line["unit"] != "us":
+        if line["value"] and not line["section"].startswith("All-reduce"):
             assert f"{line['name']}: {words.number(line['value'])}" in svg.text
-    assert workload in svg.text and "One all_reduce" in svg.text and "SIMULATED" in svg.text
+    assert workload in svg.text and "One all-reduce" in svg.text and "SIMULATED" in svg.text
 
 
 def test_the_latest_fleet_says_what_was_fixed_and_shows_the_bad_port(simulate, draw, tmp_path):
@@ -103,5 +105,5 @@ def test_the_latest_fleet_says_what_was_fixed_and_shows_the_bad_port(simulate, d
             tmp_path / f"run{number}"
         )
     out = draw("--latest", tmp_path)
-    assert {"2 pass", "1 fail", "Fixed: a00"} <= set(Svg(out / "fleet.svg").texts)
+    assert {"2 pass", "1 fail", "Fixed: a00", "port-down"} <= set(Svg(out / "fleet.svg").texts)
     assert Svg(out / "ports.svg").cell("b00", "mlx5_3") == "down"

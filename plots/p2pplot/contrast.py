@@ -10,11 +10,15 @@ from .chart import Chart, Picture
 from .run import MARKS, group_by
 from .tables import Record, records
 
-_WIDTH = 620
+_WIDTH = 700
 
 
 def _mark(runs: Sequence[Record]) -> str:
     return next((MARKS[run["source"]] for run in runs if run["source"] in MARKS), "")
+
+
+def _on_a_curve(line: Record) -> bool:
+    return line["section"].startswith("All-reduce")
 
 
 def _bars(measures: Sequence[Record], inks: Mapping[str, str]) -> dict[str, list[bars.Bar]]:
@@ -38,21 +42,32 @@ def _draw(answer: Mapping[str, Any], runs: Sequence[Record]) -> Picture:
     chart = Chart(" and ".join(inks), "", _mark(runs), _WIDTH)
     for run in runs:
         chart.legend([(inks[run["name"]], f"{run['name']}: {run['machine']}")])
-    measures = [line for line in records(answer["lines"]) if line["unit"] != "us"]  # the curves
+    measures = [line for line in records(answer["lines"]) if not _on_a_curve(line)]
     if sections := _bars(measures, inks):
         bars.draw(chart, sections)
     chart.note(answer.get("note") or "")
-    timed = (point for point in records(answer["curves"]) if point.number("op_ns"))
-    for test, points in group_by(timed, lambda point: point["test"]).items():
-        families = [
-            lines.Family(
-                name,
-                [sorted((p.number("bytes") or 1, (p.number("op_ns") or 0) / 1000) for p in same)],
-                colour=inks[name],
-            )
-            for name, same in group_by(points, lambda point: point["name"]).items()
-        ]
-        lines.draw(chart, f"One {test} (µs; lower is better)", lines.SIZE, families, log=True)
+    timed = (
+        p
+        for p in records(answer["curves"])
+        if p["test"].endswith("all_reduce") and p.number("op_ns")
+    )
+    families = [
+        lines.Family(
+            f"{name}, {test}",
+            [sorted((p.number("bytes") or 1, (p.number("op_ns") or 0) / 1000) for p in same)],
+            colour=inks[name],
+            dashed=test.startswith("nccl"),
+        )
+        for (name, test), same in group_by(timed, lambda p: (p["name"], p["test"])).items()
+    ]
+    if families:
+        lines.draw(
+            chart,
+            "One all-reduce (µs; lower is better; NCCL is dashed)",
+            lines.SIZE,
+            families,
+            log=True,
+        )
     return chart.finish("contrast")
 
 

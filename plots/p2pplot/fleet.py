@@ -35,6 +35,7 @@ class Node:
     rank: str
     progress: str  # since its previous run, with `check --latest`
     score: float | None
+    cause: str = ""  # the kind of its first finding, unless it passed
     # Of its worst link against the same link of similar nodes; below 1 is worse.
     shares: dict[Measure, float] = field(default_factory=dict)
     worst_links: dict[Measure, str] = field(default_factory=dict)
@@ -92,6 +93,11 @@ def load_judged(folder: Path) -> Fleet:
         fleet.verdict = "".join(
             r["verdict"] for r in read_csv(folder / "fleet_verdict.csv", "verdict")
         )
+    causes = {
+        f.text("host"): f["kind"] for f in reversed(fleet.findings) if f["severity"] != "info"
+    }
+    for bad in (node for node in nodes if node.verdict != "pass"):
+        bad.cause = causes.get(bad.host, "")[:24]
     by_name = {(node.host, node.run): node for node in nodes}
     for record in read_csv(folder / "fleet_figures.csv", "host", "group", "test", "share"):
         measure = Measure(record["test"], record["path"], record["unit"])

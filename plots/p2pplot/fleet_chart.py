@@ -8,6 +8,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Sequence
 
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from . import colours, grid, page, words
@@ -19,7 +20,7 @@ from .run import group_by
 
 _MOST_GROUPS = 6
 _MOST_NAMED = 14  # of each group
-_MOST_TOLD = 6  # bad nodes whose summary stands in the picture
+_MOST_TOLD = 14  # bad nodes whose summary stands in the picture
 _MOST_LABELLED = 120  # tiles; a larger fleet gets small squares
 _MOST_OPEN = 30  # table rows; the rest start folded
 _LINE = 13
@@ -69,8 +70,11 @@ def _draw_tiles(chart: Chart, fleet: Fleet) -> None:
                 f"{progress.capitalize()}: {words.some([node.host for node in same], 30)}",
                 colours.INK,
             )
-    for node in [node for node in fleet.nodes if node.verdict != "pass"][:_MOST_TOLD]:
+    bad = [node for node in fleet.nodes if node.verdict != "pass"]
+    for node in bad[:_MOST_TOLD]:
         chart.note(textwrap.shorten(f"{node.host}: {node.summary}", 260), colours.INK)
+    if len(bad) > _MOST_TOLD:
+        chart.note(f"And {len(bad) - _MOST_TOLD:,} more, which the report lists.", colours.INK)
     chart.y += 6
 
 
@@ -120,13 +124,21 @@ def _draw_group(chart: Chart, nodes: Sequence[Node], medians: dict[Measure, floa
     for x, node in enumerate(named):
         word = node.verdict if len(node.verdict) <= 4 else f"{node.verdict[:3]}."
         cells[0, x] = Cell(word, _verdict_colour(node.verdict))
-    hosts = [shorten(node.host, 110, 8) for node in named]
-    chart.y += max(text_width(host, 8) for host in hosts) + 6
+    hosts = [
+        shorten(node.host, 110, 8) + (f"\n{node.cause}" if node.cause else "") for node in named
+    ]
+    chart.y += max(text_width(line, 8) for host in hosts for line in host.splitlines()) + 6
     axes = chart.axes(_CELLS_LEFT, len(named) * _CELL, (len(lines) + 1) * _LINE)
     grid.draw(axes, cells, len(lines) + 1, len(named), 7.5)
     axes.xaxis.tick_top()
     axes.set_xticks(range(len(named)), hosts, rotation=90)
     axes.set_yticks([])
+    for x, node in enumerate(named):
+        if node.verdict != "pass":  # whatever its rates are: wrong data, say, leaves them at 100
+            column = Rectangle((x - 0.46, -0.5), 0.92, len(lines) + 1, fill=False, linewidth=1.6)
+            axes.add_artist(column).set(
+                edgecolor=_verdict_colour(node.verdict), clip_on=False, zorder=5
+            )
     chart.text(_STRIP_LEFT - 14, chart.y + 6, "median", size=8, color=colours.MUTED, ha="right")
     chart.y += _LINE
     _draw_spread(chart, nodes, lines)

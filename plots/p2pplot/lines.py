@@ -26,6 +26,7 @@ class Family:
     lines: list[Trace]
     rings: Trace = field(default_factory=list)  # points to mark, such as knees
     colour: str | None = None  # else the next of the palette
+    dashed: bool = False
 
 
 class Abscissa(NamedTuple):
@@ -100,7 +101,8 @@ def draw(
     for i, family in enumerate(families):
         colour = family.colour or colours.SERIES[i % len(colours.SERIES)]
         joined = zip(*(point for line in family.lines for point in (*line, _BREAK)))
-        axes.plot(*joined, color=colour, lw=1.6 if len(family.lines) < 5 else 0.8, clip_on=False)
+        width, style = 1.6 if len(family.lines) < 5 else 0.8, "--" if family.dashed else "-"
+        axes.plot(*joined, color=colour, lw=width, ls=style, clip_on=False)
         if sparse := [point for line in family.lines if len(line) <= 3 for point in line]:
             axes.plot(*zip(*sparse), "o", color=colour, ms=3, clip_on=False)
         if family.rings:
