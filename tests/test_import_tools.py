@@ -164,6 +164,54 @@ def test_a_cut_listing_is_no_gpu_that_lacks_links(paste):
     assert {paste("".join(lines[:count])).code for count in range(1, len(lines) + 1)} == {3}
 
 
+@pytest.mark.parametrize("gpus", [1, 8])
+def test_a_shortened_listing_fails_only_on_a_link_that_it_shows_inactive(paste, gpus):
+    def shortened(down):
+        return re.sub(r"(\t Link ([2-9]|1[0-6]):.*\n)+", " ...\n", board(down, gpus)) + "$ \n"
+
+    assert "nvlink-down" not in dict(alarms(paste(shortened(()))))
+    assert alarms(paste(shortened({(0, 1)})))[0] == ("nvlink-down", "gpu0")
+
+
+H100_HOST_RATES = (
+    BANDWIDTH.replace("A100 80GB PCIe", "H100 80GB HBM3")
+    .replace("24.7", "54.7")
+    .replace("26.1", "55.1")
+)
+
+
+@pytest.mark.parametrize("gpu", [0, 3, 7])
+def test_a_gpu_that_lists_no_links_beside_others_does_not_pass(paste, gpu):
+    names = "".join(re.findall(r"GPU \d.*\n", board()))
+    assert paste(names + board(gpus=1) + H100_HOST_RATES).code == 0
+    assert paste(re.sub(rf"(GPU-{gpu}\)\n)(\t.*\n)+", r"\1", board()) + H100_HOST_RATES).code == 3
+
+
+def test_a_gpu_cut_off_from_its_switch_fails_although_no_tool_names_it(paste):
+    lines = [" ".join(f"GPU{i}" for i in range(8))]
+    for a in range(8):
+        cells = ("X" if a == b else "SYS" if 3 in (a, b) else "NV18" for b in range(8))
+        lines.append(f"GPU{a} {' '.join(cells)}")
+    run = paste("\n".join(lines) + "\n" + H100_HOST_RATES)
+    assert (run.code, alarms(run)[0]) == (1, ("nvlink-down", "gpu3"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        H100_HOST_RATES.replace("54.7", "0.0"),
+        NCCL.replace("5422.39  198.02  198.02", "542239    1.98    1.98") + TOPO,
+        NCCL.replace("79.1", "79.1 FAILED") + TOPO,
+        NCCL.replace("node07 device  1", "node08 device  0") + BANDWIDTH,
+    ],
+    ids=["zero", "in-place", "its-own-floor", "between-nodes"],
+)
+def test_what_is_wrong_or_unjudged_does_not_pass_beside_healthy_rates(paste, text):
+    assert paste(NCCL + TOPO + SIMPLE).code == 0
+    run = paste(text)
+    assert run.code in (1, 3) or "nccl-slow" in dict(alarms(run))
+
+
 def test_a_listing_that_does_not_fit_the_figures_cannot_hide_a_lost_link(paste):
     assert paste(board() + NVB).code == 0
     assert paste(board({(5, 3)}) + NVB).code == 3

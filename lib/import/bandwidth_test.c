@@ -69,7 +69,8 @@ static p2p_status add_rate(p2p_reader *reader, int64_t bytes, double rate)
 {
     bandwidth_test *state = reader->state;
     state->rows++;
-    if (state->table == LEFT_OUT || rate == 0) /* the smallest sizes round to 0.0 */
+    if (state->table == LEFT_OUT ||
+        (rate == 0 && bytes < P2P_MIB)) /* the smallest sizes round to 0.0 */
         return P2P_OK;
     bool to_host = state->table == TO_HOST;
     const char *test = state->pageable ? "copy_pageable" : to_host ? "copy_push" : "copy_pull";

@@ -57,6 +57,12 @@ const p2p_known_error p2p_known_errors[] = {
      .cause = "The fabric manager has left NVSwitch multicast broken",
      .advice = "Stop the fabric manager, reset the GPUs and start it again. NCCL_NVLS_ENABLE=0 is "
                "a stopgap"},
+    {"import_error_min_bw",
+     true,
+     {"FAILED"},
+     "Avg bus bandwidth",
+     .cause = "nccl-tests found its mean bus bandwidth below the floor in NCCL_TESTS_MIN_BW",
+     .advice = "Run p2pbench --profile full on the node to tell a slow link from NCCL's set-up"},
     /* github.com/NVIDIA/nvbandwidth/issues/39, 44 and 46 */
     {"import_error_imex",
      false,

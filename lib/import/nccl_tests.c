@@ -24,10 +24,11 @@ static const collective all_reduce = {"all_reduce_perf", "nccl_all_reduce"},
                         all_to_all = {"alltoall_perf", "nccl_all_to_all"},
                         other = {"a collective", NULL};
 
-/* The out-of-place half of a line. */
+/* The out-of-place half of a line, unless the in-place half took over twice as long. */
 typedef struct sized_row {
     int64_t bytes;
     double us, algbw, busbw;
+    bool in_place;
 } sized_row;
 
 /* The output of one program. */
@@ -63,7 +64,8 @@ static const collective *identify(const table *from, double factor)
     if (from->reduces && below_one)
         return &reduce_scatter;
     if (from->reduces)
-        return factor > 1.1 || from->ranks == 2 ? &all_reduce : &other;
+        return factor > 1.1 || from->ranks == 2 || (from->ranks == 0 && from->checked) ? &all_reduce
+                                                                                       : &other;
     if (!below_one || !from->checked) /* unchecked, all-gather and all-to-all print the same */
         return &other;
     return from->in_place_unchecked ? &all_to_all : &all_gather;
@@ -97,6 +99,7 @@ static p2p_status add_rows(p2p_reader *reader, const table *from)
     for (const sized_row *row = from->rows; row < from->rows + from->row_count; row++) {
         result.bytes = row->bytes;
         result.swept = true;
+        result.reason = row->in_place ? "in place, which was far slower than out of place" : NULL;
         result.op_ns = row->us * 1000;
         /* With two decimals, a small size's printed rate is too coarse. */
         result.value = row->busbw >= 1 ? row->busbw : (double)row->bytes / result.op_ns * factor;
@@ -226,11 +229,13 @@ static p2p_status read_row(p2p_reader *reader, const p2p_lines *lines, bool *tak
     into->in_place_unchecked |= !isnan(out[3]) && isnan(in[3]);
     into->corrupt |= into->counts_wrong && (out[3] > 0 || in[3] > 0);
     reader->seen = into->running = true;
+    bool in_place = in[0] > 2 * out[0];
+    out = in_place ? in : out;
     if (bytes == 0 || !(out[0] > 0 && out[1] >= 0 && out[2] >= 0))
         return P2P_OK;
     if (into->row_count == MAX_SIZES)
         return p2p_fail(P2P_ERR_INPUT, "more than the limit of %d lines in one table", MAX_SIZES);
-    into->rows[into->row_count++] = (sized_row){bytes, out[0], out[1], out[2]};
+    into->rows[into->row_count++] = (sized_row){bytes, out[0], out[1], out[2], in_place};
     return P2P_OK;
 }
 

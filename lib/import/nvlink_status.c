@@ -7,6 +7,9 @@
 typedef struct listed_links {
     char name[96], uuid[48];
     int lines, active;
+    int block;      /* the latest run of rising GPU numbers that listed it */
+    bool has_links; /* that block lists links, so it is not the output of -L */
+    int total;      /* its links, listed or not; 0 if the lines do not tell how many are active */
     bool all_inactive;          /* NVML said so, in place of the lines */
     float gbs[P2P_MAX_NVLINKS]; /* by link number; 0 if it has no line, NAN if it is inactive */
 } listed_links;
@@ -16,6 +19,8 @@ typedef struct listing {
     int size;
     listed_links *current;
     int last_line;
+    int block;
+    bool block_has_links;
 } listing;
 
 /* GPU 0: NVIDIA H100 PCIe (UUID: GPU-6968dfc2-d444-d92c-c36b-6abe53445cb9) */
@@ -32,7 +37,13 @@ static p2p_status read_gpu(p2p_reader *reader, const char *line, bool *taken)
     const char *uuid = p2p_text_after(end, "UUID:");
     char said[sizeof state->current->uuid];
     P2P_TEXT(said, "%.*s", (int)strcspn(uuid, ")"), uuid);
+    if (!state->current || &state->gpus[number] <= state->current) {
+        state->block++;
+        state->block_has_links = false;
+    }
     state->current = &state->gpus[number];
+    state->current->block = state->block;
+    state->current->has_links |= state->block_has_links;
     if (state->current->uuid[0] && strcmp(state->current->uuid, said) != 0)
         return p2p_fail(P2P_ERR_INPUT,
                         "GPU %d is listed again as another GPU; import one node at a time",
@@ -58,6 +69,13 @@ static bool parse_link(const char *line, int64_t *number, double *gbs)
             *gbs > 0 && *gbs < 1e4);
 }
 
+static void note_block_has_links(listing *state)
+{
+    for (int i = 0; i < state->size && !state->block_has_links; i++)
+        state->gpus[i].has_links |= state->gpus[i].block == state->block;
+    state->block_has_links = true;
+}
+
 static p2p_status read_line(p2p_reader *reader, p2p_lines *lines, bool *taken)
 {
     listing *state = reader->state;
@@ -67,7 +85,9 @@ static p2p_status read_line(p2p_reader *reader, p2p_lines *lines, bool *taken)
     *taken = true;
     if (gpu && strcasestr(lines->line, "all links are inactive")) {
         gpu->all_inactive = true;
+        note_block_has_links(state);
     } else if (gpu && parse_link(lines->line, &number, &gbs)) {
+        note_block_has_links(state);
         /* Of a link that is listed twice, "inactive" is kept. */
         gpu->lines += gpu->gbs[number] == 0;
         gpu->active += (gpu->gbs[number] == 0 && gbs > 0) - (gpu->gbs[number] > 0 && isnan(gbs));
@@ -88,29 +108,45 @@ static double fastest_link(const listed_links *gpu)
     return gbs;
 }
 
-/* How many lines the largest GPU of a generation has; a link's rate tells the generation. */
-static int most_lines(double gbs)
+/* How many lines the GPU has when none is left out. A link's rate tells the generation. */
+static int full_lines(const listed_links *gpu)
 {
-    const double ampere = 25, volta = 25.781, hopper = 26.5;
-    return gbs >= hopper || gbs == 0 ? 18 : gbs > (ampere + volta) / 2 ? 6 : gbs >= ampere ? 12 : 4;
+    const double ampere = 25, volta = 25.5, hopper = 26.5, gbs = fastest_link(gpu);
+    if (gbs >= hopper)
+        return 18;
+    if (gbs >= volta)
+        return strstr(gpu->name, "GV100") ? 4 : strstr(gpu->name, "V100") ? 6 : 2;
+    return gbs >= ampere && !strstr(gpu->name, "A30") ? 12 : 4;
 }
 
-/* A text that stops among a GPU's lines must not read as a GPU that lacks links. */
+/* People shorten these listings, so only a line that says "inactive" shows a lost link. A GPU with
+ * fewer lines than its siblings may have lost some too, so that does not pass. */
+static p2p_status settle_count(p2p_reader *reader, listed_links *gpu)
+{
+    const listing *state = reader->state;
+    int number = (int)(gpu - state->gpus), of_siblings = 0;
+    for (const listed_links *other = state->gpus; other < state->gpus + state->size; other++)
+        if (strcmp(other->name, gpu->name) == 0)
+            of_siblings = P2P_MAX(of_siblings, other->lines);
+    int full = P2P_MAX(of_siblings, full_lines(gpu));
+    if (gpu->lines >= full || (gpu->active > 0 && gpu->active < gpu->lines))
+        gpu->total = full;
+    if (gpu->lines >= full)
+        return P2P_OK;
+    bool at_end = gpu == state->current && state->last_line == reader->parsed->last_line;
+    bool cut = at_end || gpu->lines < of_siblings || gpu->active < gpu->lines;
+    return (cut ? p2p_parsed_gap : p2p_parsed_note)(
+        reader->parsed, "the listing has only %d of the %d links of GPU %d", gpu->lines, full,
+        number);
+}
+
 static p2p_status finish(p2p_reader *reader)
 {
     listing *state = reader->state;
-    listed_links *last = state->current;
-    if (!last || state->last_line < reader->parsed->last_line || last->all_inactive)
-        return P2P_OK;
-    int usual = last > state->gpus ? last[-1].lines
-                : last->lines      ? most_lines(fastest_link(last))
-                                   : 0;
-    if (last->lines >= usual)
-        return P2P_OK;
-    int lines = last->lines;
-    last->lines = 0;
-    return p2p_parsed_gap(reader->parsed, "the text ends after %d links of GPU %d", lines,
-                          (int)(last - state->gpus));
+    for (listed_links *gpu = state->gpus; gpu < state->gpus + state->size; gpu++)
+        if (gpu->has_links && !gpu->all_inactive)
+            P2P_TRY(settle_count(reader, gpu));
+    return P2P_OK;
 }
 
 static void apply(const listed_links *listed, p2p_gpu *gpu)
@@ -120,12 +156,10 @@ static void apply(const listed_links *listed, p2p_gpu *gpu)
     P2P_TEXT(gpu->info.uuid, "%s", listed->uuid);
     if (listed->all_inactive)
         gpu->nvlinks_active = 0;
-    if (listed->lines == 0)
-        return;
-    gpu->nvlinks_active = listed->active;
-    gpu->nvlinks_total = listed->lines;
-    if (gpu->nvlinks_to_switch > 0)
-        gpu->nvlinks_to_switch = listed->active;
+    if (listed->total > 0) { /* a link without a line is taken to be active */
+        gpu->nvlinks_total = listed->total;
+        gpu->nvlinks_active = listed->total - (listed->lines - listed->active);
+    }
     if (listed->active > 0)
         gpu->nvlink_gbs = fastest_link(listed);
     for (int number = 0; number < P2P_MAX_NVLINKS; number++) {
@@ -150,7 +184,9 @@ static p2p_status describe(p2p_reader *reader, p2p_machine *machine)
     }
     P2P_TRY(p2p_listing_note_mismatch(reader, state->size));
     for (int i = 0; i < state->size; i++)
-        if (state->gpus[i].active != state->gpus[0].active)
+        if (state->gpus[i].lines - state->gpus[i].active !=
+                state->gpus[0].lines - state->gpus[0].active ||
+            state->gpus[i].all_inactive != state->gpus[0].all_inactive)
             return p2p_parsed_gap(
                 reader->parsed,
                 "GPUs 0 and %d differ in their active NVLinks; import the listing by itself", i);

@@ -108,6 +108,8 @@ static int by_row(const p2p_result *a, const p2p_result *b)
         return a->test < b->test ? -1 : 1;
     if (a->src != b->src || a->dst != b->dst)
         return a->src != b->src ? a->src - b->src : a->dst - b->dst;
+    if (a->ranks != b->ranks)
+        return a->ranks - b->ranks;
     int64_t a_bytes = a->swept ? a->bytes : -1, b_bytes = b->swept ? b->bytes : -1;
     return (a_bytes > b_bytes) - (a_bytes < b_bytes);
 }

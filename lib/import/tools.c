@@ -10,8 +10,8 @@ extern const p2p_tool p2p_tool_messages, p2p_tool_nvbandwidth_json, p2p_tool_ncc
 const p2p_tool *const p2p_tools[] = {
     &p2p_tool_messages,       &p2p_tool_nvbandwidth_json, &p2p_tool_nccl_tests,
     &p2p_tool_bandwidth_test, &p2p_tool_nvbandwidth,      &p2p_tool_cuda_sample,
-    &p2p_tool_simple_p2p,     &p2p_tool_topo_p2p,         &p2p_tool_topo,
-    &p2p_tool_nvlink_status,
+    &p2p_tool_simple_p2p,     &p2p_tool_nvlink_status,    &p2p_tool_topo_p2p,
+    &p2p_tool_topo,
 };
 const size_t p2p_tool_count = P2P_COUNT(p2p_tools);
 

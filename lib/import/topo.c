@@ -132,6 +132,7 @@ static void apply_row(p2p_machine *machine, int slot, const listed_row *listed, 
     p2p_gpu *gpu = &machine->gpus[slot];
     P2P_TEXT(gpu->cpus, "%s", listed->cpus);
     gpu->numa_node = listed->numa_node;
+    int most = 0;
     for (int peer = 0; peer < (int)machine->gpu_count; peer++) {
         if (peer == slot)
             continue;
@@ -142,10 +143,24 @@ static void apply_row(p2p_machine *machine, int slot, const listed_row *listed, 
             link->path = link->nvlinks == 0 ? P2P_PATH_PCIE
                          : switched         ? P2P_PATH_NVSWITCH
                                             : P2P_PATH_NVLINK;
-        /* Direct links may also lead to GPUs that are not listed, so only these give a count. */
-        if (switched)
-            gpu->nvlinks_active = gpu->nvlinks_to_switch =
-                P2P_MAX(gpu->nvlinks_active, link->nvlinks);
+        most = P2P_MAX(most, link->nvlinks);
+    }
+    /* Direct links may also lead to GPUs that are not listed, so only these give a count. */
+    if (switched && gpu->nvlinks_active < 0)
+        gpu->nvlinks_active = most;
+    if (switched)
+        gpu->nvlinks_to_switch = gpu->nvlinks_active;
+}
+
+/* A tool that measured some GPUs names only those. NVLink joins GPUs of one model, and a board with
+ * a switch holds no other. */
+static void name_the_rest(p2p_machine *machine, bool switched)
+{
+    for (int slot = 0; slot < (int)machine->gpu_count; slot++) {
+        p2p_device_info *info = &machine->gpus[slot].info;
+        for (int peer = 0; peer < (int)machine->gpu_count && info->name[0] == '\0'; peer++)
+            if (peer != slot && (switched || p2p_machine_link(machine, slot, peer)->nvlinks > 0))
+                P2P_TEXT(info->name, "%s", machine->gpus[peer].info.name);
     }
 }
 
@@ -164,6 +179,7 @@ static p2p_status describe(p2p_reader *reader, p2p_machine *machine)
             P2P_TRY(p2p_parsed_gap(
                 reader->parsed, "the topology listing has no whole row for GPU%d", numbers[slot]));
     }
+    name_the_rest(machine, switched);
     return P2P_OK;
 }
 
