@@ -6,9 +6,6 @@
 
 #include <string.h>
 
-/* Until acs.c and iommu.c no longer call it. */
-#define p2p_check_speed(analysis, findings) (void)0
-
 /* For the two settings that slow PCIe peer traffic, which other findings may point to as well. */
 #define P2P_ACS_CAUSE "ACS sends traffic within a PCIe switch through the CPU"
 #define P2P_ACS_ADVICE                                                                        \

@@ -13,6 +13,8 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
         if (graded->route_class != P2P_ROUTE_NETWORK || graded->slack == 0 ||
             graded->row->series != P2P_SERIES_NONE)
             continue;
+        if (graded->grade == P2P_GRADE_BAD && !graded->loaded)
+            return; /* the ratio would be that of a fault */
         best = fmax(best, graded->row->value);
         loaded += graded->loaded;
         if (graded->oversubscribed && graded->grade == P2P_GRADE_FINE) {

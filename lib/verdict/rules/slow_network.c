@@ -154,31 +154,30 @@ static const p2p_rule *rule_for(p2p_network_part part)
                                                                 : &p2p_rule_slow_port;
 }
 
-/* Load on the uplinks may be all that slowed a row, so only a row without it proves a fault. Where
- * no part accounts for it, it must also have been a retest. */
-static double weight_of(const p2p_graded_row *graded, const p2p_network_cause *cause, bool *proves)
+/* Load on the uplinks may be all that slowed a row, so only a row without it proves a fault. */
+static bool proves_a_fault(const p2p_graded_row *graded)
 {
-    *proves = graded->grade == P2P_GRADE_BAD && !graded->loaded &&
-              (cause->part != P2P_PART_UNKNOWN || graded->row->rechecked);
-    return p2p_slow_row_weight(graded) + (*proves ? 100 : 0);
+    return graded->grade == P2P_GRADE_BAD && !graded->loaded;
 }
 
 static void report_slow(const survey *s, size_t index)
 {
     const p2p_network_cause *cause = &s->causes.items[index];
     const p2p_graded_row *worst = &s->analysis->rows[s->rows[cause->example]];
-    bool proven, proves;
-    double most = weight_of(worst, cause, &proven);
+    int proofs = 0;
+    bool retested = false;
     for (size_t i = 0; i < s->count; i++) {
         const p2p_graded_row *graded = &s->analysis->rows[s->rows[i]];
-        double weight =
-            s->causes.of_transfer[i] == (int)index ? weight_of(graded, cause, &proves) : 0;
-        if (weight > most) {
-            most = weight;
+        if (s->causes.of_transfer[i] != (int)index || !proves_a_fault(graded))
+            continue;
+        retested |= graded->row->rechecked;
+        if (proofs++ == 0 || p2p_slow_row_weight(graded) > p2p_slow_row_weight(worst))
             worst = graded;
-            proven = proves;
-        }
     }
+    /* A few slow rows that no part accounts for may have met another job's traffic. */
+    bool proven = cause->part == P2P_PART_UNKNOWN
+                      ? retested || proofs >= p2p_thresholds.network_proofs
+                      : proofs > 0;
     p2p_finding *finding = p2p_add_finding(s->findings, proven ? P2P_FAIL : P2P_WARN, P2P_NODE,
                                            "%s", p2p_describe_slow_row(s->analysis, worst).text);
     p2p_finding_set_rule(finding, rule_for(cause->part));
@@ -199,11 +198,16 @@ static void report_slow_in(const p2p_analysis *analysis, p2p_findings *findings,
 {
     survey s;
     if (open_survey(&s, analysis, findings)) {
+        bool any_direct = false; /* with GPUDirect RDMA */
+        for (size_t i = 0; i < analysis->row_count; i++)
+            any_direct |= analysis->rows[i].route_class == P2P_ROUTE_NETWORK &&
+                          analysis->rows[i].slack > 0 && !analysis->rows[i].far;
         for (size_t i = 0; i < analysis->row_count; i++) {
             const p2p_graded_row *graded = &analysis->rows[i];
             bool slow = graded->grade != P2P_GRADE_FINE;
-            /* A row that the uplinks hold back, or one too short to judge, clears no port. */
-            bool tells = unit == P2P_UNIT_NS || (graded->slack > 0 && !graded->oversubscribed);
+            /* A row that something else holds back, or one too short to judge, clears no part. */
+            bool held_back = graded->oversubscribed || (graded->far && any_direct);
+            bool tells = unit == P2P_UNIT_NS || (graded->slack > 0 && !held_back);
             if (graded->route_class == P2P_ROUTE_NETWORK &&
                 p2p_test_unit(graded->row->test) == unit && (slow || tells) &&
                 !findings->explained[i] && !is_slow_by_itself(analysis, graded->src) &&
