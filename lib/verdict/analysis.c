@@ -15,12 +15,12 @@ static void mark_sweep_ends(p2p_analysis *analysis)
 {
     int64_t *largest = p2p_analysis_alloc(analysis, p2p_test_count, sizeof *largest);
     for (size_t i = 0; largest && i < analysis->row_count; i++) {
-        const p2p_row *row = analysis->rows[i].row;
+        const p2p_row *row = &analysis->run->rows[i];
         int64_t *most = &largest[row->test - p2p_tests];
         *most = P2P_MAX(*most, row->series == P2P_SERIES_NONE ? INT64_MAX : row->bytes);
     }
     for (size_t i = 0; largest && i < analysis->row_count; i++) {
-        const p2p_row *row = analysis->rows[i].row;
+        const p2p_row *row = &analysis->run->rows[i];
         analysis->rows[i].stands_for_test =
             !p2p_row_is_swept(row) ||
             (row->series == P2P_SERIES_SIZE && row->bytes == largest[row->test - p2p_tests] &&

@@ -113,7 +113,7 @@ static void grade_against_links(const p2p_analysis *analysis, p2p_graded_row *gr
     if (links->all_nvlink && !network) {
         row->expected = full;
         if (row->value > p2p_thresholds.too_fast_collective * bus_gbs(links, links->pair_gbs) &&
-            !imported)
+            (!imported || row->ranks == links->gpus))
             graded->most_gbs = p2p_thresholds.too_fast_collective * bus_gbs(links, links->pair_gbs);
         p2p_grade_against(graded, P2P_BASIS_LINK, row->value, left,
                           (p2p_marks){p2p_thresholds.collective_floor * left,

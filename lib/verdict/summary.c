@@ -62,6 +62,14 @@ static bool has_scope(const p2p_run *run, unsigned scope)
     return false;
 }
 
+static bool lacks_link_state(const p2p_machine *machine)
+{
+    for (size_t slot = 0; slot < machine->gpu_count; slot++)
+        if (machine->gpus[slot].state == P2P_GPU_USED && machine->gpus[slot].nvlinks_active < 0)
+            return true;
+    return machine->gpu_count == 0;
+}
+
 static bool lacks_health(const p2p_machine *machine)
 {
     for (size_t slot = 0; slot < machine->gpu_count; slot++)
@@ -74,9 +82,11 @@ static bool lacks_health(const p2p_machine *machine)
 static p2p_phrase list_omissions(const p2p_run *run, size_t used_gpus)
 {
     p2p_phrase list = {""};
-    if (run->source == P2P_SOURCE_SPLIT || run->source == P2P_SOURCE_IMPORTED)
-        P2P_TEXT(list.text,
-                 run->source == P2P_SOURCE_SPLIT ? "links" : "data integrity, link state");
+    if (run->source == P2P_SOURCE_SPLIT)
+        P2P_TEXT(list.text, "links");
+    if (run->source == P2P_SOURCE_IMPORTED)
+        P2P_TEXT(list.text, "data integrity%s",
+                 lacks_link_state(&run->machine) ? ", link state" : "");
     size_t left_out = 0;
     for (size_t slot = 0; slot < run->machine.gpu_count; slot++)
         left_out += run->machine.gpus[slot].state != P2P_GPU_USED;
