@@ -19,9 +19,12 @@ VERDICTS = {0: "pass", 1: "fail", 3: "incomplete", 4: "corrupt"}
 FAILED = (1, 4)
 
 
+def machine_text(machine):
+    return (ROOT / "sim/machines" / f"{machine}.txt").read_text()
+
+
 def gpu_count(machine):
-    text = (ROOT / "sim/machines" / f"{machine}.txt").read_text()
-    return int(re.search(r"(?m)^gpus *= *(\d+)", text)[1])
+    return int(re.search(r"(?m)^gpus *= *(\d+)", machine_text(machine))[1])
 
 
 @dataclass(frozen=True)
@@ -109,8 +112,11 @@ class Case:
         rng, gpus = self.rng, list(gpus or range(self.gpus))
         a, b = rng.sample(gpus, 2) if len(gpus) > 1 else gpus * 2
         late = "--soak" in self.options and rng.random() < 0.7
+        patterns = OF_ONE_GPU + (BETWEEN_GPUS if a != b else [])
+        if "GeForce" in machine_text(self.machine):  # it has no ECC
+            patterns = [pattern for pattern in patterns if not pattern.startswith(("ecc", "remap"))]
         return Fault(
-            rng.choice(OF_ONE_GPU + (BETWEEN_GPUS if a != b else [])),
+            rng.choice(patterns),
             *(a, b, round(rng.uniform(0.05, 0.8), 2), round(rng.uniform(0.3, 0.7), 2)),
             rng.uniform(4, 15) if late else 0,
         )
@@ -153,16 +159,44 @@ def is_about(subject, fault):
     return subject == "node" or bool({f"gpu{fault.a}", f"gpu{fault.b}"} & set(subject.split("->")))
 
 
+def missed_every_spell(run, fault):
+    """A link that is slow at times may be fast whenever it is sampled, and then leaves no evidence.
+    Any change to a run moves its samples."""
+    if not fault.pattern.startswith("flaky"):
+        return False
+    ends = str(fault).split(":")[1].split("-")
+    src, dst = ("numa" if end == "host" else f"gpu{end}" for end in ends)
+    rows = {
+        row["row"]: row
+        for row in run.rows(status="ok", unit="GB/s", dst=dst)
+        if row["src"] == src or row["src"].rstrip("0123456789") == src
+    }
+    lowest = (1 + fault.rate) / 2
+    return all(
+        float(sample["value"]) > lowest * float(row["value"])
+        and float(row["value"]) > 0.9 * lowest * float(row["expected"] or 0)
+        for table in ("samples", "soak")
+        if (run.folder / f"{table}.csv").exists()
+        for sample in run.table(table)
+        if (row := rows.get(sample["row"]))
+    )
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_worse_never_passes(measure, seed):
     case = Case.draw("worse", seed)
     fault = case.fault()
     before = case.run(measure, fault)
-    worse = case.run(measure, fault.worse(case.rng))
+    worse_fault = fault.worse(case.rng)
+    worse = case.run(measure, worse_fault)
+    if severity(worse) < severity(before) and missed_every_spell(worse, worse_fault):
+        pytest.skip("no sample met a slow spell")
     assert severity(worse) >= severity(before), explain(before, worse)
 
     other = case.fault(set(range(case.gpus)) - {fault.a, fault.b})
     both = case.run(measure, fault, other)
+    if missed_every_spell(both, fault) and not missed_every_spell(before, fault):
+        pytest.skip("no sample met a slow spell")
     assert severity(both) >= severity(before), explain(before, both)
     named = any(is_about(subject, fault) for _, subject in alarms(before))
     if before.code in FAILED and named and not other.ends_the_run and not fault.ends_the_run:

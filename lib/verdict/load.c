@@ -226,6 +226,11 @@ static void grade_transfer(const p2p_analysis *analysis, p2p_graded_row *graded,
         graded, P2P_BASIS_LOAD, fair_gbs(graded),
         (p2p_marks){share, nvlink && !held_up ? p2p_thresholds.load_nvlink_warn : 0, 1}, mapped);
 
+    /* A transfer in a narrow last wave may run alone, so there its GPU's sum counts. */
+    if (presence(graded, loads) < 1 && graded->known_limit == P2P_LIMITED_BY_NOTHING &&
+        sum->measured < share * sum->fair * graded->slack && graded->row->value > fair_gbs(graded))
+        p2p_set_grade(graded, P2P_GRADE_BAD, P2P_BASIS_LOAD, sum->measured, sum->fair);
+
     if (graded->scope == P2P_SCOPE_HOST)
         graded->similar_bad = p2p_thresholds.load_similar * graded->slack;
     else if (nvlink && !held_up && graded->sharers == 1)

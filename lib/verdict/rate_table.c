@@ -6,7 +6,11 @@ const p2p_route_rates p2p_rate_table[P2P_ROUTE_COUNT] = {
             .name = "Local",
             .low = 0.70,
             .copy = {.efficiency = 0.45, .floor = 0.40, .similar = 0.70, .similar_warn = 0.85},
-            .kernel = {.efficiency = 0.93, .floor = 0.50, .similar = 0.70, .similar_warn = 0.85},
+            .kernel = {.efficiency = 0.93,
+                       .floor = 0.50,
+                       .floor_warn = 0.75,
+                       .similar = 0.70,
+                       .similar_warn = 0.85},
             .two_way_copy = {.efficiency = 0.45, .floor = 0.40, .similar = 0.60},
             .other_kernel = {.efficiency = 0.85, .floor = 0.40, .similar = 0.60},
             .source = "Copies 0.45 and kernels 0.95 of nominal on this project's H100; copies on "
