@@ -7,9 +7,11 @@
 #include "store/folder.h"
 #include "verdict/judge.h"
 
+#include <string.h>
+
 typedef struct trend_input {
     p2p_trend trend;
-    p2p_run_time last_unreadable; /* its `dir` is NULL if there is none */
+    p2p_strings unreadable;
 } trend_input;
 
 static p2p_status load(const void *context, const char *dir, p2p_run *run)
@@ -25,10 +27,16 @@ static p2p_status add_run(void *context, const char *dir, const p2p_run *run, co
         return p2p_trend_add_run(&input->trend, run, dir);
     bench_say("left out %s", error);
     input->trend.runs_left_out++;
-    p2p_run_time time = p2p_time_of_run(NULL, dir);
-    if (!input->last_unreadable.dir || p2p_run_time_compare(input->last_unreadable, time) < 0)
-        input->last_unreadable = time;
-    return P2P_OK;
+    return p2p_strings_take(&input->unreadable, strdup(dir));
+}
+
+/* Whatever damaged a run may also have touched its folder, so without a time in its name, names
+ * decide. */
+static bool is_newer(const char *unreadable, p2p_run_time last)
+{
+    p2p_run_time time = p2p_time_of_run(NULL, unreadable);
+    return time.guessed ? strverscmp(unreadable, last.dir) > 0
+                        : p2p_run_time_compare(time, last) > 0;
 }
 
 /* The newest run is also judged as `check` would, which finds what is gone rather than slower. */
@@ -40,9 +48,10 @@ static p2p_status judge_trend(const bench_options *options, p2p_strings *dirs, t
     P2P_TRY(bench_each_run(dirs, load, add_run, input));
     P2P_TRY(p2p_trend_order(trend));
     p2p_run_time last = trend->runs[trend->run_count - 1].time;
-    if (input->last_unreadable.dir && p2p_run_time_compare(input->last_unreadable, last) > 0)
-        return p2p_fail(P2P_ERR_INPUT, "the newest run, %s, cannot be read",
-                        input->last_unreadable.dir);
+    for (size_t i = 0; i < input->unreadable.count; i++)
+        if (is_newer(input->unreadable.items[i], last))
+            return p2p_fail(P2P_ERR_INPUT, "the newest run, %s, cannot be read",
+                            input->unreadable.items[i]);
     P2P_TRY(p2p_folder_load(last.dir, newest));
     p2p_run_forget_baseline(newest);
     P2P_TRY(bench_record_expectations(options, newest));
@@ -70,5 +79,6 @@ int bench_trend(const bench_options *options)
     p2p_trend_free(trend);
     p2p_run_free(&newest);
     p2p_strings_free(&dirs);
+    p2p_strings_free(&input.unreadable);
     return code;
 }

@@ -82,9 +82,20 @@ def test_it_fits_a_screen_and_judges_nothing(simulate, runs):
     done = execute("contrast", failed.folder, runs["NVLink"].folder)
     assert (failed.code, done.returncode) == (1, 0)
     assert len(done.stdout.splitlines()) <= 45
-    for words in "SIMULATED", " fail", "2 x layers all-reduces", "~ interpolated":
+    for words in "SIMULATED", " fail", "2 x layers all-reduces", "~ rough":
         assert words in done.stdout
-    assert "p2pbench contrast" in execute("compare", failed.folder, runs["NVLink"].folder).stdout
+    assert (
+        "p2pbench contrast"
+        in execute("compare", failed.folder, runs["NVLink"].folder, "--quiet").stdout
+    )
+
+
+def test_figures_of_only_some_pairs_are_marked(simulate, runs):
+    report = contrast(simulate("bridged-a100", "--label", "bridged").folder, runs["NVLink"].folder)
+    for name, partial in ("bridged", True), ("NVLink", False):
+        assert line(report, name, "GPU to GPU", "latency of a load")["partial"] == partial
+        assert line(report, name, "All-to-all", "stores, sent by each GPU")["partial"] == partial
+    assert not line(report, "bridged", "GPU to GPU", "copy, slowest pair")["partial"]
 
 
 def test_runs_without_labels_get_distinct_names(simulate, tmp_path):

@@ -162,6 +162,44 @@ def test_latest_passes_once_all_are_repaired_and_a_busy_retest_clears_nothing(si
     assert verdict.summary.endswith("1 fixed.")
 
 
+@pytest.mark.parametrize(
+    ("fault", "narrow"),
+    [
+        ("corrupt:1-2", ["--scope", "host"]),
+        ("corrupt:1-2:read", ["--tests", "copy_push"]),
+        ("slow-link:1-6:0.5", ["--devices", "0,1"]),
+        ("slow-link:1-6:0.5", ["--size", "64KiB"]),
+        ("slow-all:0.93", ["--scope", "host,local"]),
+        ("missing:7", ["--exclude", "7"]),
+    ],
+)
+def test_a_narrower_retest_fixes_nothing(simulate, fault, narrow):
+    def measure(host, day, *options, faults=""):
+        run = simulate(
+            "hgx-h100", "--profile", "quick", *options, faults=faults, env={"P2PSIM_HOST": host}
+        )
+        return set_start(run.folder, day)
+
+    runs = [measure("n1", 1), measure("n2", 1, faults=fault), measure("n2", 2, *narrow)]
+    verdict = check(*runs, "--latest")
+    assert (verdict.code, verdict.findings[0]["kind"]) == (INCOMPLETE, "not-retested")
+    assert (verdict.document["nodes"][0]["progress"], bad_hosts(*runs, "--latest")) == (
+        "still bad",
+        "n2\n",
+    )
+    verdict = check(*runs, measure("n2", 3), "--latest")
+    assert (verdict.code, verdict.summary.endswith("1 fixed.")) == (PASS, True)
+
+
+def test_a_host_that_was_only_busy_was_never_bad(simulate):
+    runs = [
+        set_start(simulated_fleet(simulate, "hgx-h100", [fault])[0], day)
+        for day, fault in enumerate(["busy:1", "busy:1", ""])
+    ]
+    for count in 2, 3:
+        assert check(*runs[:count], "--latest").document["nodes"][0]["progress"] is None
+
+
 def test_a_strange_host_name_cannot_reach_a_shell(fleet):
     run = add_node(fleet, "node07", lambda row: 0.9)
     edit_csv(run / "hosts.csv", lambda row: row.update(host="a b;$(c),d"))

@@ -161,6 +161,21 @@ def test_too_little_is_incomplete(simulate, updated):
         assert (code, report["findings"][0]["kind"]) == (INCOMPLETE, "trend-short")
 
 
+def test_a_loss_that_is_no_longer_measured_warns_unless_the_link_recovered(simulate, tmp_path):
+    def measure(day, tests, faults=""):
+        run = simulate("hgx-h100", "--scope", "peer", "--tests", tests, faults=faults, seed=day + 1)
+        return set_start(run.folder, day)
+
+    slow = "slow-link:2-5:0.96"
+    runs = [measure(day, "write,read", slow if day > 2 else "") for day in range(5)]
+    assert trend(*runs)[0] == FAULT
+    code, report = trend(*runs, measure(5, "copy_push"), measure(6, "copy_push"))
+    assert (code, events(report)) == (PASS, [(4, "step", "unconfirmed", "gpu2->gpu5")])
+    assert "over 2 runs of 7; 112 are no longer measured; with a warning" in report["summary"]
+    code, report = trend(*runs, measure(5, "write"))
+    assert (code, [event[2] for event in events(report)]) == (PASS, ["recovered", "gain"])
+
+
 def test_runs_of_several_hosts_are_refused(tmp_path):
     write_history(tmp_path, 2)
     write_history(tmp_path, 3, host="other", first=2)

@@ -124,6 +124,14 @@ static void note_unrecorded(p2p_comparison *comparison, const char *name)
         P2P_TEXT_ADD(comparison->unrecorded, ", ", "%s", name);
 }
 
+/* A mask of reasons means nothing to a reader, and the run's own finding names them. */
+static p2p_cell for_people(const char *name, p2p_cell cell)
+{
+    return strcmp(name, "throttle") == 0 && cell.kind == P2P_CELL_INTEGER
+               ? p2p_flag_cell(cell.integer != 0)
+               : cell;
+}
+
 /* Compares the named columns of two lines of one of a run's files. */
 static p2p_status compare_lines(p2p_comparison *comparison, p2p_csv_table_id id,
                                 const char *const *names, const char *subject, const void *old,
@@ -140,8 +148,8 @@ static p2p_status compare_lines(p2p_comparison *comparison, p2p_csv_table_id id,
             note_unrecorded(comparison, column->name);
         else
             P2P_TRY(add_change(comparison, column->name, subject,
-                               p2p_cell_text(before, &scratch[2]),
-                               p2p_cell_text(after, &scratch[3])));
+                               p2p_cell_text(for_people(column->name, before), &scratch[2]),
+                               p2p_cell_text(for_people(column->name, after), &scratch[3])));
     }
     return P2P_OK;
 }

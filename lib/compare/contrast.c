@@ -70,6 +70,16 @@ static double quantile_of(const p2p_run *run, const char *name, p2p_direction di
     return p2p_quantile(scratch, count, quantile);
 }
 
+static bool skipped_pairs(const p2p_run *run, const char *name)
+{
+    const p2p_test *test = p2p_test_find(name);
+    for (size_t i = 0; i < run->row_count; i++)
+        if (run->rows[i].test == test && run->rows[i].status == P2P_ROW_SKIPPED &&
+            p2p_direction_of(run->rows[i].src, run->rows[i].dst) == P2P_DIRECTION_PEER)
+            return true;
+    return false;
+}
+
 static size_t count_used(const p2p_machine *machine)
 {
     size_t used = 0;
@@ -106,9 +116,12 @@ static p2p_status add_link_line(p2p_contrast *contrast, const link_measure *meas
     p2p_contrast_line line = {measure->section, p2p_unit_names[p2p_test_unit(test)],
                               .lower_is_better = p2p_test_is_latency(test)};
     P2P_TEXT(line.measure.text, "%s", measure->measure);
-    for (size_t i = 0; i < contrast->run_count; i++)
+    for (size_t i = 0; i < contrast->run_count; i++) {
         line.values[i] = quantile_of(&contrast->runs[i], measure->test, measure->direction,
                                      measure->quantile, scratch);
+        line.partial[i] = !isnan(line.values[i]) && measure->direction == P2P_DIRECTION_PEER &&
+                          skipped_pairs(&contrast->runs[i], measure->test);
+    }
     return add_line(contrast, &line);
 }
 
@@ -123,6 +136,7 @@ static p2p_status add_all_to_all(p2p_contrast *contrast, const char *const tests
         const p2p_run *run = &contrast->runs[i];
         rate.values[i] = quantile_of(run, tests[0], P2P_DIRECTION_TOTAL, 0.5, scratch) /
                          (double)count_used(&run->machine);
+        rate.partial[i] = share.partial[i] = !isnan(rate.values[i]) && skipped_pairs(run, tests[0]);
         share.values[i] =
             100 * rate.values[i] / quantile_of(run, tests[1], P2P_DIRECTION_PEER, 1, scratch);
     }

@@ -22,6 +22,7 @@ typedef struct p2p_contrast_line {
     bool lower_is_better, per_token;
     double values[P2P_MAX_CONTRAST_RUNS];  /* by run; NAN where it was not measured */
     bool estimated[P2P_MAX_CONTRAST_RUNS]; /* from sizes that are far from the one asked for */
+    bool partial[P2P_MAX_CONTRAST_RUNS];   /* of only the pairs that have peer access */
 } p2p_contrast_line;
 
 typedef struct p2p_contrast {

@@ -212,11 +212,10 @@ static p2p_status report_incomparable(p2p_comparison *comparison)
     p2p_finding *finding = add_finding(comparison, &p2p_rule_baseline_incomparable, P2P_WARN);
     if (!finding || judged > 0)
         return describe_outcome(comparison, P2P_MATCH_UNJUDGED, "not compared", finding);
-    P2P_TEXT(finding->evidence, "%s",
-             comparison->incomparable[0] ? comparison->incomparable
-                                         : "the runs have no measurement in common");
     if (comparison->incomparable[0])
-        P2P_TEXT_ADD(finding->evidence, "; ", "p2pbench contrast sets them side by side");
+        P2P_TEXT(finding->evidence, "use p2pbench contrast, since %s", comparison->incomparable);
+    else
+        P2P_TEXT(finding->evidence, "the runs have no measurement in common");
     return P2P_OK;
 }
 

@@ -96,3 +96,11 @@ double p2p_run_number(const p2p_run *run, const char *key)
     double number;
     return text && p2p_parse_number(text, '.', &number) ? number : NAN;
 }
+
+const char *p2p_run_host(const p2p_run *run)
+{
+    if (run->machine.host_count > 0 && run->machine.hosts[0].name[0])
+        return run->machine.hosts[0].name;
+    const char *fact = p2p_run_fact(run, "host");
+    return fact ? fact : "";
+}

@@ -25,6 +25,9 @@ bool p2p_row_involves_all(const p2p_row *row);
 bool p2p_row_is_small(const p2p_row *row);
 /* Whether a finding's subject is this GPU, or a direction to or from it. */
 bool p2p_finding_names(const p2p_finding *finding, const char *gpu);
+/* The name of its first host; "" if it does not say. A run that was killed early has no hosts.csv.
+ */
+const char *p2p_run_host(const p2p_run *run);
 /* A fact as a number; NAN if the run lacks it. */
 double p2p_run_number(const p2p_run *run, const char *key);
 

@@ -53,9 +53,10 @@ p2p_run_time p2p_time_of_run(const p2p_run *run, const char *dir)
     if (isnan(started))
         started = cut_time(&name);
     struct stat info;
-    if (isnan(started))
+    bool guessed = isnan(started);
+    if (guessed)
         started = stat(dir, &info) == 0 ? (double)info.st_mtime : 0;
-    return (p2p_run_time){started, dir};
+    return (p2p_run_time){started, dir, guessed};
 }
 
 int p2p_run_time_compare(p2p_run_time a, p2p_run_time b)

@@ -7,6 +7,7 @@
 typedef struct p2p_run_time {
     double started;  /* Unix time */
     const char *dir; /* borrowed; it orders runs of the same second */
+    bool guessed;    /* from when the folder last changed */
 } p2p_run_time;
 
 /* By the run's own record; else by the time in the folder's name, or when the folder last changed.

@@ -67,7 +67,7 @@ static p2p_status find_column(const node_reader *reader, const p2p_row *row, siz
         {{p2p_place_key(reader->machine, row->src, position_of(reader, row->src), row->dst),
           p2p_place_key(reader->machine, row->dst, position_of(reader, row->dst), row->src),
           p2p_test_key(row->test), p2p_endpoint_equal(row->executor, row->dst), row->bytes,
-          row->path, distance, nvlinks_of_subset(reader, row)}},
+          row->path, distance, nvlinks_of_subset(reader, row), row->series}},
         group->column_count};
     column_key *const *found =
         (column_key *const *)tfind(&wanted, &group->column_tree, p2p_row_key_compare);
@@ -81,16 +81,18 @@ static p2p_status find_column(const node_reader *reader, const p2p_row *row, siz
         !P2P_APPEND(owner->columns, owner->column_count))
         return P2P_ERR_MEMORY;
     owner->columns[owner->column_count - 1] = *column;
-    group->columns[*column] = (p2p_fleet_column){.figure = figure,
-                                                 .src = position_of(reader, row->src),
-                                                 .dst = position_of(reader, row->dst),
-                                                 .path = row->path,
-                                                 .distance = distance,
-                                                 .variability = p2p_row_variability(row),
-                                                 .involves_all = p2p_row_involves_all(row),
-                                                 .reference = NAN,
-                                                 .reference_p10 = NAN,
-                                                 .best = NAN};
+    group->columns[*column] =
+        (p2p_fleet_column){.figure = figure,
+                           .src = position_of(reader, row->src),
+                           .dst = position_of(reader, row->dst),
+                           .path = row->path,
+                           .distance = distance,
+                           .variability = p2p_row_variability(row),
+                           .measurement = p2p_fleet_measurement_of(reader->machine, row, NULL),
+                           .involves_all = p2p_row_involves_all(row),
+                           .reference = NAN,
+                           .reference_p10 = NAN,
+                           .best = NAN};
     column_key *kept = malloc(sizeof *kept);
     if (kept)
         *kept = wanted;
@@ -104,8 +106,7 @@ static p2p_status find_column(const node_reader *reader, const p2p_row *row, siz
 static bool is_comparable(const p2p_row *row)
 {
     return p2p_row_has_figure(row) && !row->test->pattern->whole_memory && row->value > 0 &&
-           (row->series == P2P_SERIES_NONE ||
-            (row->test->op->collective && !p2p_row_is_small(row))) &&
+           (!p2p_row_is_swept(row) || (row->test->op->collective && !p2p_row_is_small(row))) &&
            !row->test->pattern->user_defined &&
            row->test->pattern->concurrent == p2p_row_is_total(row);
 }
@@ -185,7 +186,7 @@ static p2p_fleet_links read_links(const p2p_machine *machine, int slot, p2p_flee
     return links;
 }
 
-static p2p_status keep_gpu(node_reader *reader, int slot)
+static p2p_status keep_gpu(node_reader *reader, int slot, int place)
 {
     p2p_fleet_node *node = reader->node;
     reader->positions[slot] = (int)node->gpu_count;
@@ -196,6 +197,7 @@ static p2p_status keep_gpu(node_reader *reader, int slot)
     p2p_finding_name_gpu(&named, reader->machine, slot);
     *kept = (p2p_fleet_gpu){.name = strdup(named.subject),
                             .identity = strdup(named.identity),
+                            .place = place,
                             .link = read_links(reader->machine, slot, &node->layout)};
     return kept->name && kept->identity ? P2P_OK : p2p_out_of_memory();
 }
@@ -218,7 +220,7 @@ static p2p_status keep_gpus(node_reader *reader, bool rechecked)
         }
         reader->busy[slot] = p2p_gpu_maybe_busy(gpu, rechecked);
         reader->any_busy |= reader->busy[slot];
-        P2P_TRY(keep_gpu(reader, slot));
+        P2P_TRY(keep_gpu(reader, slot, (int)i));
         /* So few GPUs may be what a container got of a larger node. */
         for (const char *c = gpu->info.pci; *c && reader->machine->gpu_count < FEW_GPUS; c++)
             reader->node->layout.distances =

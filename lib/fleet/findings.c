@@ -109,8 +109,8 @@ p2p_status p2p_fleet_conclude_node(const p2p_fleet *fleet, p2p_fleet_node *node)
     return P2P_OK;
 }
 
-const char *p2p_fleet_reason(const p2p_fleet_node *node)
+const char *p2p_fleet_reason(const char *summary)
 {
-    const char *colon = strstr(node->summary, ": ");
-    return colon ? colon + strlen(": ") : node->summary;
+    const char *colon = strstr(summary, ": ");
+    return colon ? colon + strlen(": ") : summary;
 }

@@ -18,6 +18,12 @@ typedef struct p2p_fleet_figure {
     size_t column_count;
 } p2p_fleet_figure;
 
+/* A measurement in terms that hold in every run of a host. */
+typedef struct p2p_fleet_measurement {
+    int16_t test, src, dst; /* a GPU by its place in PCI order; below 0 for any other end */
+    bool soak, small;
+} p2p_fleet_measurement;
+
 /* One row that the nodes of a group have in common. */
 typedef struct p2p_fleet_column {
     size_t figure;
@@ -25,8 +31,9 @@ typedef struct p2p_fleet_column {
     p2p_path path;
     p2p_distance distance;
     p2p_variability variability;
-    bool involves_all; /* any GPU may slow it */
-    float hosts;       /* how many have it, of those that lack no links */
+    p2p_fleet_measurement measurement; /* its `src` and `dst` only where those are no GPUs */
+    bool involves_all;                 /* any GPU may slow it */
+    float hosts;                       /* how many have it, of those that lack no links */
     /* Of the nodes that passed their own check; NAN if none of them has it. */
     float reference;     /* what a healthy node reaches */
     float reference_p10; /* the same for the 10th percentile of its samples */
@@ -59,6 +66,7 @@ typedef struct p2p_fleet_links {
 typedef struct p2p_fleet_gpu {
     char *name, *identity; /* as the findings of its own run have them */
     bool failed;           /* such a finding fails it */
+    int place;             /* in PCI order, among all GPUs of the run */
     p2p_fleet_links link;
 } p2p_fleet_gpu;
 
@@ -132,9 +140,12 @@ typedef struct p2p_fleet_node {
 
     /* With `latest`. */
     bool superseded; /* its host has a newer run */
+    size_t gpus_wanted;
+    p2p_fleet_measurement *measured, *faulty; /* all that it has a result of; those that were bad */
+    size_t measured_count, faulty_count;
     p2p_progress progress;
-    const struct p2p_fleet_node
-        *previous; /* the superseded run that `progress` refers to, or NULL */
+    const char *previous_dir; /* of the failed run that `progress` refers to, or NULL */
+    char previous_summary[400];
 } p2p_fleet_node;
 
 typedef struct p2p_fleet {
@@ -162,8 +173,8 @@ void p2p_fleet_free(p2p_fleet *fleet);
 
 /* What its figures are; if any is simulated, that. */
 p2p_source p2p_fleet_source(const p2p_fleet *fleet);
-/* A judged node's summary without the verdict in front. */
-const char *p2p_fleet_reason(const p2p_fleet_node *node);
+/* A node's summary without the verdict in front. */
+const char *p2p_fleet_reason(const char *summary);
 /* Adds those of a node's hosts that a finding concerns to a list. */
 p2p_status p2p_fleet_hosts_of(const p2p_fleet_node *node, const p2p_finding *finding,
                               p2p_hosts *hosts);

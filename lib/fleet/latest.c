@@ -10,7 +10,7 @@ const char *const p2p_progress_names[] = {[P2P_PROGRESS_NONE] = "",
                                           [P2P_PROGRESS_FIXED] = "fixed",
                                           NULL};
 
-int p2p_fleet_by_host_and_time(const void *left, const void *right)
+static int by_host_and_time(const void *left, const void *right)
 {
     const p2p_fleet_node *a = left, *b = right;
     int order = strcasecmp(a->host, b->host);
@@ -19,7 +19,7 @@ int p2p_fleet_by_host_and_time(const void *left, const void *right)
 
 void p2p_fleet_supersede(p2p_fleet *fleet)
 {
-    qsort(fleet->nodes, fleet->node_count, sizeof *fleet->nodes, p2p_fleet_by_host_and_time);
+    qsort(fleet->nodes, fleet->node_count, sizeof *fleet->nodes, by_host_and_time);
     for (p2p_fleet_node *node = fleet->nodes; node + 1 < fleet->nodes + fleet->node_count; node++) {
         node->superseded = strcasecmp(node->host, node[1].host) == 0;
         if (node->superseded && node->group >= 0)
@@ -27,49 +27,80 @@ void p2p_fleet_supersede(p2p_fleet *fleet)
     }
 }
 
-static int by_host(const void *a, const void *b)
+/* Of a host's runs from `first` to `newest`: the last failure that no later run has retested. */
+static const p2p_fleet_node *find_open_failure(const p2p_fleet_node *first,
+                                               const p2p_fleet_node *newest)
 {
-    return strcasecmp(((const p2p_fleet_node *)a)->host, ((const p2p_fleet_node *)b)->host);
+    for (size_t i = (size_t)(newest - first); i-- > 0;) {
+        bool open = p2p_verdict_is_failure(first[i].verdict);
+        for (const p2p_fleet_node *later = &first[i + 1]; open && later <= newest; later++)
+            open = !p2p_fleet_retests(&first[i], later);
+        if (open)
+            return &first[i];
+    }
+    return NULL;
 }
 
-/* The host's last earlier run that could be judged, or else its last; NULL if it has none. */
-static const p2p_fleet_node *previous_run(const p2p_fleet *fleet, const p2p_fleet_node *node)
+static p2p_status report_open_failure(const p2p_fleet *fleet, p2p_fleet_node *node,
+                                      const p2p_fleet_node *failed)
 {
-    const p2p_fleet_node *first = fleet->nodes + fleet->node_count,
-                         *end = first + fleet->superseded_count;
-    const p2p_fleet_node *last =
-        bsearch(node, first, fleet->superseded_count, sizeof *node, by_host);
-    while (last && last + 1 < end && by_host(last + 1, node) == 0)
-        last++;
-    for (size_t i = last ? (size_t)(last - first) + 1 : 0;
-         i-- > 0 && by_host(&first[i], node) == 0;)
+    p2p_finding *finding = p2p_fleet_add_finding(node, &p2p_rule_not_retested, P2P_WARN);
+    if (!finding)
+        return P2P_ERR_MEMORY;
+    const p2p_finding *fault = &failed->findings[0];
+    P2P_TEXT(finding->subject, "%s", fault->subject);
+    P2P_TEXT(finding->identity, "%s", fault->identity);
+    P2P_TEXT(finding->evidence,
+             "it failed with %s, and no later run could have shown that again; see %.200s",
+             fault->kind, failed->dir);
+    return p2p_fleet_conclude_node(fleet, node);
+}
+
+/* The last of a host's earlier runs that could be judged; NULL if there is none. */
+static const p2p_fleet_node *last_judged(const p2p_fleet_node *first, const p2p_fleet_node *newest)
+{
+    for (size_t i = (size_t)(newest - first); i-- > 0;)
         if (first[i].verdict != P2P_VERDICT_INCOMPLETE)
             return &first[i];
-    return last;
+    return NULL;
 }
 
-/* Whether a host that had no earlier run was last measured before any other was measured again. */
-static bool is_from_first_round(const p2p_fleet_node *node, const p2p_fleet_node *first_retest)
+static p2p_status follow_host(const p2p_fleet *fleet, const p2p_fleet_node *first,
+                              p2p_fleet_node *newest, const p2p_fleet_node *first_retest)
 {
-    return first_retest && (!node->dir || p2p_run_time_compare(node->time, first_retest->time) < 0);
+    bool fails = p2p_verdict_is_failure(newest->verdict);
+    const p2p_fleet_node *open = find_open_failure(first, newest),
+                         *failed = open ? open : last_judged(first, newest);
+    if (failed && !p2p_verdict_is_failure(failed->verdict))
+        failed = NULL;
+    /* A narrow run may lie between the failure and the run that cleared it. */
+    if (!failed && first < newest)
+        failed = find_open_failure(first, newest - 1);
+    if (failed) {
+        newest->previous_dir = failed->dir;
+        P2P_TEXT(newest->previous_summary, "%s", failed->summary);
+    }
+    bool from_first_round = first == newest && first_retest && fails &&
+                            p2p_run_time_compare(newest->time, first_retest->time) < 0;
+    if (fails || open)
+        newest->progress = failed || from_first_round ? P2P_PROGRESS_STILL_BAD : P2P_PROGRESS_NEW;
+    else if (failed && newest->verdict == P2P_VERDICT_PASS)
+        newest->progress = P2P_PROGRESS_FIXED;
+    return open && !fails ? report_open_failure(fleet, newest, open) : P2P_OK;
 }
 
-void p2p_fleet_find_progress(p2p_fleet *fleet)
+p2p_status p2p_fleet_find_progress(p2p_fleet *fleet)
 {
+    p2p_fleet_node *nodes = fleet->nodes;
     const p2p_fleet_node *first_retest = NULL;
-    p2p_fleet_node *end = fleet->nodes + fleet->node_count;
-    for (p2p_fleet_node *node = fleet->nodes; node < end; node++) {
-        node->previous = previous_run(fleet, node);
-        if (node->previous &&
-            (!first_retest || p2p_run_time_compare(node->time, first_retest->time) < 0))
-            first_retest = node;
-    }
-    for (p2p_fleet_node *node = fleet->nodes; node < end; node++) {
-        bool was_bad = node->previous ? node->previous->verdict != P2P_VERDICT_PASS
-                                      : is_from_first_round(node, first_retest);
-        if (node->verdict != P2P_VERDICT_PASS)
-            node->progress = was_bad ? P2P_PROGRESS_STILL_BAD : P2P_PROGRESS_NEW;
-        else if (node->previous && was_bad)
-            node->progress = P2P_PROGRESS_FIXED;
-    }
+    for (size_t i = 1; i < fleet->node_count; i++)
+        if (nodes[i - 1].superseded && !nodes[i].superseded &&
+            (!first_retest || p2p_run_time_compare(nodes[i].time, first_retest->time) < 0))
+            first_retest = &nodes[i];
+    for (size_t first = 0, i = 0; i < fleet->node_count; i++)
+        if (!nodes[i].superseded) {
+            P2P_TRY(follow_host(fleet, &nodes[first], &nodes[i], first_retest));
+            first = i + 1;
+        }
+    return P2P_OK;
 }

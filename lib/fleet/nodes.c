@@ -1,6 +1,7 @@
 /* What the fleet keeps of each run. */
 #include "fleet/steps.h"
 
+#include "compare/positions.h"
 #include "verdict/summary.h"
 
 #include <math.h>
@@ -143,9 +144,9 @@ p2p_status p2p_fleet_add_run(p2p_fleet *fleet, const p2p_run *judged, const char
 {
     const p2p_machine *machine = &judged->machine;
     p2p_hosts hosts = {0};
-    p2p_status status =
-        machine->host_count == 0 ? p2p_hosts_add(&hosts, p2p_folder_host(dir).text) : P2P_OK;
-    for (size_t i = 0; i < machine->host_count && status == P2P_OK; i++)
+    const char *first = p2p_run_host(judged);
+    p2p_status status = p2p_hosts_add(&hosts, *first ? first : p2p_folder_host(dir).text);
+    for (size_t i = 1; i < machine->host_count && status == P2P_OK; i++)
         status = p2p_hosts_add(&hosts, machine->hosts[i].name);
     p2p_fleet_node *node = add_node(fleet, &hosts, judged, dir);
     if (!node || status != P2P_OK)
@@ -156,6 +157,8 @@ p2p_status p2p_fleet_add_run(p2p_fleet *fleet, const p2p_run *judged, const char
     P2P_TEXT(node->driver, "%s", machine->host_count > 0 ? machine->hosts[0].driver : "");
     P2P_TRY(join_group(fleet, node, judged));
     P2P_TRY(p2p_fleet_keep_figures(&fleet->groups[node->group], node, judged));
+    if (fleet->latest)
+        P2P_TRY(p2p_fleet_keep_measurements(node, judged));
     P2P_TRY(p2p_fleet_keep_ports(node, judged));
     return p2p_fleet_keep_findings(node, judged);
 }
@@ -166,6 +169,8 @@ void p2p_fleet_free(p2p_fleet *fleet)
         p2p_fleet_node *node = &fleet->nodes[i];
         free(node->host);
         free(node->ports);
+        free(node->measured);
+        free(node->faulty);
         free(node->dir);
         p2p_strings_free(&node->hosts);
         p2p_strings_free(&node->faulty_hosts);

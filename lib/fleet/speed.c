@@ -14,7 +14,7 @@
 /* The median of what a node reaches in some columns of one figure. */
 typedef struct node_rate {
     const p2p_fleet_figure *figure;
-    size_t count;
+    size_t count, column; /* one of them */
     double value, share, spread;
     bool of_one_pair;
     const p2p_low_samples *low; /* set if `value` is that of low samples, and not the headline */
@@ -70,6 +70,7 @@ static node_rate median_rate(const workspace *work, const p2p_fleet_figure *figu
         if ((src >= 0 && src != column->src) || (dst >= 0 && dst != column->dst) ||
             isnan(share_at(work, at)))
             continue;
+        found.column = at;
         work->values[found.count] = work->node->results[at].value;
         work->shares[found.count] = share_at(work, at);
         work->spreads[found.count++] = column->spread;
@@ -102,6 +103,7 @@ static node_rate rate_at(const workspace *work, size_t at)
     const p2p_fleet_column *column = &work->group->columns[at];
     return (node_rate){.figure = &work->group->figures[column->figure],
                        .count = 1,
+                       .column = at,
                        .value = p2p_fleet_result_at(work->node, at).value,
                        .share = share_at(work, at),
                        .spread = column->spread,
@@ -201,6 +203,8 @@ static p2p_status report_slow(const workspace *work, const slow_component *found
 {
     p2p_fleet_node *node = work->node;
     const node_rate *rate = &found->worst;
+    const p2p_fleet_column *column = &work->group->columns[rate->column];
+    const p2p_fleet_figure *figure = &work->group->figures[column->figure];
     /* A lone figure through host memory may have met other traffic, and a lone fast node may be the
      * odd one. */
     bool sure =
@@ -214,12 +218,12 @@ static p2p_status report_slow(const workspace *work, const slow_component *found
     if (found->component.to != P2P_UNKNOWN)
         p2p_fleet_name_gpu(finding, &node->gpus[found->component.to]);
     P2P_TEXT(finding->evidence, "%s%s%s (%s) reaches %s GB/s (%.0f%%); %s %s", lead,
-             rate->low ? p2p_low_samples_lead(rate->low) : "", rate->figure->test->name,
-             rate->figure->path, p2p_figure_label(rate->value).text, 100 * rate->share,
+             rate->low ? p2p_low_samples_lead(rate->low) : "", figure->test->name, figure->path,
+             p2p_figure_label(rate->value).text, 100 * rate->share,
              work->against_best ? "the fastest similar node reaches"
                                 : "healthy similar nodes reach",
              p2p_figure_label(rate->value / rate->share).text);
-    return P2P_OK;
+    return p2p_fleet_note_faulty(node, column);
 }
 
 /* One finding for each slow component. It clears the weights of the results. */

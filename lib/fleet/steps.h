@@ -10,14 +10,23 @@ p2p_status p2p_fleet_name_hosts(p2p_fleet *fleet, p2p_hosts *expected);
 /* ports.c */
 p2p_status p2p_fleet_keep_ports(p2p_fleet_node *node, const p2p_run *run);
 
+/* retests.c */
+/* `places` gives each slot's place in PCI order; if it is NULL, GPUs are left as 0. */
+p2p_fleet_measurement p2p_fleet_measurement_of(const p2p_machine *machine, const p2p_row *row,
+                                               const int *places);
+p2p_status p2p_fleet_keep_measurements(p2p_fleet_node *node, const p2p_run *run);
+/* Notes that the node failed in this column of its group. */
+p2p_status p2p_fleet_note_faulty(p2p_fleet_node *node, const p2p_fleet_column *column);
+/* Whether a later run could have shown a failure again: it was judged, used as many GPUs, and took
+ * each bad link through a test that had found it bad. */
+bool p2p_fleet_retests(const p2p_fleet_node *failed, const p2p_fleet_node *later);
+
 /* latest.c */
-/* For qsort() over nodes. */
-int p2p_fleet_by_host_and_time(const void *left, const void *right);
-/* Marks each run that is not its host's newest, and takes it out of its group's count. */
+/* Sorts by host and time. Marks each run that is not its host's newest, and takes it out of its
+ * group's count. */
 void p2p_fleet_supersede(p2p_fleet *fleet);
-/* Once the nodes are judged and the superseded ones follow the others, in that order: sets
- * `progress`. */
-void p2p_fleet_find_progress(p2p_fleet *fleet);
+/* Once the nodes are concluded, and still in that order: sets `progress`. */
+p2p_status p2p_fleet_find_progress(p2p_fleet *fleet);
 
 /* findings.c */
 /* Appends a finding about the node as a whole; NULL with the error set. */

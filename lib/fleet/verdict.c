@@ -24,9 +24,8 @@ static p2p_status judge_group(p2p_fleet *fleet, int number, p2p_fleet_node **mem
 static int worst_first(const void *left, const void *right)
 {
     const p2p_fleet_node *a = left, *b = right;
-    if (a->superseded || b->superseded)
-        return a->superseded != b->superseded ? a->superseded - b->superseded
-                                              : p2p_fleet_by_host_and_time(a, b);
+    if (a->superseded != b->superseded)
+        return a->superseded - b->superseded;
     if (a->verdict != b->verdict)
         return p2p_verdict_worse(a->verdict, b->verdict) == a->verdict ? -1 : 1;
     if ((a->finding_count > 0) != (b->finding_count > 0))
@@ -60,9 +59,14 @@ static bool is_unjudged(const p2p_fleet_node *node)
  * host that left no readable run may be down. */
 static bool is_bad(const p2p_fleet_node *node)
 {
-    bool failed_before = node->previous && p2p_verdict_is_failure(node->previous->verdict);
+    bool failed_before = node->progress == P2P_PROGRESS_STILL_BAD;
     return p2p_verdict_is_failure(node->verdict) ||
            (is_unjudged(node) && (node->group < 0 || failed_before));
+}
+
+static bool did_not_pass(const p2p_fleet_node *node)
+{
+    return node->verdict != P2P_VERDICT_PASS;
 }
 
 static char *list_hosts(const p2p_fleet *fleet, bool (*wanted)(const p2p_fleet_node *))
@@ -101,13 +105,14 @@ static void summarize(p2p_fleet *fleet)
             P2P_TEXT_ADD(fleet->summary, "; ", "%zu had no similar node to be compared with",
                          alone);
     } else {
-        const char *hosts = failed > 0 ? fleet->bad_hosts : fleet->retest_hosts;
-        if (strlen(hosts) > MAX_LISTED)
-            hosts = failed > 0 ? "--bad-hosts lists them" : "--retest-hosts lists them";
+        char *all = list_hosts(fleet, did_not_pass);
+        const char *hosts =
+            all && strlen(all) <= MAX_LISTED ? all : "see --bad-hosts and --retest-hosts";
         P2P_TEXT_ADD(fleet->summary, "",
                      "of %zu node%s, %zu failed and %zu could not be judged: %s", count,
                      p2p_plural(count), failed, unjudged,
                      *hosts ? hosts : fleet->nodes[0].findings[0].subject);
+        free(all);
     }
     if (fixed > 0)
         P2P_TEXT_ADD(fleet->summary, "; ", "%zu fixed", fixed);
@@ -141,9 +146,9 @@ p2p_status p2p_fleet_judge(p2p_fleet *fleet, p2p_hosts *expected)
     P2P_TRY(status);
     for (size_t i = 0; i < fleet->node_count; i++)
         P2P_TRY(p2p_fleet_conclude_node(fleet, &fleet->nodes[i]));
-    rank_nodes(fleet);
     if (fleet->latest)
-        p2p_fleet_find_progress(fleet);
+        P2P_TRY(p2p_fleet_find_progress(fleet));
+    rank_nodes(fleet);
     fleet->bad_hosts = list_hosts(fleet, is_bad);
     fleet->retest_hosts = list_hosts(fleet, is_unjudged);
     if (!fleet->bad_hosts || !fleet->retest_hosts)

@@ -1,5 +1,6 @@
 #include "report/comparison.h"
 
+#include "compare/positions.h"
 #include "report/run_tables.h"
 #include "store/file.h"
 
@@ -7,11 +8,6 @@
 
 #define SHOWN_OF_EACH_OUTCOME 12
 #define WITH_FINDINGS (P2P_FOR_PEOPLE | P2P_IN_JSON | P2P_IN_JUNIT)
-
-static const char *host_of(const p2p_run *run)
-{
-    return run && run->machine.host_count > 0 ? run->machine.hosts[0].name : "";
-}
 
 static void put_percent(p2p_table *table, double share, bool with_sign)
 {
@@ -277,9 +273,9 @@ static const char *title_of(p2p_document *doc, const p2p_comparison *comparison)
             : p2p_document_text(doc, " (%zu more did not pass or are of another kind)",
                                 comparison->runs_ignored);
     return p2p_document_text(doc, "New: %s. Old: %zu %s of %s%s. Tolerance: %s%%%s.",
-                             host_of(comparison->new_run), comparison->runs_used,
+                             p2p_run_host(comparison->new_run), comparison->runs_used,
                              comparison->runs_used == 1 ? "run" : "runs, the last",
-                             host_of(comparison->old_run), ignored,
+                             p2p_run_host(comparison->old_run), ignored,
                              p2p_real_label(100 * comparison->check.tolerance).text,
                              comparison->check.strict ? ", strict" : "");
 }
@@ -292,7 +288,7 @@ p2p_status p2p_write_comparison(FILE *out, const p2p_comparison *comparison, p2p
                         .notice = p2p_source_notice(source),
                         .verdict = p2p_verdict_names[comparison->verdict],
                         .summary = comparison->summary,
-                        .host = host_of(comparison->new_run),
+                        .host = p2p_run_host(comparison->new_run),
                         .source = p2p_source_names[source]};
     doc.title = title_of(&doc, comparison);
     /* A page is read from its top, and a terminal from its end. */

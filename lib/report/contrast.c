@@ -18,7 +18,8 @@ static void add_runs(p2p_document *doc, const p2p_contrast *contrast)
         const p2p_run *run = &contrast->runs[i];
         p2p_put(table, p2p_text_cell(contrast->names[i].text));
         p2p_put(table, p2p_text_cell(p2p_machine_title(doc, &run->machine)));
-        p2p_put(table, p2p_text_cell(p2p_machine_paths(&run->machine).text));
+        p2p_label paths = p2p_machine_paths(&run->machine);
+        p2p_put(table, p2p_text_cell(paths.text[0] ? paths.text : "none known"));
         p2p_put(table, p2p_text_cell(p2p_source_names[run->source]));
         p2p_put(table, p2p_text_cell(p2p_verdict_names[run->verdict]));
     }
@@ -30,7 +31,8 @@ static void put_factor(p2p_table *table, const p2p_contrast_line *line, size_t r
     double factor = line->values[run] / line->values[0];
     factor = line->lower_is_better ? 1 / factor : factor;
     if (isfinite(factor))
-        p2p_put_text(table, "%sx", p2p_fixed_label(factor, factor < 10 ? 2 : 1).text);
+        p2p_put_text(table, "%s%sx", line->estimated[0] || line->estimated[run] ? "~" : "",
+                     p2p_fixed_label(factor, factor < 10 ? 2 : 1).text);
     else
         p2p_put(table, p2p_text_cell(NULL));
 }
@@ -56,7 +58,7 @@ static void add_side_by_side(p2p_document *doc, const p2p_contrast *contrast)
             headings[columns++] = (p2p_heading){"gain", .right = true};
     }
     p2p_table *table = p2p_document_add(doc, "contrast", NULL, headings, columns, P2P_FOR_PEOPLE);
-    bool estimated = false, missing = false, per_token = false;
+    bool estimated = false, partial = false, missing = false, per_token = false;
     for (const p2p_contrast_line *line = contrast->lines;
          line && line < contrast->lines + contrast->line_count; line++) {
         p2p_put(table,
@@ -68,8 +70,12 @@ static void add_side_by_side(p2p_document *doc, const p2p_contrast *contrast)
         per_token |= line->per_token;
         for (size_t i = 0; i < contrast->run_count; i++) {
             estimated |= line->estimated[i];
+            partial |= line->partial[i];
             missing |= isnan(line->values[i]);
-            p2p_put_text(table, "%s%s", line->estimated[i] ? "~" : "",
+            p2p_put_text(table, "%s%s",
+                         line->estimated[i] ? "~"
+                         : line->partial[i] ? "*"
+                                            : "",
                          isnan(line->values[i]) ? "-" : p2p_figure_label(line->values[i]).text);
             if (i > 0)
                 put_factor(table, line, i);
@@ -78,12 +84,15 @@ static void add_side_by_side(p2p_document *doc, const p2p_contrast *contrast)
     p2p_put_note(table, "gain: how many times better than %s.", contrast->names[0].text);
     p2p_put_note(table, "%s", describe_workload(doc, contrast->workload));
     if (!per_token)
-        p2p_put_note(table,
-                     "No run has all-reduce times around that size; measure with --profile full.");
+        p2p_put_note(table, "No run has all-reduce times on both sides of that size; --profile "
+                            "full has 1 KiB to 1 GiB.");
     if (estimated)
+        p2p_put_note(table, "~ rough: interpolated between distant sizes; --profile full measures "
+                            "every size, and NCCL.");
+    if (partial)
         p2p_put_note(
             table,
-            "~ interpolated between distant sizes; --profile full measures every size, and NCCL.");
+            "* of only the pairs that have peer access (P2P); the others cannot run this test.");
     if (missing)
         p2p_put_note(
             table,
@@ -94,8 +103,9 @@ static void add_side_by_side(p2p_document *doc, const p2p_contrast *contrast)
 static void add_lines(p2p_document *doc, const p2p_contrast *contrast)
 {
     static const p2p_heading headings[] = {
-        {.name = "name"},  {.name = "section"},         {.name = "measure"},   {.name = "unit"},
-        {.name = "value"}, {.name = "lower_is_better"}, {.name = "estimated"}, {.name = "source"}};
+        {.name = "name"},      {.name = "section"}, {.name = "measure"},
+        {.name = "unit"},      {.name = "value"},   {.name = "lower_is_better"},
+        {.name = "estimated"}, {.name = "partial"}, {.name = "source"}};
     p2p_table *table =
         p2p_document_add(doc, "lines", NULL, headings, P2P_COUNT(headings), P2P_FOR_PROGRAMS);
     for (const p2p_contrast_line *line = contrast->lines;
@@ -108,6 +118,7 @@ static void add_lines(p2p_document *doc, const p2p_contrast *contrast)
             p2p_put(table, p2p_real_cell(line->values[i]));
             p2p_put(table, p2p_flag_cell(line->lower_is_better));
             p2p_put(table, p2p_flag_cell(line->estimated[i]));
+            p2p_put(table, p2p_flag_cell(line->partial[i]));
             p2p_put(table, p2p_text_cell(p2p_source_names[contrast->runs[i].source]));
         }
 }

@@ -72,8 +72,8 @@ static void add_nodes(p2p_document *doc, const p2p_fleet *fleet, unsigned format
         p2p_put(table, p2p_text_cell(group ? p2p_source_names[group->source] : NULL));
         p2p_put(table, p2p_text_cell(node->summary));
         p2p_put(table, p2p_text_cell(p2p_progress_names[node->progress]));
-        p2p_put(table, p2p_text_cell(node->previous ? node->previous->dir : NULL));
-        p2p_put(table, p2p_text_cell(node->previous ? node->previous->summary : NULL));
+        p2p_put(table, p2p_text_cell(node->previous_dir));
+        p2p_put(table, p2p_text_cell(node->previous_summary));
         if (node->verdict != P2P_VERDICT_PASS)
             p2p_put_case_result(table, p2p_verdict_case_result(p2p_verdict_names[node->verdict]),
                                 node->summary);
@@ -103,7 +103,7 @@ static void add_bad_nodes(p2p_document *doc, const p2p_fleet *fleet)
         p2p_put(table, p2p_text_cell(node->host));
         p2p_put(table, p2p_text_cell(p2p_verdict_words[node->verdict]));
         p2p_put(table, p2p_text_cell(p2p_progress_names[node->progress]));
-        p2p_put(table, p2p_text_cell(p2p_fleet_reason(node)));
+        p2p_put(table, p2p_text_cell(p2p_fleet_reason(node->summary)));
     }
     size_t passed = fleet->node_count - bad;
     if (bad > MOST_BAD_NODES)
@@ -126,7 +126,7 @@ static void add_fixed_nodes(p2p_document *doc, const p2p_fleet *fleet)
             continue;
         p2p_put(table, p2p_text_cell(node->host));
         p2p_put(table, p2p_text_cell(node->finding_count > 0 ? node->findings[0].kind : NULL));
-        p2p_put(table, p2p_text_cell(p2p_fleet_reason(node->previous)));
+        p2p_put(table, p2p_text_cell(p2p_fleet_reason(node->previous_summary)));
     }
     if (fixed > MOST_BAD_NODES)
         p2p_put_note(table, "%zu more; --verbose lists them.", fixed - MOST_BAD_NODES);

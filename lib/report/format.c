@@ -89,7 +89,7 @@ static p2p_status write_with(FILE *out, const p2p_run *run, describer *describe,
                         .notice = p2p_source_notice(run->source),
                         .verdict = p2p_verdict_names[run->verdict],
                         .summary = run->summary,
-                        .host = run->machine.host_count ? run->machine.hosts[0].name : NULL,
+                        .host = *p2p_run_host(run) ? p2p_run_host(run) : NULL,
                         .source = p2p_source_names[run->source]};
     doc.title = title_of(&doc, run);
     describe(&doc, run);

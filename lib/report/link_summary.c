@@ -80,7 +80,7 @@ static void put_kind(p2p_table *table, const p2p_run *run, const p2p_row_index *
 }
 
 /* "all_reduce, 8 GPUs: 2.52 us at 16 KiB; busbw 472.9 GB/s at 256 MiB" */
-static void note_all_reduce(p2p_table *table, const p2p_run *run, const p2p_test *test)
+static void note_collective(p2p_table *table, const p2p_run *run, const p2p_test *test)
 {
     const p2p_row *smallest = NULL, *largest = NULL;
     int ranks = p2p_collective_ranks(run, test);
@@ -118,6 +118,6 @@ void p2p_add_link_summary(p2p_document *doc, const p2p_run *run, unsigned format
     }
     p2p_row_index_free(&index);
     for (const p2p_test *test = p2p_tests; test < p2p_tests + p2p_test_count; test++)
-        if (test->op->collective && test->op->collective->trips == 2) /* an all-reduce */
-            note_all_reduce(table, run, test);
+        if (test->op->collective)
+            note_collective(table, run, test);
 }

@@ -180,7 +180,9 @@ static const char *describe(p2p_document *doc, const p2p_run *run)
     for (int slot = 0; slot < (int)machine->gpu_count; slot++)
         if (machine->gpus[slot].state == P2P_GPU_USED)
             pairs.slots[pairs.count++] = slot;
-    const char *text = "was not tested, because it takes two GPUs";
+    const char *text = run->source == P2P_SOURCE_IMPORTED
+                           ? "is not known from this text"
+                           : "was not tested, because it takes two GPUs";
     if (run->source == P2P_SOURCE_SPLIT) {
         text = "was not tested, because these are parts of one GPU";
     } else if (pairs.count > 1 && pairs.states) {

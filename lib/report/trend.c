@@ -178,7 +178,10 @@ static void add_events(p2p_document *doc, const p2p_trend *trend)
         p2p_put(table, p2p_integer_cell((int64_t)event->first_run + 1));
         p2p_put(table, p2p_text_cell(p2p_run_time_label(trend->runs[event->first_run].time).text));
         p2p_put(table, p2p_text_cell(event->drift ? "drift" : "step"));
-        p2p_put(table, p2p_text_cell(event->lasting ? "loss" : event->loss ? "recovered" : "gain"));
+        p2p_put(table, p2p_text_cell(event->unconfirmed ? "unconfirmed"
+                                     : event->lasting   ? "loss"
+                                     : event->loss      ? "recovered"
+                                                        : "gain"));
         p2p_put(table, p2p_text_cell(event->finding.subject));
         put_figure_keys(table, &event->series->example);
         p2p_put(table, p2p_text_cell(link_of(trend, event).text));

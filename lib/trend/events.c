@@ -16,6 +16,7 @@ typedef struct series_shift {
     p2p_shift shift; /* its `first` and `last` are runs */
     const p2p_trend_series *series;
     bool large;     /* enough for an event by itself */
+    bool dropped;   /* the newer runs no longer take its measurement */
     double clarity; /* the clearest of similar shifts stands for them */
     size_t group;   /* of the shifts that happened together, from 1; 0 until it has one */
 } series_shift;
@@ -72,6 +73,7 @@ static p2p_status find_shifts(workspace *work, const p2p_trend_series *series)
             return P2P_ERR_MEMORY;
         *kept = (series_shift){*shift, series, .large = fabs(shift->change) > least,
                                .clarity = fabs(shift->change) / least};
+        kept->dropped = p2p_trend_was_dropped(trend, series);
         kept->shift.first = work->runs[shift->first];
         kept->shift.last = work->runs[shift->last];
     }
@@ -86,11 +88,13 @@ static p2p_status find_shifts(workspace *work, const p2p_trend_series *series)
     return P2P_OK;
 }
 
-/* Lasting losses first; then one-way rates, which show the direction. */
+/* Lasting losses first, and measurements that are still taken; then one-way rates, which show the
+ * direction. */
 static int by_importance(const void *left, const void *right)
 {
     const series_shift *a = left, *b = right;
-    const int order[] = {b->shift.lasting - a->shift.lasting, b->large - a->large,
+    const int order[] = {(b->shift.lasting && !b->dropped) - (a->shift.lasting && !a->dropped),
+                         b->large - a->large, a->dropped - b->dropped,
                          p2p_test_tells_direction(b->series->example.test) -
                              p2p_test_tells_direction(a->series->example.test),
                          (a->clarity < b->clarity) - (a->clarity > b->clarity)};
@@ -122,12 +126,13 @@ static p2p_status add_event(workspace *work, const series_shift *clearest)
         return P2P_ERR_MEMORY;
     const p2p_shift *shift = &clearest->shift;
     bool latency = p2p_test_is_latency(clearest->series->example.test);
-    *event = (p2p_trend_event){shift->drift,
-                               shift->change < 0,
-                               shift->lasting,
-                               shift->first,
-                               shift->last,
-                               clearest->series,
+    *event = (p2p_trend_event){.drift = shift->drift,
+                               .loss = shift->change < 0,
+                               .lasting = shift->lasting,
+                               .unconfirmed = shift->lasting && clearest->dropped,
+                               .first_run = shift->first,
+                               .last_run = shift->last,
+                               .series = clearest->series,
                                .ratio = exp(latency ? -shift->change : shift->change)};
     p2p_component component = component_of(work, clearest);
     for (const series_shift *one = work->shifts; one && one < work->shifts + work->shift_count;
@@ -135,7 +140,7 @@ static p2p_status add_event(workspace *work, const series_shift *clearest)
         event->series_count += one->group == clearest->group &&
                                p2p_component_equal(component_of(work, one), component);
     p2p_finding_init(&event->finding, shift->drift ? &p2p_rule_trend_drift : &p2p_rule_trend_step,
-                     shift->lasting ? P2P_FAIL : P2P_INFO);
+                     event->unconfirmed ? P2P_WARN : P2P_FAIL);
     p2p_finding_name(&event->finding, &trend->newest->machine, component);
     return P2P_OK;
 }

@@ -15,6 +15,7 @@ typedef struct run_reader {
     int positions[P2P_MAX_GPUS]; /* by slot */
     bool busy[P2P_MAX_GPUS], any_busy;
     int used;
+    int64_t origin; /* the number of the first run with the same source, tool and GPU model */
     bool own_size, shrunk, stopped;
 } run_reader;
 
@@ -59,8 +60,8 @@ static p2p_row_key key_of(const run_reader *reader, const p2p_row *row, int src,
     return (p2p_row_key){{p2p_test_key(row->test), p2p_place_key(machine, row->src, src, row->dst),
                           p2p_place_key(machine, row->dst, dst, row->src), row->series,
                           sized ? row->bytes : 0, p2p_endpoint_equal(row->executor, row->dst),
-                          (int64_t)machine->gpu_count,
-                          p2p_row_involves_all(row) ? reader->used : 0}};
+                          (int64_t)machine->gpu_count, p2p_row_involves_all(row) ? reader->used : 0,
+                          reader->origin}};
 }
 
 /* Runs with the same options have their rows in the same order, so `guess` is usually right. */
@@ -136,10 +137,13 @@ p2p_status p2p_trend_add_run(p2p_trend *trend, const p2p_run *run, const char *d
     kept->time = p2p_time_of_run(run, dir);
     kept->verdict = run->verdict;
     P2P_TEXT(kept->label.text, "%s", label ? label : "");
-    P2P_TEXT(kept->host.text, "%s", machine->host_count > 0 ? machine->hosts[0].name : "");
+    P2P_TEXT(kept->host.text, "%s",
+             *p2p_run_host(run) ? p2p_run_host(run) : p2p_folder_host(dir).text);
     P2P_TEXT(kept->first_gpu.text, "%s", machine->gpu_count > 0 ? machine->gpus[0].info.uuid : "");
     P2P_TEXT(kept->origin.text, "%s %s %s", p2p_source_names[run->source], tool ? tool : "",
              machine->gpu_count > 0 ? machine->gpus[0].info.name : "");
+    while (strcmp(trend->runs[reader.origin].origin.text, kept->origin.text) != 0)
+        reader.origin++;
     return keep_values(trend, &reader, kept);
 }
 
@@ -185,6 +189,18 @@ p2p_trend_value p2p_trend_value_at(const p2p_trend *trend, size_t run,
     const p2p_trend_run *at = &trend->runs[run];
     return series->number < at->value_count ? at->values[series->number]
                                             : (p2p_trend_value){NAN, NAN};
+}
+
+bool p2p_trend_was_dropped(const p2p_trend *trend, const p2p_trend_series *series)
+{
+    size_t last = SIZE_MAX, longest_gap = 0;
+    for (size_t run = 0; run < trend->run_count; run++) {
+        if (isnan(p2p_trend_value_at(trend, run, series).value))
+            continue;
+        longest_gap = last == SIZE_MAX ? 0 : P2P_MAX(longest_gap, run - last - 1);
+        last = run;
+    }
+    return last != SIZE_MAX && trend->run_count - 1 - last > longest_gap;
 }
 
 static p2p_label name_end(const p2p_trend *trend, int position, p2p_endpoint end)

@@ -34,6 +34,7 @@ typedef struct p2p_trend_run {
 typedef struct p2p_trend_event {
     bool drift;
     bool loss, lasting;
+    bool unconfirmed; /* it lasted until the runs stopped taking that measurement */
     size_t first_run, last_run;
     const p2p_trend_series *series; /* the clearest */
     double ratio;                   /* of its value afterwards to that before */
@@ -72,6 +73,8 @@ void p2p_trend_free(p2p_trend *trend);
 /* All NAN if the run has none. */
 p2p_trend_value p2p_trend_value_at(const p2p_trend *trend, size_t run,
                                    const p2p_trend_series *series);
+/* Whether more runs have lacked it since its last value than ever did between two values. */
+bool p2p_trend_was_dropped(const p2p_trend *trend, const p2p_trend_series *series);
 /* "gpu2->gpu5", in the newest run's names; "" if that has other GPUs. */
 p2p_phrase p2p_trend_link_name(const p2p_trend *trend, const p2p_trend_series *series);
 

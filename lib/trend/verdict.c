@@ -57,6 +57,8 @@ static void write_evidence(const p2p_trend *trend, p2p_trend_event *event)
                      event->last_run - event->first_run + 1);
     P2P_TEXT_ADD(finding->evidence, " ", "%s run %zu (%s)", event->drift ? "from" : "at",
                  event->first_run + 1, p2p_run_time_label(trend->runs[event->first_run].time).text);
+    if (event->unconfirmed)
+        P2P_TEXT_ADD(finding->evidence, ", ", "and the newer runs do not measure it");
     if (event->changes[0])
         P2P_TEXT_ADD(finding->evidence, "; ", "%s", event->changes);
 }
@@ -70,17 +72,29 @@ static p2p_status add_finding(p2p_trend *trend, const p2p_finding *finding)
     return P2P_OK;
 }
 
-/* How many of the newest run's measurements an earlier run has too. */
-static size_t count_followed(const p2p_trend *trend)
+/* How much of the history bears on the newest run. */
+typedef struct coverage {
+    size_t followed; /* its measurements that an earlier run has too */
+    size_t runs;     /* the most that have any one of those */
+    size_t dropped;  /* measurements that the newer runs no longer take */
+} coverage;
+
+static coverage find_coverage(const p2p_trend *trend)
 {
-    size_t followed = 0, last = trend->run_count - 1;
+    coverage found = {0};
     for (size_t i = 0; i < trend->series_count; i++) {
-        bool earlier = false;
-        for (size_t run = 0; run < last && !earlier; run++)
-            earlier = !isnan(p2p_trend_value_at(trend, run, trend->series[i]).value);
-        followed += earlier && !isnan(p2p_trend_value_at(trend, last, trend->series[i]).value);
+        const p2p_trend_series *series = trend->series[i];
+        if (isnan(p2p_trend_value_at(trend, trend->run_count - 1, series).value)) {
+            found.dropped += p2p_trend_was_dropped(trend, series);
+            continue;
+        }
+        size_t runs = 0;
+        for (size_t run = 0; run < trend->run_count; run++)
+            runs += !isnan(p2p_trend_value_at(trend, run, series).value);
+        found.followed += runs > 1;
+        found.runs = P2P_MAX(found.runs, runs);
     }
-    return followed;
+    return found;
 }
 
 static p2p_status add_findings(p2p_trend *trend, size_t followed)
@@ -110,9 +124,9 @@ p2p_status p2p_trend_judge(p2p_trend *trend, const p2p_run *newest, double toler
     trend->newest = newest;
     trend->tolerance = isnan(tolerance) ? p2p_thresholds.regression_tolerance : tolerance;
     p2p_slots_by_position(&newest->machine, trend->slots);
-    size_t followed = count_followed(trend);
+    coverage covered = find_coverage(trend);
     P2P_TRY(p2p_trend_find_events(trend));
-    P2P_TRY(add_findings(trend, followed));
+    P2P_TRY(add_findings(trend, covered.followed));
     P2P_TRY(p2p_findings_sort(trend->findings, trend->finding_count));
     trend->verdict =
         p2p_conclude_findings(trend->findings, trend->finding_count, p2p_run_fails_on_warn(newest),
@@ -120,9 +134,13 @@ p2p_status p2p_trend_judge(p2p_trend *trend, const p2p_run *newest, double toler
     if (trend->verdict != P2P_VERDICT_PASS)
         return P2P_OK;
     P2P_TEXT(trend->summary, "PASS%s: no lasting loss in %zu measurements over %zu runs",
-             p2p_source_remark(newest->source), followed, trend->run_count);
+             p2p_source_remark(newest->source), covered.followed, covered.runs);
+    if (covered.runs < trend->run_count)
+        P2P_TEXT_ADD(trend->summary, " ", "of %zu", trend->run_count);
+    if (covered.dropped > 0)
+        P2P_TEXT_ADD(trend->summary, "; ", "%zu are no longer measured", covered.dropped);
     if (trend->finding_count > 0)
-        P2P_TEXT_ADD(trend->summary, "; ", "the newest run warns of %s", trend->findings[0].kind);
+        P2P_TEXT_ADD(trend->summary, "; ", "with a warning, %s", trend->findings[0].kind);
     p2p_end_summary(trend->summary, "");
     return P2P_OK;
 }

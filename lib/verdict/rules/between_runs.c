@@ -41,6 +41,14 @@ const p2p_rule p2p_rule_fleet_driver = {
     .advice = "Bring it to the fleet's driver",
 };
 
+const p2p_rule p2p_rule_not_retested = {
+    .name = "not-retested",
+    .verdict = P2P_VERDICT_INCOMPLETE,
+    .priority = 1,
+    .cause = "Its later runs were busy, or left out the GPUs or the tests that had failed",
+    .advice = "Measure it again, idle, with the options of the run that failed",
+};
+
 const p2p_rule p2p_rule_unreadable = {
     .name = "unreadable",
     .verdict = P2P_VERDICT_INCOMPLETE,

@@ -5,7 +5,8 @@
 #include "verdict/finding.h"
 
 extern const p2p_rule p2p_rule_fleet_gpu_count, p2p_rule_fleet_link_state, p2p_rule_fleet_slow,
-    p2p_rule_fleet_partial, p2p_rule_fleet_driver, p2p_rule_unreadable, p2p_rule_no_report;
+    p2p_rule_fleet_partial, p2p_rule_fleet_driver, p2p_rule_not_retested, p2p_rule_unreadable,
+    p2p_rule_no_report;
 
 extern const p2p_rule p2p_rule_baseline_lost, p2p_rule_baseline_regression, p2p_rule_baseline_noisy,
     p2p_rule_baseline_incomparable, p2p_rule_baseline_partial, p2p_rule_baseline_failed,
