@@ -221,7 +221,7 @@ def test_simulated_and_measured_runs_are_never_compared(old, tmp_path):
     execute("import", ROOT / "tests/data/import/nvbandwidth.txt", "--out", tmp_path / "run")
     code, report = compare(tmp_path / "run", old)
     assert (code, report["paths"], report["cells"]) == (3, [], [])
-    assert "never compared" in report["summary"]
+    assert "the baseline is imported and the new run is simulated" in report["summary"]
 
 
 def test_every_format_tells_the_same(old, slow, tmp_path):

@@ -41,7 +41,8 @@ def test_like_nodes_pass_and_are_ranked(fleet):
 def test_a_node_that_passes_alone_fails_among_its_like(fleet, slow, subject):
     assert check(add_node(fleet, "node07", slow)).code == PASS
     verdict = check(fleet)
-    assert (verdict.code, alarms(verdict)) == (FAULT, [("fail", "fleet-slow", "node07", subject)])
+    assert (verdict.code, alarms(verdict)[0]) == (FAULT, ("fail", "fleet-slow", "node07", subject))
+    assert len(fleet_alarms(verdict)) == 1
     assert verdict.document["nodes"][0]["host"] == "node07"
 
 
@@ -57,7 +58,8 @@ def over_nvlink(share):
         ([1, 0.97, 0.9], "n2"),
         ([1, 1, 0.97, 0.92, 0.89], "n[3-4]"),
         ([1] * 3 + [0.9] * 6, "n[3-8]"),
-        ([1] + [0.92] * 19, "n[1-19]"),
+        ([1] + [0.92] * 7, "n[1-7]"),
+        ([1] * 2 + [0.92] * 18, "n[2-19]"),
     ],
 )
 def test_slow_nodes_do_not_hide_each_other(tmp_path, shares, bad):
@@ -219,9 +221,10 @@ def test_jobs_that_got_worse_joined_gpus_have_lost_nothing(simulate, machine, co
     assert check(*runs).code == PASS
 
 
-def test_a_faster_driver_only_warns_the_rest(tmp_path):
+def test_a_lone_fast_node_or_a_faster_driver_only_warns_a_large_fleet(tmp_path):
     for number in range(10):
         add_node(tmp_path, f"n{number}", over_nvlink(0.92))
+    add_node(tmp_path, "lone")
     add_node(tmp_path, "fast", driver="590.10")
     verdict = check(tmp_path)
     assert verdict.code == PASS

@@ -70,13 +70,23 @@ static double quantile_of(const p2p_run *run, const char *name, p2p_direction di
     return p2p_quantile(scratch, count, quantile);
 }
 
+/* Whether a test has results only between GPUs with peer access, although some of a host lack that.
+ */
 static bool skipped_pairs(const p2p_run *run, const char *name)
 {
     const p2p_test *test = p2p_test_find(name);
+    const p2p_machine *machine = &run->machine;
     for (size_t i = 0; i < run->row_count; i++)
-        if (run->rows[i].test == test && run->rows[i].status == P2P_ROW_SKIPPED &&
-            p2p_direction_of(run->rows[i].src, run->rows[i].dst) == P2P_DIRECTION_PEER)
-            return true;
+        if (run->rows[i].test == test && run->rows[i].status == P2P_ROW_OK &&
+            (run->rows[i].path == P2P_PATH_STAGED || test->op->network))
+            return false;
+    for (int a = 0; a < (int)machine->gpu_count && machine->links; a++)
+        for (int b = 0; b < a; b++) {
+            const p2p_gpu *first = &machine->gpus[a], *second = &machine->gpus[b];
+            if (first->state == P2P_GPU_USED && second->state == P2P_GPU_USED &&
+                first->host == second->host && p2p_machine_link(machine, a, b)->access == 0)
+                return true;
+        }
     return false;
 }
 

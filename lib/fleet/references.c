@@ -64,12 +64,17 @@ static double value_past(const vote *votes, size_t count, double share)
     return votes[at].value;
 }
 
-/* 0 if no node has the group's usual driver. Another driver may be faster. */
-static double value_of_fastest(const vote *votes, size_t count)
+/* What the fastest host reaches, or in a large group the second fastest, since one odd run must not
+ * fail all the others. 0 if so many do not have the group's usual driver: another may be faster. */
+static double value_of_fastest(const p2p_fleet_group *group, const vote *votes, size_t count)
 {
-    while (count-- > 0)
-        if (votes[count].usual_driver)
+    double wanted = (double)group->host_count > p2p_thresholds.fleet_hosts_for_one ? 2 : 1,
+           hosts = 0;
+    while (count-- > 0) {
+        hosts += votes[count].usual_driver ? votes[count].weight : 0;
+        if (hosts + ROUNDING >= wanted)
             return votes[count].value;
+    }
     return 0;
 }
 
@@ -82,8 +87,8 @@ static bool is_one_gpu_link(const p2p_fleet_group *group, const p2p_fleet_column
 
 /* With an even count the better of the middle two counts, so that of two nodes one is named. Chance
  * does not make a link between GPUs faster than it is, so there the faster nodes are the reference,
- * and a fault that most nodes share is found too. Of NVLink, one node is proof enough, except
- * in other tools' rougher results. */
+ * and a fault that most nodes share is found too. Of NVLink, one or two hosts are proof enough,
+ * except in other tools' rougher results. */
 static double reference_of(const p2p_fleet_group *group, const p2p_fleet_column *column,
                            const vote *votes, size_t count)
 {
@@ -91,7 +96,7 @@ static double reference_of(const p2p_fleet_group *group, const p2p_fleet_column 
         return value_past(votes, count, 0.5 + ROUNDING);
     double high = value_past(votes, count, p2p_thresholds.fleet_quantile - ROUNDING);
     bool exact = p2p_path_is_nvlink(column->path) && group->source != P2P_SOURCE_IMPORTED;
-    double fastest = exact ? value_of_fastest(votes, count) : 0;
+    double fastest = exact ? value_of_fastest(group, votes, count) : 0;
     return fastest > 0 ? fmax(fastest, value_past(votes, count, 0.5 + ROUNDING)) : high;
 }
 
