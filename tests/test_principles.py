@@ -159,44 +159,16 @@ def is_about(subject, fault):
     return subject == "node" or bool({f"gpu{fault.a}", f"gpu{fault.b}"} & set(subject.split("->")))
 
 
-def missed_every_spell(run, fault):
-    """A link that is slow at times may be fast whenever it is sampled, and then leaves no evidence.
-    Any change to a run moves its samples."""
-    if not fault.pattern.startswith("flaky"):
-        return False
-    ends = str(fault).split(":")[1].split("-")
-    src, dst = ("numa" if end == "host" else f"gpu{end}" for end in ends)
-    rows = {
-        row["row"]: row
-        for row in run.rows(status="ok", unit="GB/s", dst=dst)
-        if row["src"] == src or row["src"].rstrip("0123456789") == src
-    }
-    lowest = (1 + fault.rate) / 2
-    return all(
-        float(sample["value"]) > lowest * float(row["value"])
-        and float(row["value"]) > 0.9 * lowest * float(row["expected"] or 0)
-        for table in ("samples", "soak")
-        if (run.folder / f"{table}.csv").exists()
-        for sample in run.table(table)
-        if (row := rows.get(sample["row"]))
-    )
-
-
 @pytest.mark.parametrize("seed", SEEDS)
 def test_worse_never_passes(measure, seed):
     case = Case.draw("worse", seed)
     fault = case.fault()
     before = case.run(measure, fault)
-    worse_fault = fault.worse(case.rng)
-    worse = case.run(measure, worse_fault)
-    if severity(worse) < severity(before) and missed_every_spell(worse, worse_fault):
-        pytest.skip("no sample met a slow spell")
+    worse = case.run(measure, fault.worse(case.rng))
     assert severity(worse) >= severity(before), explain(before, worse)
 
     other = case.fault(set(range(case.gpus)) - {fault.a, fault.b})
     both = case.run(measure, fault, other)
-    if missed_every_spell(both, fault) and not missed_every_spell(before, fault):
-        pytest.skip("no sample met a slow spell")
     assert severity(both) >= severity(before), explain(before, both)
     named = any(is_about(subject, fault) for _, subject in alarms(before))
     if before.code in FAILED and named and not other.ends_the_run and not fault.ends_the_run:
