@@ -33,7 +33,7 @@ static bool write_and_close(FILE *out, const p2p_run *run, p2p_csv_table_id id)
 
 /* A folder is claimed by creating the run.csv of an empty run, so that even a process that is
  * killed at once leaves a readable run. */
-static p2p_status claim(const char *dir, bool *taken)
+static p2p_status claim(const p2p_run *run, const char *dir, bool *taken)
 {
     p2p_file_name path;
     *taken = false;
@@ -52,8 +52,11 @@ static p2p_status claim(const char *dir, bool *taken)
         return p2p_fail(P2P_ERR_USAGE, "cannot write to %s: %s", dir,
                         *taken ? "another run has just taken it" : strerror(errno));
     }
-    p2p_fact facts[] = {{P2P_FACT_COMPLETE, "no"}, {P2P_FACT_STOPPED, "nothing was saved"}};
-    p2p_run empty = {.verdict = P2P_VERDICT_INCOMPLETE, .facts = facts, .fact_count = 2};
+    p2p_fact facts[4] = {{P2P_FACT_COMPLETE, "no"}, {P2P_FACT_STOPPED, "nothing was saved"}};
+    p2p_run empty = {run->source, P2P_VERDICT_INCOMPLETE, .facts = facts, .fact_count = 2};
+    for (const p2p_fact *fact = run->facts; fact < run->facts + run->fact_count; fact++)
+        if (strcmp(fact->key, "host") == 0 || strcmp(fact->key, "started_utc") == 0)
+            facts[empty.fact_count++] = *fact;
     if (write_and_close(out, &empty, P2P_CSV_RUN))
         return P2P_OK;
     p2p_set_error("cannot write to %s: %s", dir, strerror(errno));
@@ -61,10 +64,10 @@ static p2p_status claim(const char *dir, bool *taken)
     return P2P_ERR_USAGE;
 }
 
-p2p_status p2p_folder_claim(const char *dir)
+p2p_status p2p_folder_claim_for(const p2p_run *run, const char *dir)
 {
     bool taken;
-    return claim(dir, &taken);
+    return claim(run, dir, &taken);
 }
 
 /* <host>-<UTC time>, in characters that need no quoting in a shell. */
@@ -75,7 +78,7 @@ static p2p_label folder_name(const char *host)
     time_t now = time(NULL);
     strftime(stamp, sizeof stamp, "%Y%m%dT%H%M%SZ", gmtime_r(&now, &utc));
     p2p_label name;
-    P2P_TEXT(name.text, "%.64s-%s", *host ? host : "host", stamp);
+    P2P_TEXT(name.text, "%.64s-%s", host && *host ? host : "host", stamp);
     for (char *c = name.text; *c; c++) {
         bool plain = (*c >= 'a' && *c <= 'z') || (*c >= 'A' && *c <= 'Z') ||
                      (*c >= '0' && *c <= '9') || (c > name.text && (*c == '-' || *c == '.'));
@@ -85,8 +88,9 @@ static p2p_label folder_name(const char *host)
     return name;
 }
 
-p2p_status p2p_folder_claim_new(const char *parent, const char *host, char **dir)
+p2p_status p2p_folder_claim_new_for(const p2p_run *run, const char *parent, char **dir)
 {
+    const char *host = p2p_run_fact(run, "host");
     p2p_label name = folder_name(host), suffix = {""};
     p2p_status status = P2P_OK;
     bool taken = true;
@@ -95,7 +99,7 @@ p2p_status p2p_folder_claim_new(const char *parent, const char *host, char **dir
             status = p2p_out_of_memory();
             break;
         }
-        status = claim(*dir, &taken);
+        status = claim(run, *dir, &taken);
         if (status == P2P_OK)
             return P2P_OK;
         free(*dir);
@@ -103,6 +107,17 @@ p2p_status p2p_folder_claim_new(const char *parent, const char *host, char **dir
     }
     *dir = NULL;
     return status;
+}
+
+p2p_status p2p_folder_claim(const char *dir)
+{
+    return p2p_folder_claim_for(&(p2p_run){0}, dir);
+}
+
+p2p_status p2p_folder_claim_new(const char *parent, const char *host, char **dir)
+{
+    p2p_fact fact = {"host", (char *)host};
+    return p2p_folder_claim_new_for(&(p2p_run){.facts = &fact, .fact_count = 1}, parent, dir);
 }
 
 void p2p_folder_release(const char *dir)

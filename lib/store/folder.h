@@ -6,9 +6,12 @@
 
 /* Creates `dir` and its parents, and claims it for one run, atomically against other processes
  * on a shared file system. P2P_ERR_USAGE, with nothing changed, if it cannot be written or holds
- * a run or any file that a run would replace. */
-p2p_status p2p_folder_claim(const char *dir);
+ * a run or any file that a run would replace. Until the first save, the folder reads as an
+ * unfinished run with this one's source, host and starting time. */
+p2p_status p2p_folder_claim_for(const p2p_run *run, const char *dir);
 /* Claims `parent`/<host>-<UTC time>, with a suffix if that is taken. The caller frees *dir. */
+p2p_status p2p_folder_claim_new_for(const p2p_run *run, const char *parent, char **dir);
+p2p_status p2p_folder_claim(const char *dir);
 p2p_status p2p_folder_claim_new(const char *parent, const char *host, char **dir);
 /* Gives up a claim under which nothing was saved, and removes the folder if that empties it. */
 void p2p_folder_release(const char *dir);

@@ -247,11 +247,15 @@ static void a_claim_is_exclusive_and_reads_as_an_unfinished_run(void **state)
     (void)state;
     char *first, *second;
     p2p_run run;
-    assert_int_equal(p2p_folder_claim_new(dir, "../a b", &first), P2P_OK);
-    assert_int_equal(p2p_folder_claim_new(dir, "../a b", &second), P2P_OK);
+    p2p_fact host = {"host", "../a b"};
+    const p2p_run started = {P2P_SOURCE_SIMULATED, .facts = &host, .fact_count = 1};
+    assert_int_equal(p2p_folder_claim_new_for(&started, dir, &first), P2P_OK);
+    assert_int_equal(p2p_folder_claim_new_for(&started, dir, &second), P2P_OK);
     assert_string_not_equal(first, second);
-    assert_int_equal(p2p_folder_claim(first), P2P_ERR_USAGE);
+    assert_int_equal(p2p_folder_claim_for(&started, first), P2P_ERR_USAGE);
     assert_int_equal(p2p_folder_load(first, &run), P2P_OK);
+    assert_int_equal(run.source, P2P_SOURCE_SIMULATED);
+    assert_string_equal(p2p_run_fact(&run, "host"), "../a b");
     assert_int_equal(run.verdict, P2P_VERDICT_INCOMPLETE);
     p2p_run_free(&run);
 
