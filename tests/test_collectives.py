@@ -13,7 +13,12 @@ def sizes(run, test):
 
 
 def test_the_default_profile_has_a_small_and_a_large_all_reduce(simulate):
-    assert sizes(passed(simulate("hgx-a100", "--samples=1")), "all_reduce") == [16 * KIB, 256 * MIB]
+    assert sizes(passed(simulate("hgx-a100", "--samples=1")), "all_reduce") == [
+        16 * KIB,
+        512 * KIB,
+        16 * MIB,
+        256 * MIB,
+    ]
     assert sizes(passed(simulate("single-h100", "--samples=1")), "all_reduce") == []
 
 
@@ -80,7 +85,7 @@ def test_a_bad_link_is_still_blamed_on_the_link(simulate, fault, kind):
 
 
 def test_sleeping_nvlinks_do_not_spoil_a_small_size(simulate):
-    small, _ = passed(simulate("hgx-h100", "--samples=5")).rows(test="all_reduce")
+    small, *_ = passed(simulate("hgx-h100", "--samples=5")).rows(test="all_reduce")
     assert float(small["p10"]) > 0.9 * float(small["value"])
     assert float(small["op_ns"]) < 5000
 

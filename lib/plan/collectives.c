@@ -4,6 +4,8 @@
 
 #define SMALL_SIZE (16 * P2P_KIB)
 #define LARGE_SIZE (256 * P2P_MIB)
+/* Two sizes in between, since the time of the sizes that jobs use follows from neither end. */
+#define DEFAULT_STEP 32
 #define SWEEP_FROM P2P_KIB
 #define SWEEP_TO P2P_GIB
 
@@ -123,7 +125,7 @@ static size_range sizes_of(const p2p_builder *builder, const p2p_ranks *ranks, p
         return (size_range){cap, cap, 2};
     if (settings->tests || settings->profile == P2P_PROFILE_FULL)
         return (size_range){SWEEP_FROM, cap, 2};
-    return (size_range){SMALL_SIZE, large, LARGE_SIZE / SMALL_SIZE};
+    return (size_range){SMALL_SIZE, large, DEFAULT_STEP};
 }
 
 /* The jobs of one size get the same batch number on every set of hosts, so they share a round. */
