@@ -67,7 +67,7 @@ static void say_notes(const p2p_run *run)
 
 static p2p_status save(const p2p_run *run, const char *dir)
 {
-    P2P_TRY(p2p_folder_claim(dir));
+    P2P_TRY(p2p_folder_claim_for(run, dir));
     p2p_status status = p2p_folder_save(run, dir);
     if (status != P2P_OK)
         p2p_folder_release(dir);
