@@ -507,3 +507,19 @@ def test_a_low_two_way_sample_earns_a_second_look_but_no_finding(tmp_path, lowes
     write_csv(run / "samples.csv", samples)
     assert check(run).alarms == []
     assert ("!" in execute("check", run).stdout) == (lowest == 180)
+
+
+@pytest.mark.parametrize(("earlier", "code"), [(395, PASS), (350, FAULT)])
+def test_two_hiccups_in_a_short_recheck_are_no_fault(tmp_path, earlier, code):
+    gpus, figures, links = switched(4, 395)
+    for number, row in enumerate(figures, 1):
+        row.update(row=number, median=395, samples=3, rechecked="no")
+    figures[0].update(median=350, rechecked="yes")
+    where = {key: figures[0][key] for key in ("row", "test", "src", "dst")}
+    values = [(395, "yes"), (earlier, "yes"), (345, "yes"), (345, "no"), (350, "no"), (395, "no")]
+    run = write_run(tmp_path / "run", gpus, figures, links, source="hardware")
+    write_csv(
+        run / "samples.csv",
+        [{**where, "seconds": 1, "value": value, "superseded": old} for value, old in values],
+    )
+    assert check(run).code == code

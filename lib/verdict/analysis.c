@@ -108,6 +108,16 @@ bool p2p_row_shows_rate(const p2p_row *row)
            (row->bytes <= 0 || (double)row->bytes >= p2p_thresholds.smallest_judged_bytes);
 }
 
+/* A short recheck is final, and two hiccups can make its median. So earlier samples must agree. */
+bool p2p_row_shows_median(const p2p_row *row)
+{
+    double as_low = 0;
+    for (size_t i = 0; row->rechecked && i < row->samples_kept; i++)
+        as_low += row->samples[i].value <= (row->median + row->value) / 2;
+    return row->sample_count >= p2p_thresholds.fewest_for_median &&
+           (!row->rechecked || row->samples_kept == 0 || as_low > p2p_thresholds.fewest_for_median);
+}
+
 bool p2p_is_between_gpus(const p2p_graded_row *graded)
 {
     return graded->src >= 0 && graded->dst >= 0 && graded->src != graded->dst;

@@ -142,6 +142,8 @@ bool p2p_share_a_switch(const p2p_analysis *analysis, int a, int b);
 bool p2p_row_is_measured(const p2p_row *row);
 /* Whether it moves enough data, with all SMs, for its rate to say something of its link. */
 bool p2p_row_shows_rate(const p2p_row *row);
+/* Whether enough samples stand behind its median for that to be judged. */
+bool p2p_row_shows_median(const p2p_row *row);
 bool p2p_is_between_gpus(const p2p_graded_row *graded);
 /* Whether other work loads the GPU. A process that NVML shows to be idle does not count. */
 bool p2p_gpu_is_busy(const p2p_analysis *analysis, int slot);

@@ -75,7 +75,7 @@ void p2p_grade_against(p2p_graded_row *graded, p2p_basis basis, double figure, d
     /* Transfers on one link trade bandwidth from one short sample to the next. In a soak all links
      * may drift together, so there soak.c compares how much of its start each has kept. */
     bool has_median =
-        row->sample_count >= p2p_thresholds.fewest_for_median &&
+        p2p_row_shows_median(row) &&
         (row->series == P2P_SERIES_SOAK ? basis != P2P_BASIS_SIMILAR : graded->sharers <= 1);
     double median = has_median ? figure * row->median / row->value : NAN;
     if (p2p_row_crosses_host(row))

@@ -25,8 +25,7 @@ static limit_miss miss_of(const p2p_limit *limit, const p2p_graded_row *graded)
         return (limit_miss){0};
     if (row->value < limit->min)
         return (limit_miss){1 - row->value / limit->min, "", row->value, limit->min};
-    if (!latency && row->sample_count >= p2p_thresholds.fewest_for_median &&
-        row->median < limit->min)
+    if (!latency && p2p_row_shows_median(row) && row->median < limit->min)
         return (limit_miss){1 - row->median / limit->min, "the median of ", row->median,
                             limit->min};
     if (row->sample_count >= p2p_thresholds.fewest_for_p10 &&
