@@ -186,6 +186,8 @@ def test_ports_that_are_unused_by_design_are_no_fault(simulate):
     others = simulate("ib-cluster", *QUICK, "--devices", "0,1", faults="nic-down:0:5")
     assert [(run.code, alarms(run)) for run in (healthy, half, others)] == [(0, [])] * 3
     assert "4 of its 8" in evidence(half, "port-down")
+    most = simulate("ib-cluster", *QUICK, faults=",".join(f"nic-down:0:{n}" for n in range(7)))
+    assert (most.code, alarms(most)) == (0, [("port-down", "node")])
 
 
 @pytest.mark.parametrize(

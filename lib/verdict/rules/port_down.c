@@ -47,7 +47,14 @@ static void report_down(p2p_findings *findings, int slot, const p2p_port *port, 
     }
 }
 
-/* Nodes are also built with cables on only half of their ports, or fewer. */
+/* Nodes are also built with cables on half of their ports, and used alone with none. */
+static p2p_severity severity_of_many_down(port_counts here, bool other_nodes_are_up)
+{
+    if (other_nodes_are_up)
+        return here.down == here.up ? P2P_WARN : P2P_FAIL;
+    return here.down == here.up || here.up == 0 ? P2P_INFO : P2P_WARN;
+}
+
 static void check_host(const p2p_analysis *analysis, p2p_findings *findings, int host)
 {
     const p2p_machine *machine = analysis->machine;
@@ -67,13 +74,12 @@ static void check_host(const p2p_analysis *analysis, p2p_findings *findings, int
         }
         noted = true;
         port_counts others = count_ports(machine, host, true);
-        p2p_severity severity = others.up <= others.down ? P2P_INFO
-                                : here.down == here.up   ? P2P_WARN
-                                                         : P2P_FAIL;
+        bool others_are_up = others.up > others.down;
+        p2p_severity severity = severity_of_many_down(here, others_are_up);
         p2p_finding *finding = p2p_add_finding(
             findings, severity, p2p_host_component(machine, slot),
             "%d of its %d GPU ports are not active", here.down, here.up + here.down);
-        if (severity != P2P_INFO)
+        if (others_are_up)
             p2p_add_evidence(finding, "on the other nodes, %d of %d are active", others.up,
                              others.up + others.down);
         if (severity != P2P_FAIL)
