@@ -10,6 +10,7 @@ import pytest
 from conftest import ROOT, execute, read_csv
 
 FORMAT_1 = ROOT / "tests" / "data" / "format-1"
+SAVED_BY_0_2_0 = ROOT / "tests" / "data" / "saved-by-0.2.0"
 
 
 def checked(folder, *options):
@@ -44,14 +45,17 @@ def copy(healthy, tmp_path):
     return shutil.copytree(healthy.folder, tmp_path / "copy")
 
 
-def test_a_run_of_format_1_opens_whole():
-    document = checked(FORMAT_1)
+@pytest.mark.parametrize("folder", [FORMAT_1, SAVED_BY_0_2_0], ids=lambda folder: folder.name)
+def test_a_run_of_an_earlier_release_opens_whole(folder):
+    document = checked(folder)
     assert document["run"]["complete"] == "yes"
-    for name in ["hosts", "devices", "results", "links", "latency", "soak", "health", "limits"]:
-        saved = read_csv(FORMAT_1 / f"{name}.csv")
+    assert document["verdict"] == read_csv(folder / "run.csv")[-1]["value"]
+    made_again = {"run", "samples", "findings", "curves", "tests"}  # or not in the JSON
+    for name in {file.stem for file in folder.glob("*.csv")} - made_again:
+        saved = read_csv(folder / f"{name}.csv")
         assert len(document[name]) == len(saved) > 0
         for loaded, line in zip(document[name], saved):
-            for column in line.keys() - {"expected"}:
+            for column in line.keys() - {"expected", "class", "meaning"}:
                 value, text = loaded[column], line[column]
                 if isinstance(value, float):
                     assert value == pytest.approx(float(text))
@@ -225,10 +229,11 @@ def test_a_typo_in_the_limits_is_refused(text, message, healthy, tmp_path):
     assert message in done.stderr
 
 
-def test_new_columns_come_after_those_of_format_1(simulate):
-    old = ROOT / "tests/data/format-1"
+@pytest.mark.parametrize("old", [FORMAT_1, SAVED_BY_0_2_0], ids=lambda folder: folder.name)
+def test_new_columns_come_after_those_of_an_earlier_release(simulate, old):
     options = ("--tests", "copy_push,read_latency", "--sweep", "1MiB:4MiB", "--soak", "1s")
-    run = simulate("h100-nvl", *options, "--limits", old / "limits.csv")
+    options += ("--devices", "0,1", "--limits", old / "limits.csv")
+    run = simulate("ib-cluster", *options, faults="xid:0:13")
     for file in old.glob("*.csv"):
         before, now = (
             (folder / file.name).read_text().split("\n")[0] for folder in (old, run.folder)
