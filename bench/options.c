@@ -62,7 +62,7 @@ static const option_entry table[] = {
     {"tests", "NAME,...", RUN | ONCE, bench_parse_tests, AT(settings.tests), "",
      "These tests instead of the profile's"},
     {"scope", "LIST", RUN | ONCE, bench_parse_scopes, AT(settings.scopes), "peer,host,local",
-     "Only these of peer, host and local"},
+     "Only these of peer, host, local and network"},
     {"numa", "WHICH", RUN, bench_parse_numa, AT(settings.all_numa), "near",
      "Host memory on the near NUMA node, or on all"},
     {"size", "BYTES", RUN, bench_parse_size, AT(settings.size), NULL,
@@ -73,9 +73,9 @@ static const option_entry table[] = {
      "Your own simultaneous transfers, as 'gpu0->gpu1, gpu2->gpu1 write 64MiB'"},
     {.help = "On which GPUs (indices, UUIDs or PCI addresses):"},
     {"devices", "LIST", RUN | TOPO | ONCE, bench_parse_text, AT(selection.include), "",
-     "Only these"},
+     "Use only these GPUs"},
     {"exclude", "LIST", RUN | TOPO | ONCE, bench_parse_text, AT(selection.exclude), "",
-     "Not these"},
+     "Leave these GPUs out"},
     {"filter", "NAME", RUN | TOPO, bench_parse_filter, AT(selection.filter), "any",
      "any; p2p, the largest set with mutual peer access; or unified, which adds unified memory"},
     {.help = "For how long:"},
@@ -89,7 +89,7 @@ static const option_entry table[] = {
      "Never measure independent pairs at the same time"},
     {.help = "The verdict:"},
     {"expect-gpus", "N", RUN | CHECK | IMPORT, bench_parse_count, AT(expect_gpus), NULL,
-     "Fail with fewer GPUs"},
+     "Fail if the node has fewer GPUs"},
     {"expect-nvlinks", "N", RUN | CHECK | IMPORT, bench_parse_nvlinks, AT(expect_nvlinks), NULL,
      "Fail a GPU with fewer active NVLinks; 0 says that it has none by design"},
     {"fail-on", "LEVEL", RUN | CHECK | COMPARE | TREND | IMPORT, bench_parse_fail_on, AT(fail_on),
@@ -116,7 +116,7 @@ static const option_entry table[] = {
     {"format", "NAME", ALL, bench_parse_format, AT(format), NULL,
      "table, csv, json, markdown, junit or prometheus"},
     {"verbose", NULL, RUN | CHECK | COMPARE | TREND | IMPORT, bench_parse_flag, AT(verbose), NULL,
-     "Print every table; naming tests does that too"},
+     "Print every table, as naming --tests also does"},
     {"quiet", NULL, RUN | CHECK | COMPARE | TREND | IMPORT, bench_parse_flag, AT(quiet), NULL,
      "Print only the verdict, as one line"},
     {"out", "DIR", RUN | CHECK | COMPARE | IMPORT, bench_parse_text, AT(out), NULL,
@@ -146,7 +146,7 @@ static const char help[] =
     "  compare  find regressions from OLD to NEW\n"
     "  trend    find steps and slow drift in one host's runs\n"
     "  contrast set different machines or settings side by side\n"
-    "  import   turn nvbandwidth or p2pBandwidthLatencyTest output into a run\n"
+    "  import   judge the output of nvbandwidth, nccl-tests, nvidia-smi and others\n"
     "\nExamples:\n"
     "  p2pbench\n"
     "  p2pbench --profile quick --budget 5s --expect-gpus 8\n"

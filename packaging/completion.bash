@@ -8,7 +8,7 @@ _p2pbench_options='@completion_options@'
 _p2pbench_choices() {
     case $2 in
     --profile) echo quick default full ;;
-    --scope) echo peer host local ;;
+    --scope) echo peer host local network ;;
     --numa) echo near all ;;
     --filter) echo any p2p unified ;;
     --fail-on) echo warn fail ;;

@@ -35,7 +35,7 @@ static p2p_status add_run(p2p_baseline *baseline, p2p_run_time *times, const cha
     p2p_run *run = P2P_APPEND(baseline->runs, baseline->run_count);
     if (!run)
         return P2P_ERR_MEMORY;
-    p2p_status status = p2p_folder_load_without_samples(dir, run);
+    p2p_status status = p2p_folder_load_results(dir, run);
     if (status != P2P_OK) {
         baseline->run_count--;
         return status;
