@@ -210,16 +210,22 @@ static p2p_status choose_partners(const p2p_run *run, retesting *r)
     return P2P_OK;
 }
 
-static p2p_status add_retest_round(p2p_builder *builder, const retesting *r, bool far,
-                                   bool outwards)
+/* Where there are more suspects than the rounds hold, the cause is no single port. Those of the
+ * first ports of every node then stand for the rest. */
+static p2p_status add_retest_stage(p2p_builder *builder, const retesting *r, bool far)
 {
     const cluster *c = &r->cluster;
-    builder->batch_number++;
+    uint32_t taken[P2P_MAX_GPUS / P2P_RETEST_BLOCK_NODES + 1] = {0};
     for (int i = 0; i < c->most_ports * c->nodes; i++) {
-        int node = i % c->nodes, partner = far ? r->retests[i].far : r->retests[i].near;
-        if (partner >= 0)
-            P2P_TRY(add_transfer(builder, c, outwards ? node : partner, outwards ? partner : node,
-                                 i / c->nodes, P2P_STAGE_NETWORK + far));
+        int node = i % c->nodes, port = i / c->nodes, stage = P2P_STAGE_NETWORK + far;
+        int partner = far ? r->retests[i].far : r->retests[i].near;
+        int round = partner >= 0 ? p2p_take_retest_round(taken, node, partner) : P2P_UNKNOWN;
+        if (round < 0)
+            continue;
+        builder->batch_number = 2 * round;
+        P2P_TRY(add_transfer(builder, c, node, partner, port, stage));
+        builder->batch_number++;
+        P2P_TRY(add_transfer(builder, c, partner, node, port, stage));
     }
     return P2P_OK;
 }
@@ -227,8 +233,8 @@ static p2p_status add_retest_round(p2p_builder *builder, const retesting *r, boo
 static p2p_status add_retests(p2p_builder *builder, retesting *r)
 {
     P2P_TRY(choose_partners(builder->run, r));
-    for (int round = 0; round < 4; round++)
-        P2P_TRY(add_retest_round(builder, r, round / 2, round % 2));
+    P2P_TRY(add_retest_stage(builder, r, false));
+    P2P_TRY(add_retest_stage(builder, r, true));
     return p2p_plan_rounds(builder->plan, builder->machine, false);
 }
 

@@ -123,3 +123,15 @@ p2p_status p2p_pair_suspects(const p2p_port_result *results, size_t count, int n
     free(ports);
     return P2P_OK;
 }
+
+int p2p_take_retest_round(uint32_t *taken, int a, int b)
+{
+    uint32_t *one = &taken[a / P2P_RETEST_BLOCK_NODES], *other = &taken[b / P2P_RETEST_BLOCK_NODES];
+    for (int round = 0; round < P2P_RETEST_ROUNDS; round++)
+        if (!((*one | *other) >> round & 1)) {
+            *one |= 1U << round;
+            *other |= 1U << round;
+            return round;
+        }
+    return P2P_UNKNOWN;
+}

@@ -49,7 +49,7 @@ static size_t measure(int nodes, const bool *bad, p2p_port_result *results)
     return count;
 }
 
-static void every_bad_port_is_retested_against_good_ones_in_two_rounds(void **state)
+static void every_bad_port_is_retested_against_good_ones(void **state)
 {
     (void)state;
     static p2p_port_result results[MOST_NODES * P2P_PAIRING_COUNT];
@@ -76,11 +76,33 @@ static void every_bad_port_is_retested_against_good_ones_in_two_rounds(void **st
     }
 }
 
+static void retests_run_alone_in_their_blocks_and_fit_the_rounds(void **state)
+{
+    (void)state;
+    enum {
+        BLOCKS = MOST_NODES / P2P_RETEST_BLOCK_NODES,
+        BAD_PORTS = MOST_NODES * 8 / 100
+    };
+    unsigned short seed[3] = {1, 2, 3};
+    uint32_t taken[BLOCKS] = {0};
+    bool busy[BLOCKS][P2P_RETEST_ROUNDS] = {{0}};
+    for (int i = 0; i < BAD_PORTS; i++) {
+        int node = (int)(nrand48(seed) % MOST_NODES), far = (node + MOST_NODES / 2) % MOST_NODES;
+        int round = p2p_take_retest_round(taken, node, far);
+        assert_in_range(round, 0, P2P_RETEST_ROUNDS - 1);
+        bool *one = &busy[node / P2P_RETEST_BLOCK_NODES][round],
+             *other = &busy[far / P2P_RETEST_BLOCK_NODES][round];
+        assert_false(*one || *other);
+        *one = *other = true;
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(pairings_are_mutual_and_give_each_node_several_partners),
-        cmocka_unit_test(every_bad_port_is_retested_against_good_ones_in_two_rounds),
+        cmocka_unit_test(every_bad_port_is_retested_against_good_ones),
+        cmocka_unit_test(retests_run_alone_in_their_blocks_and_fit_the_rounds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
