@@ -217,6 +217,13 @@ def test_a_slow_sample_is_kept_although_it_outlasts_the_other_direction(simulate
     assert sum(value < 0.75 * max(values) for value in values) > 0.2 * len(values)
 
 
+@pytest.mark.parametrize("seed", range(1, 9))
+def test_a_deep_slow_spell_does_not_hide_in_the_untimed_work(simulate, seed):
+    options = ("--scope", "local", "--devices", "0,1")
+    run = simulate("dgx2-v100", *options, faults="flaky:1-1:0.09:0.5", seed=seed)
+    assert (run.code, run.findings[0]["subject"]) == (1, "gpu1")
+
+
 def test_a_soak_does_not_replace_the_figures_from_before_it(simulate):
     options = ("--tests", "write", "--scope", "peer", "--devices", "0,1,2", "--soak", "10s")
     run = simulate("hgx-h100", *options, faults="slow-link:0-1:0.6,slow-all:0.5@6s", env=QUIET)

@@ -27,6 +27,7 @@ typedef struct p2p_job_state {
     int algorithm;  /* of a collective that has several */
     bool stalled;   /* in its last sample, a kernel gave up waiting for another */
     bool connected; /* NCCL has run it on its current communicator, so its calls no longer block */
+    bool delayed;   /* the untimed work of some sample took far too long */
     bool ended;     /* nothing more can come of it */
     double margin;  /* how much longer than the timed phase its tails are */
     double fastest_ns; /* the shortest time of an operation among its flows; 0 if unknown */

@@ -9,6 +9,8 @@
 #include "run/visit.h"
 
 #define NEVER INT64_MAX
+#define SHOWN_SLOW 0.8 /* of its value: a row whose 10th percentile is lower needs no more proof \
+                        */
 
 static const p2p_policy profile_policies[] = {
     [P2P_PROFILE_QUICK] = {3, 16, 200 * P2P_MS, .precision = 0.005},
@@ -77,6 +79,9 @@ static int64_t next_due(p2p_runner *runner, const passes *p, int index)
     }
     if (state->samples == 0 || state->misses > 0)
         return now_ns;
+    const p2p_row *row = row_of(runner, job, 0);
+    if (state->delayed && row->p10 > SHOWN_SLOW * row->value && !p2p_test_is_latency(row->test))
+        return now_ns; /* until a timed part meets what delayed it, if that comes again */
     if (!is_spread(runner, p, job)) {
         /* Samples back to back add little, so only plain disagreement earns a few more. */
         int wanted =
@@ -84,8 +89,7 @@ static int64_t next_due(p2p_runner *runner, const passes *p, int index)
         return state->samples < wanted ? now_ns : NEVER;
     }
     int64_t window_ns = p->policy.window_ns;
-    bool swings =
-        p->host_is_busy && now_ns < p->window_end_ns && p2p_is_host_rate(row_of(runner, job, 0));
+    bool swings = p->host_is_busy && now_ns < p->window_end_ns && p2p_is_host_rate(row);
     if (swings || (now_ns < p->refine_end_ns && is_imprecise(runner, job, p->policy.precision)))
         return state->last_ns + window_ns / p->policy.max_samples;
     if (state->samples < p->policy.min_samples)
@@ -214,7 +218,11 @@ p2p_status p2p_measure_all(p2p_runner *runner)
     }
     if (settings->samples > 0)
         chosen.min_samples = chosen.max_samples = settings->samples;
-    chosen.spreads_all |= settings->samples > 1;
+    /* Only a run on one GPU is so short that waiting would be most of it. */
+    size_t gpus = 0;
+    for (size_t slot = 0; slot < runner->run->machine.gpu_count; slot++)
+        gpus += runner->run->machine.gpus[slot].state == P2P_GPU_USED;
+    chosen.spreads_all |= settings->samples > 1 || gpus > 1;
     return p2p_run_stages(runner, runner->plan.rounds, p2p_rounds_before_soak(&runner->plan),
                           chosen, "measuring");
 }

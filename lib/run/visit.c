@@ -8,6 +8,7 @@
 #include "run/sizing.h"
 
 #define FIRST_MARGIN 1.15
+#define LONG_DELAY_NS (6 * P2P_MS) /* more than the host's own work in a sample */
 #define PILOTED_BYTES (64 * P2P_MIB)
 
 static p2p_status sample_and_record(p2p_runner *runner, const int *jobs, int count)
@@ -72,6 +73,14 @@ static p2p_status locate_hang(p2p_runner *runner, p2p_status status)
     return status;
 }
 
+/* A local sample fills its buffers and leads with whole operations on the memory that it times. A
+ * deep but short slow spell is then often over before the timed part begins. */
+static bool was_delayed(const p2p_runner *runner, const p2p_job *job, int64_t cost_ns)
+{
+    return runner->plan.flows[job->first_flow].path == P2P_PATH_LOCAL &&
+           cost_ns > 2 * p2p_estimate_sample_ns(runner, job) + LONG_DELAY_NS;
+}
+
 p2p_status p2p_pilot(p2p_runner *runner, const int *jobs, int count)
 {
     P2P_TRY(locate_hang(runner, start(runner, jobs, count, P2P_PILOT)));
@@ -83,13 +92,16 @@ p2p_status p2p_pilot(p2p_runner *runner, const int *jobs, int count)
 p2p_status p2p_visit(p2p_runner *runner, const int *jobs, int count)
 {
     int64_t began_ns = runner->now_ns;
-    p2p_status status =
-        runner->jobs[jobs[0]].started ? P2P_OK : start(runner, jobs, count, P2P_WARM_UP);
+    bool started = runner->jobs[jobs[0]].started;
+    p2p_status status = started ? P2P_OK : start(runner, jobs, count, P2P_WARM_UP);
     if (status == P2P_OK)
         status = measure(runner, jobs, count);
     for (int i = 0; i < count; i++) {
-        runner->jobs[jobs[i]].last_ns = began_ns;
-        runner->jobs[jobs[i]].cost_ns = runner->now_ns - began_ns;
+        p2p_job_state *state = &runner->jobs[jobs[i]];
+        state->last_ns = began_ns;
+        state->cost_ns = runner->now_ns - began_ns;
+        state->delayed |=
+            started && was_delayed(runner, &runner->plan.jobs[jobs[i]], state->cost_ns);
     }
     return locate_hang(runner, status);
 }
