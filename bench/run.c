@@ -70,14 +70,14 @@ static p2p_status record_start(run_context *ctx, const char *host)
     return bench_record_options(ctx->options, &ctx->run);
 }
 
-static p2p_status claim_folder(run_context *ctx, const char *host)
+static p2p_status claim_folder(run_context *ctx)
 {
     const bench_options *options = ctx->options;
     if (!options->out)
-        return p2p_folder_claim_new(options->out_parent ? options->out_parent : "results", host,
-                                    &ctx->dir);
+        return p2p_folder_claim_new_for(
+            &ctx->run, options->out_parent ? options->out_parent : "results", &ctx->dir);
     char *dir = strdup(options->out);
-    p2p_status status = dir ? p2p_folder_claim(dir) : p2p_out_of_memory();
+    p2p_status status = dir ? p2p_folder_claim_for(&ctx->run, dir) : p2p_out_of_memory();
     if (status == P2P_OK)
         ctx->dir = dir;
     else
@@ -109,7 +109,7 @@ static p2p_status prepare(run_context *ctx)
         P2P_TRY(p2p_baseline_load(options->baseline, NULL, &ctx->baseline));
         P2P_TRY(p2p_baseline_admits(&ctx->baseline, ctx->run.source));
     }
-    return claim_folder(ctx, host);
+    return claim_folder(ctx);
 }
 
 /* Any rank may come to save the run, if those before it are lost. */

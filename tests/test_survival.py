@@ -282,7 +282,9 @@ def test_a_killed_run_leaves_its_figures(tmp_path, number):
 
 
 def test_a_run_that_is_killed_while_cuda_starts_is_incomplete(simulate):
-    assert_incomplete(simulate("hgx-h100", env={"P2PSIM_SIGNAL": "KILL@0.1s"}))
+    run = simulate("hgx-h100", env={"P2PSIM_SIGNAL": "KILL@0.1s", "P2PSIM_HOST": "gpu01"})
+    assert_incomplete(run)
+    assert (run.facts["host"], run.facts["source"]) == ("gpu01", "simulated")
 
 
 def test_an_interrupt_is_obeyed_while_the_driver_is_stuck(tmp_path):

@@ -9,8 +9,9 @@
 #include "run/visit.h"
 
 #define NEVER INT64_MAX
-#define SHOWN_SLOW 0.8 /* of its value: a row whose 10th percentile is lower needs no more proof \
-                        */
+#define SHOWN_SLOW                                                                \
+    0.8 /* of its value: a row whose 10th percentile is lower needs no more proof \
+         */
 
 static const p2p_policy profile_policies[] = {
     [P2P_PROFILE_QUICK] = {3, 16, 200 * P2P_MS, .precision = 0.005},
