@@ -109,17 +109,6 @@ p2p_status p2p_folder_claim_new_for(const p2p_run *run, const char *parent, char
     return status;
 }
 
-p2p_status p2p_folder_claim(const char *dir)
-{
-    return p2p_folder_claim_for(&(p2p_run){0}, dir);
-}
-
-p2p_status p2p_folder_claim_new(const char *parent, const char *host, char **dir)
-{
-    p2p_fact fact = {"host", (char *)host};
-    return p2p_folder_claim_new_for(&(p2p_run){.facts = &fact, .fact_count = 1}, parent, dir);
-}
-
 void p2p_folder_release(const char *dir)
 {
     p2p_file_name path;

@@ -11,8 +11,6 @@
 p2p_status p2p_folder_claim_for(const p2p_run *run, const char *dir);
 /* Claims `parent`/<host>-<UTC time>, with a suffix if that is taken. The caller frees *dir. */
 p2p_status p2p_folder_claim_new_for(const p2p_run *run, const char *parent, char **dir);
-p2p_status p2p_folder_claim(const char *dir);
-p2p_status p2p_folder_claim_new(const char *parent, const char *host, char **dir);
 /* Gives up a claim under which nothing was saved, and removes the folder if that empties it. */
 void p2p_folder_release(const char *dir);
 
