@@ -130,8 +130,9 @@ def test_part_of_a_board_warns_until_the_user_settles_it(simulate, tmp_path, cou
 
 
 def test_mig_warns(simulate):
-    run = simulate("hgx-h100", *QUICK, "--expect-gpus", 8, faults="mig:4")
-    assert (run.code, alarms(run)) == (0, [("mig", "gpu4")])
+    for options in ((), ("--expect-gpus", 8)):
+        run = simulate("hgx-h100", *QUICK, *options, faults="mig:4")
+        assert (run.code, alarms(run)) == (0, [("mig", "gpu4")])
 
 
 def test_a_missing_driver_fails_only_where_gpus_are_expected(simulate):

@@ -19,7 +19,7 @@ static p2p_finding *report(const p2p_analysis *analysis, p2p_findings *findings,
         findings, bad ? P2P_FAIL : P2P_WARN, component, "%s%d of %d NVLinks %s",
         component.from < 0 ? "every GPU lacks links: " : where, facts->nvlinks,
         facts->nvlinks_wanted,
-        gpu->nvlinks_active >= 0 ? "are active" : "show in the topology or the rates");
+        gpu->nvlinks_active >= 0 ? "are active" : "are active, going by the topology or the rates");
     const int ends[] = {slot, component.to};
     for (size_t i = 0; i < P2P_COUNT(ends) && ends[i] >= 0; i++) {
         p2p_label down =

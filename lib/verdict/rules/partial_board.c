@@ -13,11 +13,13 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
         if (!p2p_product_on_board(facts->product) || facts->repeated ||
             gpus[slot].host == reported_host)
             continue;
-        /* A GPU that is lost, or hidden from this job, may have no name. */
+        /* A GPU that is lost, or hidden from this job, may have no name; a MIG instance has a
+         * longer one. */
         int present = 0, full = 1;
         for (int other = 0; other < analysis->gpu_count; other++)
-            present += p2p_are_siblings(analysis, slot, other) ||
-                       (gpus[other].host == gpus[slot].host && !gpus[other].info.name[0]);
+            present +=
+                gpus[other].host == gpus[slot].host && !analysis->gpus[other].repeated &&
+                (analysis->gpus[other].product == facts->product || !gpus[other].info.name[0]);
         while (full < present)
             full *= 2;
         if (present == full)
