@@ -64,7 +64,14 @@ STAND_INS = {
 }
 
 
-def test_the_network_step_runs_on_the_nodes_that_are_left(tmp_path):
+@pytest.mark.parametrize(
+    ("step", "machine", "fault", "options"),
+    [
+        ("network", "ib-cluster", "corrupt-nic:1:3", "--scope network"),
+        ("fabric", "nvl72", "corrupt:4-5", "--profile quick"),
+    ],
+)
+def test_a_later_step_runs_on_the_nodes_that_are_left(tmp_path, step, machine, fault, options):
     for name, script in STAND_INS.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / name).chmod(0o755)
@@ -79,10 +86,10 @@ def test_the_network_step_runs_on_the_nodes_that_are_left(tmp_path):
             "SLURM_JOB_NODELIST": "node[00-03]",
             "P2PBENCH": str(BUILD / "p2pbench-sim"),
             "P2PBENCH_MPI": str(BUILD / "p2pbench-mpi-sim"),
-            "P2PBENCH_STEPS": "network",
+            "P2PBENCH_STEPS": step,
             "P2PBENCH_SWITCHES": "",
-            "P2PSIM_MACHINE": "ib-cluster",
-            "P2PSIM_FAULTS": "corrupt-nic:1:3",
+            "P2PSIM_MACHINE": machine,
+            "P2PSIM_FAULTS": fault,
         }
     )
     script = ["bash", ROOT / "examples/slurm/accept.sbatch", "--profile", "quick"]
@@ -90,10 +97,10 @@ def test_the_network_step_runs_on_the_nodes_that_are_left(tmp_path):
         script, cwd=tmp_path, env=env, capture_output=True, text=True, check=False
     )
     assert done.returncode == 4, done.stdout + done.stderr
-    first, network = (tmp_path / "calls").read_text().splitlines()
+    first, later = (tmp_path / "calls").read_text().splitlines()
     assert "--no-kill" in first
-    assert "--nodelist=node00,node01,node02 --nodes=3" in network
-    assert "--scope network" in network
+    assert "--nodelist=node00,node01,node02 --nodes=3" in later
+    assert later.endswith(options)
     assert (tmp_path / "results/job-7/bad-hosts").read_text() == "node01,node03\n"
 
 

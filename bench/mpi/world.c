@@ -22,7 +22,7 @@
  * mpirun leaves the others one second between SIGTERM and SIGKILL. */
 #define ANSWER_SECONDS 7.5
 #define SIGNALLED_ANSWER_SECONDS 0.25
-/* For a rank that answers and yet never comes, as when its file system hangs. */
+/* For a rank that is alive but never reaches the next MPI call, as when its file system hangs. */
 #define LONGEST_WAIT_SECONDS 600
 
 enum {

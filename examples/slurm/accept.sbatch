@@ -47,6 +47,7 @@ across_nodes() {
     on_live_nodes "${SLURM_NTASKS_PER_NODE:-1}" --mpi="${SLURM_MPI_TYPE:-pmix}" \
         "$p2pbench_mpi" --out "$out/$name" "$@"
     keep_worst $?
+    bad+=" $("$p2pbench" check "$out/$name" --bad-hosts)"
 }
 
 # A node that fails must not end the others' runs. The verdict comes from `check`.
@@ -62,13 +63,11 @@ if ((SLURM_JOB_NUM_NODES > 1)); then
     [[ -f $switches ]] && network+=(--switches "$switches")
     across_nodes network "${network[@]}"
 fi
-if [[ -d $out/network ]]; then
-    bad+=,$("$p2pbench" check "$out/network" --bad-hosts)
-fi
 
 mkdir -p "$out"
-bad=${bad#,}
-if [[ ${bad%,} ]]; then
-    scontrol show hostlistsorted "$(scontrol show hostnames "${bad%,}" | sort -u | paste -sd,)"
+read -ra lists <<<"$bad"
+hosts=$(for list in "${lists[@]}"; do scontrol show hostnames "$list"; done | sort -u | paste -sd,)
+if [[ $hosts ]]; then
+    scontrol show hostlistsorted "$hosts"
 fi >"$out/bad-hosts"
 exit "$status"

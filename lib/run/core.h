@@ -21,7 +21,7 @@ typedef struct p2p_job_state {
     int visits;    /* whole samples, whatever came of them */
     int samples;   /* in the current step */
     int misses;    /* samples thrown away in a row */
-    bool lockstep; /* its copies take turns on a copy engine, so they are timed over one window */
+    bool lockstep; /* its copies take turns on a copy engine, so they are timed together */
     bool started;  /* it has had its smoke test and its warm-up or pilot */
     p2p_sample_mode mode;
     int algorithm;  /* of a collective that has several */

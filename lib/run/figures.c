@@ -135,7 +135,7 @@ static void check_data(p2p_runner *runner, const p2p_work *work)
 static const char *timing_error_of(const p2p_work *work)
 {
     if (work->result->expired)
-        return "the gate expired before the work was queued";
+        return "the kernel that holds the start timed out; run it again with less load on the CPU";
     if (work->result->blocked)
         return "launches block, so the transfers did not overlap";
     if (has_stalled(work))
@@ -280,9 +280,9 @@ p2p_status p2p_record_sample(p2p_runner *runner)
     if (runner->expiries < MAX_EXPIRIES)
         return P2P_OK;
     runner->ungated = true;
-    return p2p_run_set_fact(
-        runner->run, P2P_FACT_UNGATED,
-        "gates kept expiring, as they do when launches block or under a profiler");
+    return p2p_run_set_fact(runner->run, P2P_FACT_UNGATED,
+                            "the kernel that holds the start kept timing out, as it does when "
+                            "launches block or under a profiler");
 }
 
 static int stuck_owner_of(const p2p_work *work)

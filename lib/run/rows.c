@@ -16,7 +16,7 @@ static const char *const remark_texts[] = {
     [P2P_REMARK_NONE] = "",
     [P2P_REMARK_CACHED] = "the working set fits in cache",
     [P2P_REMARK_PIECE] = "it takes so long that only a piece of each transfer was timed",
-    [P2P_REMARK_ONE_WINDOW] = "the copies share an engine, so they were timed over one window",
+    [P2P_REMARK_ONE_WINDOW] = "the copies share an engine, so they were timed together",
 };
 
 void p2p_end_row(p2p_row *row, p2p_row_end why)
