@@ -75,7 +75,7 @@ static p2p_status try_algorithm(p2p_runner *runner, const int *jobs, int count, 
     return P2P_OK;
 }
 
-/* Kernels wait in vain if they are not running at the same time, as when launches block or others
+/* Kernels time out if they are not running at the same time, as when launches block or others
  * use the GPUs. Otherwise what they wait for was lost. The other sizes would fare no better. */
 static void give_up(p2p_runner *runner, const p2p_job *job)
 {
@@ -86,7 +86,7 @@ static void give_up(p2p_runner *runner, const p2p_job *job)
         shared |= p2p_gpu_maybe_busy(&runner->run->machine.gpus[flows[i].executor], true) ||
                   runner->run->machine.gpus[flows[i].executor].mps == 1;
     p2p_row_end why = {P2P_ROW_TIMEOUT,
-                       .reason = "its kernels waited in vain for each other's data"};
+                       .reason = "its kernels timed out waiting for each other's data"};
     if (shared)
         why = (p2p_row_end){P2P_ROW_INVALID, .reason = P2P_RANKS_STALLED};
     for (const p2p_job *other = plan->jobs; other < plan->jobs + plan->job_count; other++) {
