@@ -100,8 +100,9 @@ typedef struct p2p_graded_row {
     double sharers;      /* transfers on the busiest link that it crosses; 0 for any other row */
     bool measured_alone; /* another row has the rate of its direction with nothing else running */
     bool loaded;         /* if it is slow, the other transfers may be why */
-    bool oversubscribed; /* between nodes: it loaded the uplinks, and was slower than rows that did
-                            not */
+
+    /* Only between nodes. */
+    bool held_back; /* slower than the best ports, in a way that is no evidence about its own */
 
     p2p_grade grade;
     p2p_basis basis;

@@ -11,7 +11,7 @@ typedef struct group_links {
     int gpus;
     bool all_nvlink, on_switch, several_hosts;
     double pair_gbs;     /* what a copy should reach; NAN if unknown */
-    double measured_gbs; /* what one did; NAN if none was measured */
+    double measured_gbs; /* what a slow one, or one that lacks links, leaves; else NAN */
     double network_gbs;  /* the same between nodes, for all ports of one node */
 } group_links;
 
@@ -35,6 +35,10 @@ static void add_pair(const p2p_analysis *analysis, group_links *links, int a, in
         if (isnan(nominal) && product && product->nvlinks > 0)
             nominal = product->wirings[0] * product->nvlink_gbs;
         gbs = nominal * p2p_nvlink_efficiency(product);
+        const p2p_gpu_facts *gpu = &analysis->gpus[a];
+        if (gpu->nvlink_grade != P2P_GRADE_FINE && gpu->nvlinks_wanted > 0)
+            links->measured_gbs =
+                fmin(links->measured_gbs, gbs * gpu->nvlinks / gpu->nvlinks_wanted);
         links->on_switch |= route->path == P2P_PATH_NVSWITCH;
     } else {
         links->all_nvlink = false;
@@ -153,8 +157,13 @@ static void grade_against_own_kernel(const p2p_analysis *analysis, p2p_graded_ro
         share = p2p_thresholds.nccl_share;
     else if (row->op_ns > p2p_thresholds.nccl_start_ns)
         share = p2p_thresholds.nccl_small_share;
-    p2p_grade_against(graded, P2P_BASIS_OWN_KERNEL, row->value, own->value,
-                      (p2p_marks){0, share * own->value, 1});
+    /* Our kernel may get round a slow link that NCCL's ring cannot. */
+    double reference =
+        fmin(own->value, after_start_up(row, links, bus_gbs(links, links->measured_gbs)));
+    if (reference < own->value)
+        share = fmin(share, p2p_thresholds.nccl_share);
+    p2p_grade_against(graded, P2P_BASIS_OWN_KERNEL, row->value, reference,
+                      (p2p_marks){0, share * reference, 1});
 }
 
 void p2p_grade_collectives(p2p_analysis *analysis)

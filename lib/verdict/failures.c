@@ -151,7 +151,7 @@ static bool helps_to_locate(const p2p_graded_row *graded, const failed_gpus *gpu
 {
     const p2p_row *row = graded->row;
     /* The network, bad memory and a failed multicast are located by themselves. */
-    if (row->test->op->network || (graded->src >= 0 && gpus->bad_memory[graded->src]) ||
+    if (row->path == P2P_PATH_NETWORK || (graded->src >= 0 && gpus->bad_memory[graded->src]) ||
         (graded->dst >= 0 && gpus->bad_memory[graded->dst]) || p2p_is_multicast_failure(row))
         return false;
     /* A total, a multicast or a collective fails with any one link that it uses. */

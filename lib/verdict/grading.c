@@ -81,14 +81,18 @@ void p2p_grade_against(p2p_graded_row *graded, p2p_basis basis, double figure, d
     if (p2p_row_crosses_host(row))
         median /= p2p_thresholds.slack_host_median;
 
+    /* A median close to `value` is the same shortfall, only just over the mark. */
+    bool steady = row->median > p2p_thresholds.steady_median * row->value;
+    p2p_basis of_median = steady ? basis : P2P_BASIS_UNSTEADY;
+    double above_median = steady ? reference : row->value;
     if (figure < bad * marks.leeway)
         record(graded, P2P_GRADE_BAD, basis, row->value, reference, false);
     else if (median < bad * marks.leeway)
-        record(graded, P2P_GRADE_BAD, P2P_BASIS_UNSTEADY, row->median, row->value, false);
+        record(graded, P2P_GRADE_BAD, of_median, row->median, above_median, false);
     else if (figure < doubtful * marks.leeway)
         record(graded, P2P_GRADE_DOUBTFUL, basis, row->value, reference, limited);
     else if (median < doubtful * marks.leeway)
-        record(graded, P2P_GRADE_DOUBTFUL, P2P_BASIS_UNSTEADY, row->median, row->value, limited);
+        record(graded, P2P_GRADE_DOUBTFUL, of_median, row->median, above_median, limited);
     if (graded->shrunk && !limited && figure >= doubtful * marks.leeway && figure < doubtful)
         graded->undecided = true;
     if (graded->shrunk && figure >= bad * marks.leeway && figure < bad)

@@ -1,6 +1,6 @@
-/* A part is faulty if nearly all transfers that it sends, or all that it receives, are bad. Its
- * healthy partners are cleared by their good transfers with others. Wider parts are tried first,
- * and among parts of one kind the one that accounts for the most. */
+/* A part is faulty if nearly all transfers that it sends, or all that it receives, are bad. It is
+ * named only if one of its partners in those is good with others; else either could be the cause.
+ */
 #include "verdict/locate_network.h"
 
 #include "verdict/thresholds.h"
@@ -31,13 +31,15 @@ typedef struct search {
     p2p_network_part part;
     candidate *candidates, *ranked; /* by number; and the faulty ones, the likeliest first */
     size_t *listed;
+    bool several_nodes; /* more than two */
+    bool all_bad;       /* nearly all transfers of the network are */
 } search;
 
 static int part_of(const search *s, p2p_network_part part, int port)
 {
     const p2p_port_place *place = &s->evidence->ports[port];
     switch (part) {
-    case P2P_PART_NETWORK:
+    case P2P_PART_UNKNOWN:
         return 0;
     case P2P_PART_RAIL:
         return place->rail;
@@ -55,10 +57,10 @@ static int port_at(const p2p_port_transfer *transfer, int end)
     return end == SENDS ? transfer->from : transfer->to;
 }
 
-/* Both ends of a transfer are in the network, and on one rail. */
+/* Both ends of a transfer are on one rail, and in the network as a whole. */
 static bool holds_both_ends(p2p_network_part part)
 {
-    return part == P2P_PART_NETWORK || part == P2P_PART_RAIL;
+    return part == P2P_PART_UNKNOWN || part == P2P_PART_RAIL;
 }
 
 /* The candidate at one end of a transfer, or NULL. Traffic within a leaf spares its uplinks. */
@@ -71,7 +73,8 @@ static candidate *candidate_at(const search *s, size_t transfer, int end)
 
 static bool is_open(const search *s, size_t transfer)
 {
-    return s->evidence->transfers[transfer].bad && s->causes->of_transfer[transfer] < 0;
+    return s->evidence->transfers[transfer].outcome == P2P_TRANSFER_BAD &&
+           s->causes->of_transfer[transfer] < 0;
 }
 
 static int merge(int so_far, int next)
@@ -82,15 +85,21 @@ static int merge(int so_far, int next)
 static void add_transfer(const search *s, candidate *c, size_t transfer, int end)
 {
     const p2p_port_transfer *t = &s->evidence->transfers[transfer];
+    int own = port_at(t, end), other = port_at(t, !end);
+    if (t->outcome == P2P_TRANSFER_SLOWED) {
+        if (s->part == P2P_PART_NODE)
+            c->member = merge(c->member, own);
+        return;
+    }
+    if (s->causes->of_transfer[transfer] >= 0)
+        return;
     c->tested[end]++;
-    c->bad[end] += t->bad;
-    if (!is_open(s, transfer))
+    c->bad[end] += t->outcome == P2P_TRANSFER_BAD;
+    if (t->outcome == P2P_TRANSFER_GOOD)
         return;
     c->open++;
-    bool of_nodes = s->part == P2P_PART_LEAF || holds_both_ends(s->part);
-    int own = port_at(t, end), other = port_at(t, !end);
-    c->member = merge(c->member, of_nodes ? part_of(s, P2P_PART_NODE, own) : own);
-    c->partner = merge(c->partner, holds_both_ends(s->part) ? SEVERAL : part_of(s, s->part, other));
+    c->member = merge(c->member, own);
+    c->partner = merge(c->partner, part_of(s, s->part, other));
 }
 
 static void count_transfers(search *s)
@@ -118,13 +127,31 @@ static void count_transfers(search *s)
     }
 }
 
+static bool is_mostly_bad(const candidate *c)
+{
+    return c->share >= p2p_thresholds.shared_cause;
+}
+
+static bool has_good_partner(const search *s, const candidate *c)
+{
+    for (size_t i = c->first; i < c->end; i++) {
+        const candidate *partner = candidate_at(s, s->listed[i] / ENDS, !(s->listed[i] % ENDS));
+        if (partner && !is_mostly_bad(partner))
+            return true;
+    }
+    return false;
+}
+
 static bool is_faulty(const search *s, const candidate *c)
 {
-    if (s->part != P2P_PART_PORT && c->member != SEVERAL)
-        return false; /* a narrower part will do */
-    if (c->share >= p2p_thresholds.shared_cause)
-        return c->open > 0;
-    return s->evidence->intermittent && s->part == P2P_PART_PORT && c->partner == SEVERAL;
+    if (c->open == 0 || (s->part != P2P_PART_PORT && c->member != SEVERAL))
+        return false;
+    /* Other rails vouch for the nodes, but two nodes share no switch that could be named. */
+    if (s->part == P2P_PART_RAIL)
+        return is_mostly_bad(c) && s->several_nodes && !s->all_bad;
+    bool suspect = is_mostly_bad(c) ||
+                   (s->evidence->intermittent && s->part == P2P_PART_PORT && c->partner == SEVERAL);
+    return suspect && has_good_partner(s, c);
 }
 
 /* Bad transfers at both ends weigh more than the same share at one. */
@@ -140,22 +167,10 @@ static int by_likelihood(const void *left, const void *right)
     return a->open != b->open ? b->open - a->open : a->id - b->id;
 }
 
-/* Two parts that have met only each other are equally likely. */
-static p2p_network_part part_to_name(const search *s, const candidate *c)
-{
-    const candidate *partner = c->partner >= 0 ? &s->candidates[c->partner] : NULL;
-    if (!partner || partner->partner != c->id || !is_faulty(s, partner))
-        return s->part;
-    return s->part == P2P_PART_PORT   ? P2P_PART_PORT_PAIR
-           : s->part == P2P_PART_NODE ? P2P_PART_NODE_PAIR
-                                      : P2P_PART_NETWORK;
-}
-
 /* Makes the candidate a cause, unless likelier ones have taken its transfers. */
 static p2p_status take(search *s, const candidate *c)
 {
-    p2p_network_cause cause = {part_to_name(s, c),
-                               .tested = c->tested[SENDS] + c->tested[RECEIVES]};
+    p2p_network_cause cause = {s->part, .tested = c->tested[SENDS] + c->tested[RECEIVES]};
     for (size_t i = c->first; i < c->end; i++) {
         size_t transfer = s->listed[i] / ENDS;
         if (!is_open(s, transfer))
@@ -174,7 +189,6 @@ static p2p_status take(search *s, const candidate *c)
     return P2P_OK;
 }
 
-/* With two nodes, a fault of either makes all transfers bad, and those of a rail. */
 static bool has_more_than_two_nodes(const p2p_network_evidence *evidence)
 {
     int one = P2P_UNKNOWN, other = P2P_UNKNOWN;
@@ -190,9 +204,6 @@ static bool has_more_than_two_nodes(const p2p_network_evidence *evidence)
 
 static p2p_status take_parts(search *s)
 {
-    if (s->part != P2P_PART_NODE && s->part != P2P_PART_PORT &&
-        !has_more_than_two_nodes(s->evidence))
-        return P2P_OK;
     count_transfers(s);
     size_t count = 0;
     for (int id = 0; id < s->evidence->port_count; id++)
@@ -204,28 +215,23 @@ static p2p_status take_parts(search *s)
     return P2P_OK;
 }
 
-static p2p_status take_rest(search *s)
-{
-    s->part = P2P_PART_NETWORK;
-    count_transfers(s);
-    size_t before = s->causes->count;
-    P2P_TRY(take(s, &s->candidates[0]));
-    if (s->causes->count > before)
-        s->causes->items[before].part = P2P_PART_UNKNOWN;
-    return P2P_OK;
-}
-
 static p2p_status take_all(search *s)
 {
-    static const p2p_network_part parts[] = {P2P_PART_NETWORK, P2P_PART_RAIL, P2P_PART_LEAF,
-                                             P2P_PART_NODE, P2P_PART_PORT};
+    static const p2p_network_part parts[] = {P2P_PART_NODE, P2P_PART_PORT, P2P_PART_LEAF,
+                                             P2P_PART_RAIL};
     for (size_t i = 0; i < s->evidence->transfer_count; i++)
         s->causes->of_transfer[i] = P2P_UNKNOWN;
+    s->several_nodes = has_more_than_two_nodes(s->evidence);
+    s->part = P2P_PART_UNKNOWN;
+    count_transfers(s);
+    s->all_bad = is_mostly_bad(&s->candidates[0]);
     for (size_t i = 0; i < P2P_COUNT(parts); i++) {
         s->part = parts[i];
         P2P_TRY(take_parts(s));
     }
-    return take_rest(s);
+    s->part = P2P_PART_UNKNOWN;
+    count_transfers(s);
+    return take(s, &s->candidates[0]);
 }
 
 p2p_status p2p_locate_in_network(const p2p_network_evidence *evidence, p2p_network_causes *causes)

@@ -12,21 +12,24 @@ typedef struct p2p_port_place {
     int leaf; /* P2P_UNKNOWN without a topology */
 } p2p_port_place;
 
+typedef enum p2p_transfer_outcome {
+    P2P_TRANSFER_GOOD,
+    P2P_TRANSFER_BAD,
+    P2P_TRANSFER_SLOWED /* perhaps only by others on its uplinks; it shows how far a fault reaches
+                         */
+} p2p_transfer_outcome;
+
 typedef struct p2p_port_transfer {
     int from, to; /* ports */
-    bool bad;
+    p2p_transfer_outcome outcome;
 } p2p_port_transfer;
 
-/* From the widest to the narrowest. */
 typedef enum p2p_network_part {
-    P2P_PART_NETWORK,
-    P2P_PART_RAIL,
-    P2P_PART_LEAF,
     P2P_PART_NODE,
     P2P_PART_PORT,
-    P2P_PART_NODE_PAIR, /* the transfers cannot tell which of two it is */
-    P2P_PART_PORT_PAIR,
-    P2P_PART_UNKNOWN /* bad transfers between ports that are good with others */
+    P2P_PART_LEAF,
+    P2P_PART_RAIL,
+    P2P_PART_UNKNOWN /* the transfers do not single out any part */
 } p2p_network_part;
 
 typedef struct p2p_network_cause {
@@ -39,7 +42,7 @@ typedef struct p2p_network_cause {
 typedef struct p2p_network_causes {
     p2p_network_cause *items;
     size_t count;
-    int *of_transfer; /* the cause of each transfer, or P2P_UNKNOWN for a good one */
+    int *of_transfer; /* the cause of each transfer, or P2P_UNKNOWN if it is not bad */
 } p2p_network_causes;
 
 typedef struct p2p_network_evidence {

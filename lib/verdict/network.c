@@ -8,6 +8,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* How many fields of the key agree among rows of one size and line rate, of similar ports, and of
+ * one round between two nodes. */
+enum {
+    SAME_LINE_RATE = 2,
+    SIMILAR_PORTS = 4,
+    SAME_NODES = 8
+};
+
 bool p2p_uses_sockets(const p2p_gpu *gpu)
 {
     return strcmp(gpu->nccl_network, "Socket") == 0;
@@ -70,17 +78,6 @@ static void find_ports(const p2p_analysis *analysis, port_use *uses)
             uses[slot].gpus = P2P_MAX(uses[slot].gpus, 2);
 }
 
-/* In a round of distant pairs all nodes send at once, which fills the uplinks of their leaves. */
-static bool loads_uplinks(const p2p_analysis *analysis, const p2p_row *row)
-{
-    const p2p_host *hosts = analysis->machine->hosts;
-    const char *leaf = hosts[row->src.host].leaf;
-    if (row->rechecked || (leaf[0] && strcmp(leaf, hosts[row->dst.host].leaf) == 0))
-        return false;
-    int apart = abs(row->src.host - row->dst.host);
-    return apart > 1 && apart < (int)analysis->machine->host_count - 1;
-}
-
 static void set_rates(const p2p_analysis *analysis, p2p_graded_row *graded, const port_use *uses)
 {
     const port_use *src = &uses[graded->src], *dst = &uses[graded->dst];
@@ -92,17 +89,16 @@ static void set_rates(const p2p_analysis *analysis, p2p_graded_row *graded, cons
         return;
     }
     graded->sharers = P2P_MAX(src->gpus, dst->gpus);
-    graded->loaded = loads_uplinks(analysis, row);
     graded->nominal_gbs = line_gbs;
     for (const int *slot = (int[]){graded->src, graded->dst, P2P_UNKNOWN}; *slot >= 0; slot++)
         if (!analysis->gpus[*slot].pcie_inferred &&
             analysis->gpus[*slot].slot_gbs < graded->nominal_gbs)
             graded->nominal_gbs = analysis->gpus[*slot].slot_gbs;
-    graded->slack = 1;
     graded->start_ns = p2p_thresholds.nccl_start_ns;
     bool direct =
         !p2p_lacks_gpudirect(&gpus[graded->src]) && !p2p_lacks_gpudirect(&gpus[graded->dst]);
     graded->far = !direct; /* through host memory */
+    graded->slack = direct ? 1 : p2p_thresholds.slack_far;
     graded->peak_gbs = graded->nominal_gbs * p2p_thresholds.network_efficiency / graded->sharers;
     graded->alone_gbs =
         p2p_after_start_up(graded->peak_gbs, row->bytes, p2p_thresholds.network_start_ns);
@@ -113,47 +109,98 @@ static p2p_graded_row *row_at(const p2p_analysis *analysis, p2p_row_group group,
     return &analysis->rows[group.rows[i].tag];
 }
 
-/* The upper quartile of the rows that load the uplinks, or of the others, as whole ports. */
-static double typical_gbs(const p2p_analysis *analysis, p2p_row_group similar, bool loaded,
-                          double *scratch)
+/* Line rate caps a port, so the best rows stand for all, however many are slow. */
+static double best_gbs(p2p_row_group rows, double *scratch)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < similar.count; i++) {
-        const p2p_graded_row *graded = row_at(analysis, similar, i);
-        if (graded->loaded == loaded && graded->sharers == 1)
-            scratch[count++] = graded->row->value;
-    }
-    p2p_sort(scratch, count);
-    return count > 0 ? scratch[count * 3 / 4] : NAN;
+    for (size_t i = 0; i < rows.count; i++)
+        scratch[i] = rows.rows[i].row->value;
+    p2p_sort(scratch, rows.count);
+    return scratch[rows.count - 1 - (rows.count > 2)];
 }
 
-/* A fabric may be oversubscribed by design, so a row that loads the uplinks is held only to others
- * that do. */
-static void grade_similar(const p2p_analysis *analysis, p2p_row_group similar, double *scratch)
+bool p2p_are_neighbours(const p2p_machine *machine, const p2p_row *row)
 {
-    double alone = typical_gbs(analysis, similar, false, scratch);
-    double loaded = fmin(alone, typical_gbs(analysis, similar, true, scratch));
-    for (size_t i = 0; i < similar.count; i++) {
-        p2p_graded_row *graded = row_at(analysis, similar, i);
-        const p2p_row *row = graded->row;
-        double typical = (graded->loaded ? loaded : alone) / graded->sharers;
-        double ns = (double)row->bytes / typical;
+    int apart = abs(row->src.host - row->dst.host);
+    return apart == 1 || apart == (int)machine->host_count - 1;
+}
+
+bool p2p_may_share_uplinks(const p2p_machine *machine, const p2p_row *row)
+{
+    const char *leaf = machine->hosts[row->src.host].leaf;
+    return !row->rechecked && machine->host_count > 2 &&
+           !(leaf[0] && strcmp(leaf, machine->hosts[row->dst.host].leaf) == 0);
+}
+
+/* Full uplinks slow all ports of two nodes alike. A row that is no slower than the rest of its pair
+ * of nodes may show only that, until a retest has it run alone. */
+static void grade_pair(const p2p_analysis *analysis, p2p_row_group pair, double similar_gbs,
+                       double *scratch)
+{
+    for (size_t i = 0; i < pair.count; i++)
+        scratch[i] = pair.rows[i].row->value;
+    p2p_sort(scratch, pair.count);
+    double pair_gbs = scratch[pair.count / 2];
+    for (size_t i = 0; i < pair.count; i++) {
+        p2p_graded_row *graded = row_at(analysis, pair, i);
+        p2p_row *row = graded->row;
+        double ns = (double)row->bytes / similar_gbs;
+        double shared = graded->sharers > 1 ? p2p_thresholds.slack_shared_port : 1;
         double leeway =
-            fmax(p2p_thresholds.least_leeway, ns / (ns + p2p_thresholds.start_spread_ns));
-        if (graded->sharers > 1)
-            leeway *= p2p_thresholds.slack_shared_port;
-        graded->oversubscribed =
-            graded->loaded &&
-            row->value < p2p_thresholds.network_similar_warn * alone / graded->sharers;
-        p2p_grade_against(graded, P2P_BASIS_SIMILAR, row->value, typical,
-                          (p2p_marks){typical * p2p_thresholds.network_similar,
-                                      typical * p2p_thresholds.network_similar_warn, leeway});
-        if (!graded->far && !graded->oversubscribed)
-            p2p_grade_against_rate(graded, P2P_BASIS_LINK, graded->alone_gbs,
-                                   (p2p_marks){p2p_thresholds.network_floor,
-                                               p2p_thresholds.network_floor_warn,
-                                               graded->sharers > 1 ? leeway : 1},
-                                   true);
+            fmax(p2p_thresholds.least_leeway, ns / (ns + p2p_thresholds.start_spread_ns)) * shared;
+        p2p_grade_against(graded, P2P_BASIS_SIMILAR, row->value, similar_gbs,
+                          (p2p_marks){similar_gbs * p2p_thresholds.network_similar,
+                                      similar_gbs * p2p_thresholds.network_similar_warn, leeway});
+        p2p_grade_against_rate(
+            graded, P2P_BASIS_LINK, graded->alone_gbs,
+            (p2p_marks){p2p_thresholds.network_floor, p2p_thresholds.network_floor_warn, shared},
+            true);
+        graded->loaded = graded->grade != P2P_GRADE_FINE &&
+                         p2p_may_share_uplinks(analysis->machine, row) &&
+                         row->value >= pair_gbs * p2p_thresholds.network_similar * leeway;
+        if (graded->loaded) {
+            graded->grade = P2P_GRADE_FINE;
+            row->expected = NAN;
+        }
+    }
+}
+
+static void grade_line_rate(const p2p_analysis *analysis, p2p_row_group rows, double *scratch)
+{
+    double best = best_gbs(rows, scratch);
+    for (p2p_row_group similar = {0}; p2p_next_group(rows, SIMILAR_PORTS, &similar);) {
+        double similar_gbs = best_gbs(similar, scratch);
+        for (p2p_row_group pair = {0}; p2p_next_group(similar, SAME_NODES, &pair);)
+            grade_pair(analysis, pair, similar_gbs, scratch);
+    }
+    for (size_t i = 0; i < rows.count; i++) {
+        p2p_graded_row *graded = row_at(analysis, rows, i);
+        graded->held_back =
+            graded->grade == P2P_GRADE_FINE &&
+            (graded->loaded || graded->row->value < p2p_thresholds.network_similar * best);
+    }
+}
+
+/* Retests are few, so they go to where the uplinks are least likely to be the cause: to slow
+ * neighbours, and to all partners of a node that is slow with both of its neighbours. */
+static void mark_loaded_suspects(p2p_analysis *analysis)
+{
+    unsigned slow_sides[P2P_MAX_GPUS] = {0}; /* by host: 1 for the one before it, 2 for the next */
+    int hosts = (int)analysis->machine->host_count;
+    for (size_t i = 0; i < analysis->row_count; i++) {
+        p2p_row *row = analysis->rows[i].row;
+        if (analysis->rows[i].route_class != P2P_ROUTE_NETWORK || !analysis->rows[i].loaded ||
+            !p2p_are_neighbours(analysis->machine, row))
+            continue;
+        bool forwards = (row->src.host + 1) % hosts == row->dst.host;
+        slow_sides[row->src.host] |= forwards ? 2 : 1;
+        slow_sides[row->dst.host] |= forwards ? 1 : 2;
+        row->suspect = true;
+    }
+    for (size_t i = 0; i < analysis->row_count; i++) {
+        p2p_row *row = analysis->rows[i].row;
+        row->suspect |= analysis->rows[i].route_class == P2P_ROUTE_NETWORK &&
+                        analysis->rows[i].loaded &&
+                        (slow_sides[row->src.host] == 3 || slow_sides[row->dst.host] == 3);
     }
 }
 
@@ -175,12 +222,15 @@ static void grade_transfers(p2p_analysis *analysis, const port_use *uses, p2p_ro
         if (graded->slack > 0)
             p2p_row_index_add(
                 index, row, (int)i,
-                (p2p_row_key){{row->bytes, graded->far,
-                               isnan(graded->nominal_gbs) ? 0 : llround(graded->nominal_gbs)}});
+                (p2p_row_key){{row->bytes,
+                               isnan(graded->nominal_gbs) ? 0 : llround(graded->nominal_gbs),
+                               graded->far, llround(graded->sharers), row->src.host, row->dst.host,
+                               p2p_test_key(row->test), row->rechecked}});
     }
     p2p_row_group all = p2p_row_index_sort(index);
-    for (p2p_row_group similar = {0}; p2p_next_group(all, P2P_ROW_KEY_FIELDS, &similar);)
-        grade_similar(analysis, similar, index->scratch);
+    for (p2p_row_group rows = {0}; p2p_next_group(all, SAME_LINE_RATE, &rows);)
+        grade_line_rate(analysis, rows, index->scratch);
+    mark_loaded_suspects(analysis);
 }
 
 void p2p_grade_network(p2p_analysis *analysis)

@@ -46,9 +46,12 @@ static p2p_grade grade_lasting_loss(p2p_graded_row *graded, double best_retentio
 
 static void grade_row(p2p_graded_row *graded, double best_retention)
 {
-    int intervals = p2p_droop_of(graded).intervals;
+    p2p_droop low = p2p_droop_of(graded);
+    int intervals = low.intervals;
     p2p_grade grade = grade_lasting_loss(graded, best_retention);
-    if (intervals >= p2p_thresholds.fewest_low_intervals)
+    if (intervals >= p2p_thresholds.fewest_low_intervals ||
+        (low.lowest < p2p_thresholds.deep_interval * low.usual &&
+         !p2p_row_crosses_host(graded->row)))
         grade = P2P_GRADE_BAD;
     if (grade == P2P_GRADE_FINE && intervals == 0)
         return;

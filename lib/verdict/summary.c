@@ -62,6 +62,19 @@ static bool has_scope(const p2p_run *run, unsigned scope)
     return false;
 }
 
+/* Whether NCCL's tests were wanted on several GPUs, and none of them could run. */
+static bool skipped_nccl(const p2p_run *run)
+{
+    bool skipped = false;
+    for (size_t i = 0; i < run->row_count; i++) {
+        const p2p_row *row = &run->rows[i];
+        if (row->test->op->nccl && row->status != P2P_ROW_SKIPPED)
+            return false;
+        skipped |= row->test->op->nccl && row->ranks > 1;
+    }
+    return skipped;
+}
+
 static bool lacks_link_state(const p2p_machine *machine)
 {
     for (size_t slot = 0; slot < machine->gpu_count; slot++)
@@ -100,6 +113,8 @@ static p2p_phrase list_omissions(const p2p_run *run, size_t used_gpus)
         return list;
     if (run->source != P2P_SOURCE_SPLIT && lacks_health(&run->machine))
         P2P_TEXT_ADD(list.text, ", ", "GPU health");
+    if (skipped_nccl(run))
+        P2P_TEXT_ADD(list.text, ", ", "NCCL");
     if (used_gpus > 1 && !has_scope(run, P2P_SCOPE_PEER))
         P2P_TEXT_ADD(list.text, ", ", "peer links");
     if (!has_scope(run, P2P_SCOPE_HOST))
@@ -150,6 +165,9 @@ void p2p_end_summary(char *summary, const char *ending)
     if (cut) { /* after a whole clause if that keeps enough, and else after a whole word */
         room -= strlen("..");
         const char *clause = memrchr(summary, ';', room), *word = memrchr(summary, ' ', room);
+        const char *reference = strstr(summary, ", where "); /* a slow rate has its share too */
+        if (reference && reference < summary + room && (!clause || clause < reference))
+            clause = reference;
         bool by_clause = clause && (size_t)(clause - summary) > room / 2 &&
                          strncmp(summary, "PASS", strlen("PASS")) != 0;
         length = by_clause ? (size_t)(clause - summary) : word ? (size_t)(word - summary) : 0;

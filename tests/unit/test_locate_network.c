@@ -30,7 +30,8 @@ static bool add_transfer(int from_node, int to_node, int rail)
     bool crosses = (cluster.places[from].leaf == cluster.bad_leaf) !=
                    (cluster.places[to].leaf == cluster.bad_leaf);
     bool bad = cluster.bad[from] || cluster.bad[to] || crosses;
-    cluster.transfers[cluster.count++] = (p2p_port_transfer){from, to, bad};
+    cluster.transfers[cluster.count++] =
+        (p2p_port_transfer){from, to, bad ? P2P_TRANSFER_BAD : P2P_TRANSFER_GOOD};
     return bad;
 }
 
@@ -124,10 +125,11 @@ static void a_wider_part_is_named_beside_a_port(void **state)
         cluster.bad[50 * RAILS] = true;
         p2p_network_causes causes = locate();
         assert_int_equal(causes.count, 2);
-        assert_int_equal(causes.items[0].part, parts[i]);
-        assert_true(in_part[causes.items[0].port]);
-        assert_int_equal(causes.items[1].part, P2P_PART_PORT);
-        assert_int_equal(causes.items[1].port, 50 * RAILS);
+        size_t port = causes.items[1].part == P2P_PART_PORT, wide = 1 - port;
+        assert_int_equal(causes.items[wide].part, parts[i]);
+        assert_true(in_part[causes.items[wide].port]);
+        assert_int_equal(causes.items[port].part, P2P_PART_PORT);
+        assert_int_equal(causes.items[port].port, 50 * RAILS);
         p2p_network_causes_free(&causes);
     }
 }

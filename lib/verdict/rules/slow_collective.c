@@ -67,6 +67,24 @@ static const char *hindering_setting(const p2p_run *run)
     return NULL;
 }
 
+static bool has_peer_rates(const p2p_analysis *analysis)
+{
+    for (size_t i = 0; i < analysis->row_count; i++)
+        if (p2p_is_between_gpus(&analysis->rows[i]) && analysis->rows[i].slack > 0)
+            return true;
+    return false;
+}
+
+static bool has_own_kernel(const p2p_analysis *analysis)
+{
+    for (size_t i = 0; i < analysis->row_count; i++) {
+        const p2p_row *row = analysis->rows[i].row;
+        if (p2p_op_maps_all_ranks(row->test->op) && p2p_row_is_measured(row))
+            return true;
+    }
+    return false;
+}
+
 static void check_nccl(const p2p_analysis *analysis, p2p_findings *findings)
 {
     const char *setting = hindering_setting(analysis->run);
@@ -74,19 +92,28 @@ static void check_nccl(const p2p_analysis *analysis, p2p_findings *findings)
          host < (int)analysis->machine->host_count && !has_busy_gpu(analysis); host++) {
         const p2p_graded_row *worst = worst_of(analysis, host, true);
         const p2p_graded_row *own = worst_of(analysis, host, false);
-        /* What slows our own kernels as much is not in NCCL's set-up. */
-        if (!worst || (own && own->measured / own->reference * p2p_thresholds.nccl_share <
-                                  worst->measured / worst->reference))
+        /* What slows our own kernels too is not in NCCL's set-up. */
+        bool links_measured = has_peer_rates(analysis);
+        if (!worst ||
+            (own && (!links_measured || own->measured / own->reference * p2p_thresholds.nccl_share <
+                                            worst->measured / worst->reference)))
             continue;
         p2p_finding *finding = report(findings, host, worst);
         if (worst->basis == P2P_BASIS_OWN_KERNEL &&
             worst->measured > p2p_thresholds.nccl_share * worst->reference)
             P2P_TEXT(finding->cause,
                      "The links are fine, but NCCL seems not to use NVSwitch multicast (NVLS)");
-        if (setting) {
-            finding->severity = P2P_WARN; /* the job's choice, and no fault of the node */
-            p2p_add_evidence(finding, "%s is set", setting);
+        if (!links_measured && !setting) {
+            P2P_TEXT(finding->cause,
+                     "A slow link or NCCL's set-up; no link was measured by itself");
+            P2P_TEXT(finding->advice, "Run --profile full, which tells the two apart");
         }
+        if (setting)
+            p2p_add_evidence(finding, "%s is set", setting);
+        /* Only a node's own fault may fail it, and other results judge the hardware if there are
+         * any. */
+        if (setting || links_measured || has_own_kernel(analysis))
+            finding->severity = P2P_WARN;
     }
 }
 

@@ -1,6 +1,7 @@
 /* Names the port, the node or the switch behind slow or failed transfers between nodes. One check
  * finds the causes for all three rules. */
 #include "verdict/locate_network.h"
+#include "verdict/network.h"
 #include "verdict/network_causes.h"
 
 #include <stdlib.h>
@@ -16,6 +17,7 @@ typedef struct survey {
     p2p_port_transfer *transfers;
     size_t *rows; /* by transfer */
     size_t count;
+    bool named[P2P_MAX_GPUS]; /* by slot: another finding accounts for its transfers */
     p2p_network_causes causes;
 } survey;
 
@@ -63,10 +65,12 @@ static void close_survey(survey *s)
     free(s->rows);
 }
 
-static void add_row(survey *s, size_t row, bool bad)
+static void add_row(survey *s, size_t row, p2p_transfer_outcome outcome)
 {
     const p2p_graded_row *graded = &s->analysis->rows[row];
-    s->transfers[s->count] = (p2p_port_transfer){graded->src, graded->dst, bad};
+    if (s->named[graded->src] || s->named[graded->dst])
+        return;
+    s->transfers[s->count] = (p2p_port_transfer){graded->src, graded->dst, outcome};
     s->rows[s->count++] = row;
 }
 
@@ -93,26 +97,56 @@ static p2p_label port_label(const survey *s, int slot)
     return label;
 }
 
+static p2p_phrase port_name(const survey *s, int slot)
+{
+    p2p_phrase name;
+    P2P_TEXT(name.text, "%.160s:%s", host_at(s, slot)->name, port_label(s, slot).text);
+    return name;
+}
+
+/* Sets `named` for the ports that a rule on their state has failed, and says if there are any. */
+static bool find_failed_ports(survey *s)
+{
+    bool any = false;
+    for (size_t i = 0; i < s->findings->count; i++) {
+        const p2p_finding *finding = &s->findings->items[i];
+        if (finding->severity != P2P_FAIL || strncmp(finding->kind, "port-", strlen("port-")) != 0)
+            continue;
+        any = true;
+        for (int slot = 0; slot < s->analysis->gpu_count; slot++)
+            s->named[slot] |= strcmp(finding->subject, port_name(s, slot).text) == 0;
+    }
+    return any;
+}
+
+/* All traffic of such a node crosses the same uplinks, so it cannot be told from them. */
+static bool is_alone_on_one_of_two_leaves(const survey *s, int slot)
+{
+    int own = s->ports[slot].leaf, other = P2P_UNKNOWN;
+    for (const p2p_port_place *port = s->ports; port < s->ports + s->analysis->gpu_count; port++) {
+        if (port->node == s->ports[slot].node)
+            continue;
+        if (own < 0 || port->leaf == own || (other >= 0 && port->leaf != other))
+            return false;
+        other = port->leaf;
+    }
+    return true;
+}
+
 static void name_part(const survey *s, const p2p_network_cause *cause, p2p_finding *finding)
 {
     const p2p_port_transfer *example = &s->transfers[cause->example];
-    const char *from = host_at(s, example->from)->name, *to = host_at(s, example->to)->name;
     const p2p_host *host = host_at(s, cause->port);
     const p2p_port *port = p2p_gpu_port(s->analysis->machine, cause->port);
+    if (cause->bad > 1)
+        p2p_add_evidence(finding, "%d of %d transfers are affected", cause->bad, cause->tested);
     switch (cause->part) {
     case P2P_PART_PORT:
-        P2P_TEXT(finding->subject, "%.160s:%s", host->name, port_label(s, cause->port).text);
+        P2P_TEXT(finding->subject, "%s", port_name(s, cause->port).text);
         P2P_TEXT(finding->identity, "%s", port ? port->pci : "");
-        break;
-    case P2P_PART_PORT_PAIR:
-        P2P_TEXT(finding->subject, "%.64s:%s->%.64s:%s", from, port_label(s, example->from).text,
-                 to, port_label(s, example->to).text);
         break;
     case P2P_PART_NODE:
         P2P_TEXT(finding->subject, "%.160s", host->name);
-        break;
-    case P2P_PART_NODE_PAIR:
-        P2P_TEXT(finding->subject, "%.96s->%.96s", from, to);
         break;
     case P2P_PART_LEAF:
         P2P_TEXT(finding->subject, "%s", host->leaf);
@@ -120,28 +154,11 @@ static void name_part(const survey *s, const p2p_network_cause *cause, p2p_findi
     case P2P_PART_RAIL:
         P2P_TEXT(finding->subject, "rail %s", port_label(s, cause->port).text);
         break;
-    default:
-        P2P_TEXT(finding->subject, "network");
+    case P2P_PART_UNKNOWN:
+        P2P_TEXT(finding->subject, P2P_SUBJECT_NETWORK);
+        p2p_add_evidence(finding, "they do not single out one part; the first is between %s and %s",
+                         port_name(s, example->from).text, port_name(s, example->to).text);
     }
-}
-
-static void add_extent(p2p_finding *finding, const p2p_network_cause *cause)
-{
-    if (cause->bad > 1)
-        p2p_add_evidence(finding, "%d of %d transfers are affected", cause->bad, cause->tested);
-    if (cause->part == P2P_PART_PORT_PAIR || cause->part == P2P_PART_NODE_PAIR)
-        p2p_add_evidence(finding, "it takes a third node to tell which end is at fault");
-}
-
-/* Whether one of the rules on the state of ports has already failed this subject. */
-static bool has_failed(const p2p_findings *findings, const char *subject)
-{
-    for (size_t i = 0; i + 1 < findings->count; i++)
-        if (findings->items[i].severity == P2P_FAIL &&
-            strncmp(findings->items[i].kind, "port-", strlen("port-")) == 0 &&
-            strcmp(findings->items[i].subject, subject) == 0)
-            return true;
-    return false;
 }
 
 /* Slow transfers */
@@ -150,70 +167,109 @@ static const p2p_rule *rule_for(p2p_network_part part)
 {
     if (part == P2P_PART_LEAF || part == P2P_PART_RAIL)
         return &p2p_rule_slow_switch;
-    return part == P2P_PART_NETWORK || part == P2P_PART_UNKNOWN ? &p2p_rule_slow_network
-                                                                : &p2p_rule_slow_port;
+    return part == P2P_PART_UNKNOWN ? &p2p_rule_slow_network : &p2p_rule_slow_port;
 }
 
-/* Load on the uplinks may be all that slowed a row, so only a row without it proves a fault. */
-static bool proves_a_fault(const p2p_graded_row *graded)
+/* Distant pairs can collide on one uplink, which slows some of their ports and not others. */
+static bool proves_a_fault(const survey *s, const p2p_network_cause *cause,
+                           const p2p_graded_row *graded)
 {
-    return graded->grade == P2P_GRADE_BAD && !graded->loaded;
+    const p2p_machine *machine = s->analysis->machine;
+    return graded->grade == P2P_GRADE_BAD &&
+           (!p2p_may_share_uplinks(machine, graded->row) ||
+            (cause->part != P2P_PART_UNKNOWN && p2p_are_neighbours(machine, graded->row)));
 }
 
 static void report_slow(const survey *s, size_t index)
 {
-    const p2p_network_cause *cause = &s->causes.items[index];
-    const p2p_graded_row *worst = &s->analysis->rows[s->rows[cause->example]];
-    int proofs = 0;
-    bool retested = false;
+    p2p_network_cause cause = s->causes.items[index];
+    const p2p_graded_row *worst = &s->analysis->rows[s->rows[cause.example]];
+    bool proven = false;
     for (size_t i = 0; i < s->count; i++) {
         const p2p_graded_row *graded = &s->analysis->rows[s->rows[i]];
-        if (s->causes.of_transfer[i] != (int)index || !proves_a_fault(graded))
+        if (s->causes.of_transfer[i] != (int)index || !proves_a_fault(s, &cause, graded))
             continue;
-        retested |= graded->row->rechecked;
-        if (proofs++ == 0 || p2p_slow_row_weight(graded) > p2p_slow_row_weight(worst))
+        if (!proven || p2p_slow_row_weight(graded) > p2p_slow_row_weight(worst))
             worst = graded;
+        proven = true;
     }
-    /* A few slow rows that no part accounts for may have met another job's traffic. */
-    bool proven = cause->part == P2P_PART_UNKNOWN
-                      ? retested || proofs >= p2p_thresholds.network_proofs
-                      : proofs > 0;
+    if (cause.part == P2P_PART_NODE && is_alone_on_one_of_two_leaves(s, cause.port))
+        cause.part = P2P_PART_UNKNOWN;
     p2p_finding *finding = p2p_add_finding(s->findings, proven ? P2P_FAIL : P2P_WARN, P2P_NODE,
                                            "%s", p2p_describe_slow_row(s->analysis, worst).text);
-    p2p_finding_set_rule(finding, rule_for(cause->part));
-    name_part(s, cause, finding);
-    add_extent(finding, cause);
-    s->findings->count -=
-        s->findings->status == P2P_OK && has_failed(s->findings, finding->subject);
+    p2p_finding_set_rule(finding, rule_for(cause.part));
+    name_part(s, &cause, finding);
+    if (host_at(s, cause.port)->leaf[0])
+        return;
+    if (cause.part == P2P_PART_NODE)
+        P2P_TEXT_ADD(finding->cause, "; ",
+                     "or the uplinks, if no other node of the job shares its leaf");
+    if (cause.part == P2P_PART_NODE || cause.part == P2P_PART_UNKNOWN)
+        P2P_TEXT_ADD(finding->advice, ". ",
+                     "With Slurm's topology.conf, --switches can name a switch");
 }
 
-/* Another rule names a GPU that is busy, or whose own PCIe link has trained down. */
-static bool is_slow_by_itself(const p2p_analysis *analysis, int slot)
+/* A port that was slower than the rest of its node, and then slow in all its retests, may have good
+ * transfers from before it failed. */
+static void find_late_faults(const p2p_analysis *analysis, bool late[P2P_MAX_GPUS])
 {
-    return p2p_gpu_is_busy(analysis, slot) || analysis->gpus[slot].slot_grade == P2P_GRADE_BAD ||
-           analysis->gpus[slot].hop_grade == P2P_GRADE_BAD;
+    enum {
+        STOOD_OUT = 1,
+        RETESTED = 2,
+        CLEARED = 4
+    };
+    int seen[P2P_MAX_GPUS] = {0};
+    for (size_t i = 0; i < analysis->row_count; i++) {
+        const p2p_graded_row *graded = &analysis->rows[i];
+        bool fine = graded->grade == P2P_GRADE_FINE;
+        if (graded->route_class != P2P_ROUTE_NETWORK)
+            continue;
+        int mark = graded->row->rechecked ? (fine ? CLEARED : RETESTED) : (fine ? 0 : STOOD_OUT);
+        seen[graded->src] |= mark;
+        seen[graded->dst] |= mark;
+    }
+    for (int slot = 0; slot < analysis->gpu_count; slot++)
+        late[slot] = seen[slot] == (STOOD_OUT | RETESTED);
 }
 
-static void report_slow_in(const p2p_analysis *analysis, p2p_findings *findings, p2p_unit unit)
+static void add_rates(survey *s)
+{
+    bool late[P2P_MAX_GPUS] = {false};
+    find_late_faults(s->analysis, late);
+    for (size_t i = 0; i < s->analysis->row_count; i++) {
+        const p2p_graded_row *graded = &s->analysis->rows[i];
+        if (graded->route_class != P2P_ROUTE_NETWORK || graded->slack == 0)
+            continue;
+        if (graded->grade != P2P_GRADE_FINE)
+            add_row(s, i, P2P_TRANSFER_BAD);
+        else if (graded->loaded)
+            add_row(s, i, P2P_TRANSFER_SLOWED);
+        else if (!graded->held_back && !late[graded->src] && !late[graded->dst])
+            add_row(s, i, P2P_TRANSFER_GOOD);
+    }
+}
+
+static void add_latencies(survey *s)
+{
+    for (size_t i = 0; i < s->analysis->row_count; i++) {
+        const p2p_graded_row *graded = &s->analysis->rows[i];
+        if (graded->route_class == P2P_ROUTE_NETWORK && p2p_test_is_latency(graded->row->test))
+            add_row(s, i, graded->grade == P2P_GRADE_FINE ? P2P_TRANSFER_GOOD : P2P_TRANSFER_BAD);
+    }
+}
+
+static void report_slow_in(const p2p_analysis *analysis, p2p_findings *findings,
+                           void (*add_rows)(survey *))
 {
     survey s;
     if (open_survey(&s, analysis, findings)) {
-        bool any_direct = false; /* with GPUDirect RDMA */
-        for (size_t i = 0; i < analysis->row_count; i++)
-            any_direct |= analysis->rows[i].route_class == P2P_ROUTE_NETWORK &&
-                          analysis->rows[i].slack > 0 && !analysis->rows[i].far;
-        for (size_t i = 0; i < analysis->row_count; i++) {
-            const p2p_graded_row *graded = &analysis->rows[i];
-            bool slow = graded->grade != P2P_GRADE_FINE;
-            /* A row that something else holds back, or one too short to judge, clears no part. */
-            bool held_back = graded->oversubscribed || (graded->far && any_direct);
-            bool tells = unit == P2P_UNIT_NS || (graded->slack > 0 && !held_back);
-            if (graded->route_class == P2P_ROUTE_NETWORK &&
-                p2p_test_unit(graded->row->test) == unit && (slow || tells) &&
-                !findings->explained[i] && !is_slow_by_itself(analysis, graded->src) &&
-                !is_slow_by_itself(analysis, graded->dst))
-                add_row(&s, i, slow);
-        }
+        /* Other rules name a GPU that is busy, or whose own PCIe link has trained down. */
+        for (int slot = 0; slot < analysis->gpu_count; slot++)
+            s.named[slot] = p2p_gpu_is_busy(analysis, slot) ||
+                            analysis->gpus[slot].slot_grade == P2P_GRADE_BAD ||
+                            analysis->gpus[slot].hop_grade == P2P_GRADE_BAD;
+        find_failed_ports(&s);
+        add_rows(&s);
         locate(&s, false);
     }
     for (size_t i = 0; i < s.causes.count && findings->status == P2P_OK; i++)
@@ -223,27 +279,51 @@ static void report_slow_in(const p2p_analysis *analysis, p2p_findings *findings,
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
-    report_slow_in(analysis, findings, P2P_UNIT_GBS);
-    report_slow_in(analysis, findings, P2P_UNIT_NS);
+    report_slow_in(analysis, findings, add_rates);
+    report_slow_in(analysis, findings, add_latencies);
 }
 
 /* Failed transfers */
 
-static void report_failure(const survey *s, const p2p_network_cause *cause)
+static p2p_finding *report_failure(const survey *s, const p2p_row *row)
 {
-    const p2p_row *row = s->analysis->rows[s->rows[cause->example]].row;
     p2p_finding *finding = p2p_add_finding(s->findings, P2P_FAIL, P2P_NODE, "%s %s%s%s",
                                            p2p_row_name(s->analysis->machine, row).text,
                                            row->status == P2P_ROW_CORRUPT   ? "delivered wrong data"
                                            : row->status == P2P_ROW_TIMEOUT ? "timed out"
                                                                             : "failed",
                                            row->reason[0] ? ": " : "", row->reason);
-    name_part(s, cause, finding);
-    add_extent(finding, cause);
+    P2P_TEXT(finding->subject, P2P_SUBJECT_NETWORK);
     P2P_TEXT(finding->cause,
              "The network: a card, its firmware or its PCIe path, a cable or a switch");
-    P2P_TEXT(finding->advice, "Take it out of use; see ibstat, mlxlink and dmesg on its hosts, and "
-                              "run again with NCCL_DEBUG=INFO");
+    P2P_TEXT(finding->advice, "See ibstat, mlxlink and dmesg on the hosts, and run --scope network "
+                              "again with NCCL_DEBUG=INFO");
+    return finding;
+}
+
+/* Returns a collective of the whole job with this status, or NULL. */
+static const p2p_row *add_failures(survey *s, p2p_row_status status)
+{
+    const p2p_row *collective = NULL;
+    /* A GPU that fails in the same way within its node has a finding of its own. */
+    for (size_t i = 0; i < s->analysis->row_count; i++) {
+        const p2p_graded_row *graded = &s->analysis->rows[i];
+        if (graded->row->status == status && p2p_first_gpu(graded) >= 0 &&
+            (graded->scope == P2P_SCOPE_HOST || graded->scope == P2P_SCOPE_LOCAL))
+            s->named[p2p_first_gpu(graded)] = true;
+    }
+    for (size_t i = 0; i < s->analysis->row_count; i++) {
+        const p2p_row *row = s->analysis->rows[i].row;
+        /* A few bytes may arrive whole through a port that damages large transfers. */
+        bool clears = row->status == P2P_ROW_OK && !p2p_test_is_latency(row->test);
+        if (row->path != P2P_PATH_NETWORK || (row->status != status && !clears))
+            continue;
+        if (p2p_is_between_gpus(&s->analysis->rows[i]))
+            add_row(s, i, clears ? P2P_TRANSFER_GOOD : P2P_TRANSFER_BAD);
+        else if (!clears)
+            collective = row;
+    }
+    return collective;
 }
 
 void p2p_report_network_failures(const p2p_analysis *analysis, p2p_findings *findings,
@@ -251,25 +331,17 @@ void p2p_report_network_failures(const p2p_analysis *analysis, p2p_findings *fin
 {
     survey s;
     if (open_survey(&s, analysis, findings)) {
-        /* A GPU that fails in the same way within its node has a finding of its own. */
-        bool failed[P2P_MAX_GPUS] = {false};
-        const p2p_graded_row *end = analysis->rows + analysis->row_count;
-        for (const p2p_graded_row *graded = analysis->rows; graded < end; graded++)
-            if (graded->row->status == status && !p2p_is_between_gpus(graded) &&
-                p2p_first_gpu(graded) >= 0 && graded->scope != P2P_SCOPE_PEER)
-                failed[p2p_first_gpu(graded)] = true;
-        for (const p2p_graded_row *graded = analysis->rows; graded < end; graded++) {
-            const p2p_row *row = graded->row;
-            /* A few bytes may arrive whole through a port that damages large transfers. */
-            bool clears = row->status == P2P_ROW_OK && !p2p_test_is_latency(row->test);
-            if (row->test->op->network && p2p_is_between_gpus(graded) &&
-                (row->status == status || clears) && !failed[graded->src] && !failed[graded->dst])
-                add_row(&s, (size_t)(graded - analysis->rows), row->status == status);
-        }
+        /* A port that is down stops transfers, but does not account for wrong data. */
+        bool port_failed = status != P2P_ROW_CORRUPT && find_failed_ports(&s);
+        const p2p_row *collective = add_failures(&s, status);
         locate(&s, true);
+        for (size_t i = 0; i < s.causes.count && findings->status == P2P_OK; i++)
+            name_part(&s, &s.causes.items[i],
+                      report_failure(&s, analysis->rows[s.rows[s.causes.items[i].example]].row));
+        /* It fails with any one port, and names none. */
+        if (collective && !port_failed && !p2p_rule_has_findings(findings))
+            report_failure(&s, collective);
     }
-    for (size_t i = 0; i < s.causes.count && findings->status == P2P_OK; i++)
-        report_failure(&s, &s.causes.items[i]);
     close_survey(&s);
 }
 
@@ -277,8 +349,7 @@ const p2p_rule p2p_rule_slow_port = {
     .name = "slow-port",
     .verdict = P2P_VERDICT_FAIL,
     .priority = 145,
-    .cause =
-        "The network card, its cable or its switch port; or ACS or an IOMMU between it and the GPU",
+    .cause = "The network card, its cable or switch port, or the PCIe path between it and the GPU",
     .advice = "See mlxlink and perfquery for the port, and try ib_write_bw --use_cuda; then swap "
               "its cable",
     .check = check,
@@ -298,7 +369,5 @@ const p2p_rule p2p_rule_slow_network = {
     .priority = 146,
     .cause =
         "No single port or node: a switch, the routing, other jobs' traffic or NCCL's settings",
-    .advice =
-        "Give Slurm's topology.conf with --switches to have a switch named, and measure again on "
-        "an idle fabric",
+    .advice = "Measure again on an idle fabric, with more nodes if there were few",
 };
