@@ -116,7 +116,7 @@ static const option_entry table[] = {
     {"format", "NAME", ALL, bench_parse_format, AT(format), NULL,
      "table, csv, json, markdown, junit or prometheus"},
     {"verbose", NULL, RUN | CHECK | COMPARE | TREND | IMPORT, bench_parse_flag, AT(verbose), NULL,
-     "Print every table, as naming --tests also does"},
+     "Print every table (implied by --tests)"},
     {"quiet", NULL, RUN | CHECK | COMPARE | TREND | IMPORT, bench_parse_flag, AT(quiet), NULL,
      "Print only the verdict, as one line"},
     {"out", "DIR", RUN | CHECK | COMPARE | IMPORT, bench_parse_text, AT(out), NULL,

@@ -49,7 +49,7 @@ def test_each_line_follows_from_the_results(runs):
     expected = {
         ("GPU to GPU", "copy, typical pair"): statistics.median(peer_rates(run, "copy_push")),
         ("GPU to GPU", "copy, slowest pair"): min(peer_rates(run, "copy_push")),
-        ("All-to-all", "stores, share of lone bandwidth"): 100
+        ("All-to-all", "stores, share of single-pair bandwidth"): 100
         * total
         / 8
         / max(peer_rates(run, "write")),

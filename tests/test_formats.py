@@ -150,7 +150,8 @@ def test_the_default_output_fits_a_screen(simulate, machine, faults):
         ("bridged-a100", "", "corrupt:0-1", "is BROKEN between gpu0 and gpu1"),
         ("islands", "", "", "works within {gpu1, gpu2} and {gpu3, gpu4, gpu5}, over PCIe;"),
         ("no-p2p", "", "", "is not available between any of the 4 GPUs"),
-        ("single-h100", "", "", "was not tested"),
+        ("single-h100", "", "", "only one GPU was used"),
+        ("hgx-h100", "", "no-fabric", "CUDA did not start"),
     ],
 )
 def test_it_says_in_words_whether_p2p_works(simulate, machine, options, faults, words):

@@ -93,6 +93,22 @@ def test_a_folder_baseline_does_not_take_a_drift_for_noise(tmp_path):
     assert execute("compare", baseline, new).returncode == FAULT
 
 
+@pytest.mark.parametrize(("good", "slow"), [(4, 2), (1, 1), (3, 12)])
+def test_a_step_within_a_folder_baseline_does_not_hide_itself(tmp_path, good, slow):
+    share = on_nvlink(lambda day: 0.96 if day >= good else 1)
+    baseline = write_history(tmp_path / "old", good + slow, share)
+    (new,) = write_history(tmp_path / "new", 1, share, first=good + slow).iterdir()
+    assert execute("compare", baseline, new).returncode == FAULT
+
+
+def test_a_link_that_is_always_noisy_keeps_its_wide_margin(tmp_path):
+    share = on_nvlink(lambda day: [1, 0.97, 0.99, 0.96, 0.98][day % 5])
+    baseline = write_history(tmp_path / "old", 13, share)
+    (new,) = write_history(tmp_path / "new", 1, share, first=13).iterdir()
+    assert execute("compare", baseline, new).returncode == PASS
+    assert "13 of 13 runs passed" in execute("check", baseline).stdout
+
+
 def test_each_component_has_its_own_event(tmp_path):
     def share(day, row):
         link = day >= 20 and (row["src"], row["dst"]) == ("gpu2", "gpu1")

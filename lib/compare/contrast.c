@@ -141,7 +141,7 @@ static p2p_status add_all_to_all(p2p_contrast *contrast, const char *const tests
 {
     p2p_contrast_line rate = {"All-to-all", .unit = "GB/s"}, share = {"All-to-all", .unit = "%"};
     P2P_TEXT(rate.measure.text, "%s, sent by each GPU", tests[2]);
-    P2P_TEXT(share.measure.text, "%s, share of lone bandwidth", tests[2]);
+    P2P_TEXT(share.measure.text, "%s, share of single-pair bandwidth", tests[2]);
     for (size_t i = 0; i < contrast->run_count; i++) {
         const p2p_run *run = &contrast->runs[i];
         rate.values[i] = quantile_of(run, tests[0], P2P_DIRECTION_TOTAL, 0.5, scratch) /

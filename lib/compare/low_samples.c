@@ -7,6 +7,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#define PARTS 200.0 /* of the median, in a summary */
+
 p2p_variability p2p_row_variability(const p2p_row *row)
 {
     if (p2p_test_unit(row->test) != P2P_UNIT_GBS || p2p_row_involves_all(row) ||
@@ -28,15 +30,18 @@ p2p_sample_summary p2p_row_sample_summary(const p2p_row *row)
     enum {
         MOST_SORTED = 256
     }; /* of more, evenly spaced ones stand for the rest */
-    p2p_sample_summary summary = {(float)row->median, (float)row->p10, .count = row->sample_count};
+    p2p_sample_summary summary = {(float)row->median, (float)row->p10,
+                                  .count =
+                                      (uint16_t)P2P_MIN(P2P_MAX(row->sample_count, 0), UINT16_MAX)};
     double values[MOST_SORTED];
     size_t count = 0;
     for (size_t i = 0; i < row->samples_kept; i += row->samples_kept / MOST_SORTED + 1)
         if (!row->samples[i].superseded)
             values[count++] = row->samples[i].value;
     p2p_sort(values, count);
-    for (int tenth = 0; tenth < P2P_LOW_TENTHS && count > 0; tenth++)
-        summary.tenths[tenth] = (float)values[rank_of(tenth, (int)count) - 1];
+    for (int tenth = 0; tenth < P2P_LOW_TENTHS && count > 0 && row->median > 0; tenth++)
+        summary.tenths[tenth] = (uint8_t)fmin(
+            fmax(ceil(PARTS * values[rank_of(tenth, (int)count) - 1] / row->median), 1), PARTS);
     return summary;
 }
 
@@ -54,9 +59,9 @@ p2p_low_samples p2p_count_low_samples(int src, int dst, p2p_variability variabil
     if (found.rate < limit)
         found.low = 1 + (samples.count - 1) / (found.low_median ? 2 : 10);
     for (int tenth = 0; tenth < P2P_LOW_TENTHS; tenth++)
-        if (samples.tenths[tenth] > 0 && samples.tenths[tenth] < limit) {
+        if (samples.tenths[tenth] > 0 && samples.tenths[tenth] * samples.median / PARTS < limit) {
             found.low = P2P_MAX(found.low, rank_of(tenth, samples.count));
-            found.rate = found.low_median ? found.rate : samples.tenths[0];
+            found.rate = found.low_median ? found.rate : samples.tenths[0] * samples.median / PARTS;
         }
     return found;
 }

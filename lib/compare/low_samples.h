@@ -20,9 +20,10 @@ p2p_variability p2p_row_variability(const p2p_row *row);
 /* Enough of a row's samples to count the low ones. */
 typedef struct p2p_sample_summary {
     float median, p10;
-    int count;
-    float
-        tenths[P2P_LOW_TENTHS]; /* the samples at 10% to 50% of the way up; 0 without samples.csv */
+    uint16_t count;
+    /* The samples at 10% to 50% of the way up, in 200ths of the median, since a fleet keeps
+     * millions; 0 without samples.csv. */
+    uint8_t tenths[P2P_LOW_TENTHS];
 } p2p_sample_summary;
 p2p_sample_summary p2p_row_sample_summary(const p2p_row *row);
 

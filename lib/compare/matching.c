@@ -28,9 +28,9 @@ typedef struct matcher {
     p2p_row_index index, controls;
     p2p_row_index
         usable; /* of one measurement: a row of each old run that measured it the same way */
-    unsigned *series_run; /* by test: a bit for each series that the new run has rows of */
-    bool other_gpus;
-    bool rechecked; /* some row of the new run was */
+    unsigned *series_run;         /* by test: a bit for each series that the new run has rows of */
+    bool other_gpus, one_machine; /* of the baseline's runs */
+    bool rechecked;               /* some row of the new run was */
 } matcher;
 
 /* Whether two runs agree on a fact, or both lack it. */
@@ -200,7 +200,7 @@ static void judge_missing_row(const matcher *m, p2p_match *match)
     else if (p2p_run_fact(comparison->new_run, P2P_FACT_STOPPED))
         set_outcome(match, P2P_MATCH_UNJUDGED, "the new run stopped early");
     else
-        set_outcome(match, P2P_MATCH_LOST, "the new run has no such row");
+        set_outcome(match, P2P_MATCH_LOST, "the new run did not measure it");
 }
 
 static void judge_row_without_figure(p2p_match *match)
@@ -270,6 +270,8 @@ static p2p_history gather_history(matcher *m, const p2p_keyed_row *olds, size_t 
         if ((i == 0 || olds[i].tag != olds[i - 1].tag) &&
             is_comparable(m->comparison, &m->olds->list[olds[i].tag], olds[i].row, match))
             p2p_row_index_add(&m->usable, olds[i].row, olds[i].tag, olds[i].key);
+    if (m->one_machine)
+        p2p_drop_regressed_runs(m->comparison, &m->usable);
     p2p_history history = p2p_history_of(&m->usable);
     history.other_gpus = m->other_gpus;
     return history;
@@ -386,6 +388,19 @@ static p2p_status match_all(matcher *m)
     return P2P_OK;
 }
 
+/* Two machines may differ with nothing wrong, and an import does not say which it is from. */
+static bool are_of_one_machine(const p2p_old_runs *olds)
+{
+    for (size_t i = 1; i < olds->count; i++) {
+        const p2p_run *a = olds->list[i - 1].run, *b = olds->list[i].run;
+        if (b->source == P2P_SOURCE_IMPORTED || a->machine.gpu_count == 0 ||
+            b->machine.gpu_count == 0 ||
+            strcmp(a->machine.gpus[0].info.uuid, b->machine.gpus[0].info.uuid) != 0)
+            return false;
+    }
+    return true;
+}
+
 static bool had_other_gpus(const p2p_old_runs *olds, const p2p_machine *machine)
 {
     for (size_t i = 0; i < olds->count; i++) {
@@ -406,6 +421,7 @@ p2p_status p2p_match_rows(p2p_comparison *comparison, const p2p_old_runs *olds)
         rows += olds->list[i].run->row_count;
     matcher m = {.comparison = comparison,
                  .olds = olds,
+                 .one_machine = are_of_one_machine(olds),
                  .other_gpus = had_other_gpus(olds, &comparison->new_run->machine),
                  .rechecked = p2p_run_was_rechecked(comparison->new_run),
                  .series_run = calloc(p2p_test_count, sizeof *m.series_run)};

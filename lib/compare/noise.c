@@ -4,7 +4,6 @@
 #include "compare/steps.h"
 
 #include "import/quirks.h"
-#include "model/stats.h"
 #include "verdict/thresholds.h"
 
 #include <math.h>
@@ -68,41 +67,13 @@ double p2p_usual_deviation(const p2p_run *run, const p2p_row *row)
                 usual_for_tool(run, row));
 }
 
-/* How far a row's figure may be off by sampling alone, as a share of it. */
-static double sampling_error(const p2p_row *row)
+double p2p_sampling_error(const p2p_row *row)
 {
     const double deciles_apart = 2.56; /* in deviations of a normal distribution */
     double error = row->precision;
     if (isnan(error) && row->sample_count > 1)
         error = (row->p90 - row->p10) / deciles_apart / sqrt(row->sample_count) / row->value;
     return isfinite(error) ? fabs(error) : 0;
-}
-
-p2p_history p2p_history_of(const p2p_row_index *rows)
-{
-    p2p_row_group all = {rows->rows, rows->count};
-    p2p_history history = {.median = p2p_group_median(rows, all, offsetof(p2p_row, value)),
-                           .sample_median = p2p_group_median(rows, all, offsetof(p2p_row, median)),
-                           .p10 = p2p_group_median(rows, all, offsetof(p2p_row, p10)),
-                           .slowest = NAN,
-                           .runs = (int)all.count};
-    double squares = 0, steps = 0;
-    for (size_t i = 0; i < all.count; i++) {
-        const p2p_row *row = all.rows[i].row;
-        history.slowest = fmin(history.slowest, row->p10);
-        rows->scratch[i] = sampling_error(row);
-        if (history.median <= 0)
-            continue;
-        squares += pow(row->value / history.median - 1, 2);
-        steps += i > 0 ? pow((row->value - all.rows[i - 1].row->value) / history.median, 2) / 2 : 0;
-    }
-    history.sampling = p2p_median(rows->scratch, all.count);
-    /* The steps from each run to the next give the same deviation, but without that of a drift. A
-     * host's states last for several runs, so there they would give too little. */
-    if (all.count > 0 && !p2p_row_crosses_host(all.rows->row))
-        squares = fmin(squares, steps);
-    history.deviation = all.count > 1 ? sqrt(squares / (double)(all.count - 1)) : 0;
-    return history;
 }
 
 /* The deviation of the new figure from the baseline's, were nothing changed. */
@@ -153,7 +124,7 @@ static double allowed_for_noise(const p2p_run *run, const p2p_history *history,
                                 const p2p_match *match)
 {
     const p2p_row *row = match->new_row;
-    double usual = p2p_usual_deviation(run, match->old_row), error = sampling_error(row);
+    double usual = p2p_usual_deviation(run, match->old_row), error = p2p_sampling_error(row);
     if (p2p_test_is_latency(row->test) || !p2p_row_crosses_host(row))
         return p2p_thresholds.regression_sigmas *
                deviation_of_difference(fmax(usual, history->sampling), history, error);
@@ -186,7 +157,7 @@ void p2p_judge_figures(const p2p_comparison *comparison, const p2p_history *hist
     double allowed = allowed_for_noise(comparison->new_run, history, match);
     double measured_noise =
         p2p_thresholds.regression_sigmas *
-        deviation_of_difference(history->sampling, history, sampling_error(row));
+        deviation_of_difference(history->sampling, history, p2p_sampling_error(row));
     match->low = count_low_samples(comparison, history, match);
     match->loss = p2p_test_is_latency(row->test) ? ratio - 1 : 1 - ratio;
     match->noise = p2p_test_is_latency(row->test) ? expm1(allowed) : -expm1(-allowed);

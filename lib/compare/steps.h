@@ -43,9 +43,16 @@ p2p_status p2p_match_gpus(p2p_old_run *old, const p2p_machine *machine);
 /* matching.c */
 p2p_status p2p_match_rows(p2p_comparison *comparison, const p2p_old_runs *olds);
 
-/* noise.c */
+/* history.c */
+/* Of one row from each run of one machine, the oldest first: drops those in which a rate between
+ * GPUs or within one had already regressed. They would lower the reference and widen the noise. */
+void p2p_drop_regressed_runs(const p2p_comparison *comparison, p2p_row_index *rows);
 /* Of one row from each run, in the order of the runs. */
 p2p_history p2p_history_of(const p2p_row_index *rows);
+
+/* noise.c */
+/* How far a row's figure may be off by sampling alone, as a share of it. */
+double p2p_sampling_error(const p2p_row *row);
 /* Sets the loss, the noise and the outcome of a match that has a figure on both sides. */
 void p2p_judge_figures(const p2p_comparison *comparison, const p2p_history *history,
                        p2p_match *match);

@@ -1,5 +1,5 @@
 /* Many runs, judged against each other. Each run is added once, after its own judgement, and only
- * a summary of it is kept: 36 bytes for each row. Start from a zeroed fleet. */
+ * a summary of it is kept: 20 bytes for each row. Start from a zeroed fleet. */
 #ifndef P2P_FLEET_FLEET_H
 #define P2P_FLEET_FLEET_H
 
@@ -173,6 +173,8 @@ void p2p_fleet_free(p2p_fleet *fleet);
 
 /* What its figures are; if any is simulated, that. */
 p2p_source p2p_fleet_source(const p2p_fleet *fleet);
+/* Of a judged fleet: "run" if some host counts several times, and else "node". */
+const char *p2p_fleet_noun(const p2p_fleet *fleet);
 /* A node's summary without the verdict in front. */
 const char *p2p_fleet_reason(const char *summary);
 /* Adds those of a node's hosts that a finding concerns to a list. */

@@ -82,6 +82,14 @@ static char *list_hosts(const p2p_fleet *fleet, bool (*wanted)(const p2p_fleet_n
     return text;
 }
 
+const char *p2p_fleet_noun(const p2p_fleet *fleet)
+{
+    for (size_t i = 0; i < fleet->group_count; i++)
+        if (fleet->groups[i].host_count < fleet->groups[i].node_count)
+            return "run";
+    return "node";
+}
+
 static void summarize(p2p_fleet *fleet)
 {
     enum {
@@ -99,8 +107,8 @@ static void summarize(p2p_fleet *fleet)
     P2P_TEXT(fleet->summary, "%s%s: ", p2p_verdict_words[fleet->verdict],
              p2p_source_remark(p2p_fleet_source(fleet)));
     if (fleet->verdict == P2P_VERDICT_PASS) {
-        P2P_TEXT_ADD(fleet->summary, "", "%zu of %zu node%s passed, %zu with warnings", count,
-                     count, p2p_plural(count), warned);
+        P2P_TEXT_ADD(fleet->summary, "", "%zu of %zu %s%s passed, %zu with warnings", count, count,
+                     p2p_fleet_noun(fleet), p2p_plural(count), warned);
         if (alone > 0 && count > 1)
             P2P_TEXT_ADD(fleet->summary, "; ", "%zu had no similar node to be compared with",
                          alone);
@@ -108,9 +116,8 @@ static void summarize(p2p_fleet *fleet)
         char *all = list_hosts(fleet, did_not_pass);
         const char *hosts =
             all && strlen(all) <= MAX_LISTED ? all : "see --bad-hosts and --retest-hosts";
-        P2P_TEXT_ADD(fleet->summary, "",
-                     "of %zu node%s, %zu failed and %zu could not be judged: %s", count,
-                     p2p_plural(count), failed, unjudged,
+        P2P_TEXT_ADD(fleet->summary, "", "of %zu %s%s, %zu failed and %zu could not be judged: %s",
+                     count, p2p_fleet_noun(fleet), p2p_plural(count), failed, unjudged,
                      *hosts ? hosts : fleet->nodes[0].findings[0].subject);
         free(all);
     }

@@ -109,8 +109,8 @@ static void add_bad_nodes(p2p_document *doc, const p2p_fleet *fleet)
     if (bad > MOST_BAD_NODES)
         p2p_put_note(table, "%zu more did not pass; --verbose lists them.", bad - MOST_BAD_NODES);
     if (bad > 0)
-        p2p_put_note(table, "%zu other node%s passed, %zu with warnings.", passed,
-                     p2p_plural(passed), warned);
+        p2p_put_note(table, "%zu other %s%s passed, %zu with warnings.", passed,
+                     p2p_fleet_noun(fleet), p2p_plural(passed), warned);
 }
 
 static void add_fixed_nodes(p2p_document *doc, const p2p_fleet *fleet)
@@ -219,8 +219,11 @@ p2p_status p2p_fleet_write(FILE *out, const p2p_fleet *fleet, p2p_format format,
                         .verdict = p2p_verdict_names[fleet->verdict],
                         .summary = fleet->summary,
                         .source = p2p_source_names[p2p_fleet_source(fleet)]};
-    doc.title = p2p_document_text(&doc, "A fleet of %zu node%s", fleet->node_count,
-                                  p2p_plural(fleet->node_count));
+    doc.title = p2p_document_text(&doc, "A fleet of %zu %s%s", fleet->node_count,
+                                  p2p_fleet_noun(fleet), p2p_plural(fleet->node_count));
+    if (strcmp(p2p_fleet_noun(fleet), "run") == 0)
+        doc.subtitle = "Some hosts have several runs. --latest judges each by its newest, and "
+                       "p2pbench trend follows one through time.";
     if (fleet->latest)
         doc.title =
             p2p_document_text(&doc, "%s, each by its newest run (%zu older run%s)", doc.title,

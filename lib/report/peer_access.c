@@ -182,8 +182,10 @@ static const char *describe(p2p_document *doc, const p2p_run *run)
             pairs.slots[pairs.count++] = slot;
     const char *text = run->source == P2P_SOURCE_IMPORTED
                            ? "is not known from this text"
-                           : "was not tested, because it takes two GPUs";
-    if (run->source == P2P_SOURCE_SPLIT) {
+                           : "was not tested, because only one GPU was used";
+    if (pairs.count == 0 && run->source != P2P_SOURCE_IMPORTED) {
+        text = "was not tested, because CUDA did not start or no GPU could be used";
+    } else if (run->source == P2P_SOURCE_SPLIT) {
         text = "was not tested, because these are parts of one GPU";
     } else if (pairs.count > 1 && pairs.states) {
         read_states(&pairs, run);

@@ -84,7 +84,7 @@ static void add_legend(const matrix *m)
     const legend *l = &m->legend;
     p2p_table *table = p2p_document_add(m->doc, "legend", "Marks", NULL, 0, m->formats);
     if (l->suspect)
-        p2p_put_note(table, "! out of line; see the findings");
+        p2p_put_note(table, "! outside the expected range; see the findings");
     if (l->staged)
         p2p_put_note(table,
                      "* staged through the host, because peer access (P2P) is not available");

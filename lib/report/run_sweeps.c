@@ -167,7 +167,7 @@ static void add_sweep(const p2p_run_rows *sorted, p2p_row_group rows, unsigned f
     }
     for (p2p_row_group group = {0}; p2p_next_group(rows, P2P_GROUP_BY_PATH, &group);)
         if (is_all_skipped(sorted, group))
-            p2p_put_note(table, "%s is %s: %s", column_name(sorted, group),
+            p2p_put_note(table, "%s (%s) is %s: %s", test->name, column_name(sorted, group),
                          p2p_row_state(group.rows->row), group.rows->row->reason);
 }
 
