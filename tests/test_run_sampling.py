@@ -301,6 +301,13 @@ def test_a_soak_keeps_the_links_loaded_and_leaves_a_time_series(simulate):
     assert len(run.table("health")) == 2 * int(rows[0]["samples"])
 
 
+def test_a_collapse_that_uses_up_the_soak_still_gets_two_intervals(simulate):
+    run = simulate(
+        "hgx-b300", "--profile", "quick", "--soak", "20s", faults="slow-gpu:0:0.034@13.7s"
+    )
+    assert (run.code, run.findings[0]["subject"]) == (1, "gpu0")
+
+
 def test_a_long_soak_keeps_a_bounded_series(simulate):
     options = ("--tests", "write", "--scope", "peer", "--soak", "2h")
     run = simulate("hgx-h100", *options, env={"P2PSIM_SIGNAL": "INT@1m"})

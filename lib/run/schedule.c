@@ -9,9 +9,7 @@
 #include "run/visit.h"
 
 #define NEVER INT64_MAX
-#define SHOWN_SLOW                                                                \
-    0.8 /* of its value: a row whose 10th percentile is lower needs no more proof \
-         */
+#define AFTER_DELAY 4 /* further samples, to meet what delayed a job if that comes again */
 
 static const p2p_policy profile_policies[] = {
     [P2P_PROFILE_QUICK] = {3, 16, 200 * P2P_MS, .precision = 0.005},
@@ -81,8 +79,8 @@ static int64_t next_due(p2p_runner *runner, const passes *p, int index)
     if (state->samples == 0 || state->misses > 0)
         return now_ns;
     const p2p_row *row = row_of(runner, job, 0);
-    if (state->delayed && row->p10 > SHOWN_SLOW * row->value && !p2p_test_is_latency(row->test))
-        return now_ns; /* until a timed part meets what delayed it, if that comes again */
+    if (state->delayed && state->samples < p->policy.min_samples + AFTER_DELAY)
+        return now_ns;
     if (!is_spread(runner, p, job)) {
         /* Samples back to back add little, so only plain disagreement earns a few more. */
         int wanted =

@@ -197,7 +197,9 @@ static void size_ranks(const p2p_runner *runner, p2p_work *work, double target_n
 
 void p2p_size_job(const p2p_runner *runner, p2p_work *work)
 {
-    double target_ns = work->job->soak ? SOAK_SAMPLE_NS : SAMPLE_NS;
+    /* In a long sample, a slow spell falls in the timed part and not in the work around it. */
+    bool is_long = work->job->soak || p2p_state_of(runner, work->job)->delayed;
+    double target_ns = is_long ? SOAK_SAMPLE_NS : SAMPLE_NS;
     if (p2p_op_has_ranks(work->flow->op)) {
         size_ranks(runner, work, target_ns);
         return;

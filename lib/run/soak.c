@@ -95,9 +95,16 @@ p2p_status p2p_soak(p2p_runner *runner)
         /* The first intervals are short, so that even a long soak has a start to be held to. */
         int64_t length_ns = P2P_MIN(interval_ns, USUAL_INTERVAL_NS);
         int64_t interval_end_ns = runner->now_ns + length_ns;
+        int64_t last_pass_ns = INT64_MAX / 4;
         for (bool busy = true, fresh; busy;) {
+            int64_t pass_began_ns = runner->now_ns;
             P2P_TRY(run_pass(runner, plan->rounds + first, end - first, &busy, &fresh));
-            busy &= runner->now_ns < end_ns || fresh;
+            /* A pass in which a link collapses may use up the soak, and one interval proves little.
+             */
+            int64_t pass_ns = runner->now_ns - pass_began_ns;
+            bool collapsed = pass_ns > interval_ns && pass_ns > 3 * last_pass_ns;
+            last_pass_ns = pass_ns;
+            busy &= runner->now_ns < end_ns || fresh || collapsed;
             if (!busy || runner->now_ns >= interval_end_ns) {
                 P2P_TRY(share_interval(runner));
                 length_ns = P2P_MIN(interval_ns, length_ns + length_ns / 2);

@@ -77,7 +77,8 @@ static p2p_status locate_hang(p2p_runner *runner, p2p_status status)
  * deep but short slow spell is then often over before the timed part begins. */
 static bool was_delayed(const p2p_runner *runner, const p2p_job *job, int64_t cost_ns)
 {
-    return runner->plan.flows[job->first_flow].path == P2P_PATH_LOCAL &&
+    const p2p_flow *flow = &runner->plan.flows[job->first_flow];
+    return flow->path == P2P_PATH_LOCAL && flow->op->unit == P2P_UNIT_GBS &&
            cost_ns > 2 * p2p_estimate_sample_ns(runner, job) + LONG_DELAY_NS;
 }
 
