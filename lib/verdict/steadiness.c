@@ -20,8 +20,7 @@ static bool is_counted(const p2p_graded_row *graded)
         row->test->pattern->multicast || p2p_row_is_total(row))
         return false;
     return p2p_takes_route(graded, graded->sharers > 1 ? P2P_ROUTES_NVLINK
-                                                       : P2P_ROUTES_ALL & ~P2P_ROUTES_DETOUR) &&
-           (row->bytes <= 0 || (double)row->bytes / row->value >= p2p_thresholds.brief_ns);
+                                                       : P2P_ROUTES_ALL & ~P2P_ROUTES_DETOUR);
 }
 
 static bool is_one_way(const p2p_graded_row *graded)
