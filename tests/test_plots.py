@@ -2,7 +2,9 @@
 
 import base64
 import os
+import shlex
 import shutil
+import subprocess
 import sys
 from dataclasses import replace
 
@@ -400,6 +402,17 @@ def test_bad_usage_gets_one_line_and_exit_2(tmp_path):
         done = plot(*args, env={**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}"})
         assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
         assert cause in done.stderr
+
+
+def test_a_python_without_matplotlib_hands_over_to_the_checkouts_own(tmp_path):
+    program = shutil.copytree(ROOT / "plots", tmp_path / "plots") / PLOT.name
+    command = [sys.executable, "-S", "-E", program, save(tmp_path / "run", pairs(2, 370))]
+    assert subprocess.run(command, capture_output=True, check=False).returncode == 3
+    python = tmp_path / ".venv/bin/python"
+    python.parent.mkdir(parents=True)
+    python.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n')
+    python.chmod(0o755)
+    assert subprocess.run(command, capture_output=True, check=False).returncode == 0
 
 
 def test_it_works_through_a_link_in_any_locale_and_with_no_home(tmp_path):
