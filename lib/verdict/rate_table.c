@@ -8,7 +8,7 @@ const p2p_route_rates p2p_rate_table[P2P_ROUTE_COUNT] = {
             .copy = {.efficiency = 0.45, .floor = 0.40, .similar = 0.70, .similar_warn = 0.85},
             .kernel = {.efficiency = 0.93,
                        .floor = 0.50,
-                       .floor_warn = 0.75,
+                       .floor_warn = 0.80,
                        .similar = 0.70,
                        .similar_warn = 0.85},
             .two_way_copy = {.efficiency = 0.45, .floor = 0.40, .similar = 0.60},
