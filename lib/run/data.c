@@ -57,7 +57,7 @@ static void lay_out_flow(p2p_runner *runner, p2p_work *work, bool smoke_test)
     const p2p_buffer *src = buffer_of(runner, flow->src), *dst = buffer_of(runner, flow->dst);
     size_t bytes = smoke_test ? (size_t)P2P_MIN(flow->bytes, SMOKE_TEST_BYTES)
                               : p2p_sample_bytes(runner, work);
-    if (flow->role == P2P_ROLE_RECEIVER) /* one kernel covers the same piece of every member */
+    if (flow->role == P2P_ROLE_RECEIVER && work->partner) /* one kernel covers every member */
         bytes = work->partner->dst.bytes;
     ptrdiff_t sender = flow->role == P2P_ROLE_RECEIVER || flow->role == P2P_ROLE_MEMBER
                            ? work->job->first_flow
