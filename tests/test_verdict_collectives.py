@@ -91,6 +91,24 @@ def cluster(folder, nodes, faults="", *options, env=None):
             CORRUPT,
             [("corrupt", "node01:mlx5_1"), ("corrupt", "node03:mlx5_1")],
         ),
+        (
+            6,
+            "slow-nic:0:1:0.5,slow-nic:1:1:0.5",
+            FAULT,
+            [("slow-port", "node00:mlx5_1"), ("slow-port", "node01:mlx5_1")],
+        ),
+        (
+            3,
+            "nic-down:1:0,slow-nic:2:0:0.3",
+            FAULT,
+            [("port-down", "node01:mlx5_0"), ("slow-network", "network")],
+        ),
+        (
+            6,
+            "nic-down:1:0,slow-nic:1:1:0.5",
+            FAULT,
+            [("port-down", "node01:mlx5_0"), ("slow-port", "node01:mlx5_1")],
+        ),
         (6, "corrupt-nic:3:0", CORRUPT, [("corrupt", "node03:mlx5_0")]),
         (6, "nic-down:3:0", FAULT, [("port-down", "node03:mlx5_0")]),
         (
@@ -136,6 +154,20 @@ def slow_leaf(tmp_path_factory):
 def test_a_slow_leaf_is_named_if_the_topology_is_known(slow_leaf):
     assert (slow_leaf.code, alarms(slow_leaf)) == (FAULT, [("slow-network", "network")])
     assert with_topology(slow_leaf).alarms == [("slow-switch", "s1")]
+
+
+@needs_mpi
+def test_two_slow_leaves_of_four_are_not_taken_for_oversubscription(tmp_path):
+    run = small_leaves(tmp_path, 12, "slow-leaf:1:0.3,slow-leaf:3:0.3")
+    assert {subject for _, subject in with_topology(run).alarms} == {"s1", "s3"}
+
+
+@needs_mpi
+@pytest.mark.parametrize("options", [(), ("--samples", "1")])
+def test_a_noisy_network_fails_no_port(tmp_path, options):
+    machine = tmp_path / "machine.txt"
+    machine.write_text((ROOT / "sim/machines/ib-cluster.txt").read_text() + "jitter = 0.1\n")
+    assert cluster(tmp_path, 4, "", *options, env={"P2PSIM_MACHINE": str(machine)}).code == PASS
 
 
 @needs_mpi

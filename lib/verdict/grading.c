@@ -78,7 +78,7 @@ void p2p_grade_against(p2p_graded_row *graded, p2p_basis basis, double figure, d
         p2p_row_shows_median(row) &&
         (row->series == P2P_SERIES_SOAK ? basis != P2P_BASIS_SIMILAR : graded->sharers <= 1);
     double median = has_median ? figure * row->median / row->value : NAN;
-    if (p2p_row_crosses_host(row))
+    if (p2p_row_crosses_host(row) || row->path == P2P_PATH_NETWORK) /* both have other users */
         median /= p2p_thresholds.slack_host_median;
 
     /* A median close to `value` is the same shortfall, only just over the mark. */

@@ -31,8 +31,7 @@ typedef struct search {
     p2p_network_part part;
     candidate *candidates, *ranked; /* by number; and the faulty ones, the likeliest first */
     size_t *listed;
-    bool several_nodes; /* more than two */
-    bool all_bad;       /* nearly all transfers of the network are */
+    bool all_bad; /* nearly all transfers of the network are */
 } search;
 
 static int part_of(const search *s, p2p_network_part part, int port)
@@ -142,13 +141,25 @@ static bool has_good_partner(const search *s, const candidate *c)
     return false;
 }
 
+static bool spans_three_nodes(const search *s, const candidate *c)
+{
+    int first = P2P_UNKNOWN, others = P2P_UNKNOWN;
+    for (size_t i = c->first; i < c->end; i++) {
+        int port =
+            port_at(&s->evidence->transfers[s->listed[i] / ENDS], (int)(s->listed[i] % ENDS));
+        first = first == P2P_UNKNOWN ? port : first;
+        others = port == first ? others : merge(others, port);
+    }
+    return others == SEVERAL;
+}
+
 static bool is_faulty(const search *s, const candidate *c)
 {
     if (c->open == 0 || (s->part != P2P_PART_PORT && c->member != SEVERAL))
         return false;
     /* Other rails vouch for the nodes, but two nodes share no switch that could be named. */
     if (s->part == P2P_PART_RAIL)
-        return is_mostly_bad(c) && s->several_nodes && !s->all_bad;
+        return is_mostly_bad(c) && spans_three_nodes(s, c) && !s->all_bad;
     bool suspect = is_mostly_bad(c) ||
                    (s->evidence->intermittent && s->part == P2P_PART_PORT && c->partner == SEVERAL);
     return suspect && has_good_partner(s, c);
@@ -189,19 +200,6 @@ static p2p_status take(search *s, const candidate *c)
     return P2P_OK;
 }
 
-static bool has_more_than_two_nodes(const p2p_network_evidence *evidence)
-{
-    int one = P2P_UNKNOWN, other = P2P_UNKNOWN;
-    for (size_t i = 0; i < ENDS * evidence->transfer_count; i++) {
-        int node = evidence->ports[port_at(&evidence->transfers[i / ENDS], (int)(i % ENDS))].node;
-        if (one == P2P_UNKNOWN || node == one)
-            one = node;
-        else if ((other = merge(other, node)) == SEVERAL)
-            return true;
-    }
-    return false;
-}
-
 static p2p_status take_parts(search *s)
 {
     count_transfers(s);
@@ -221,7 +219,6 @@ static p2p_status take_all(search *s)
                                              P2P_PART_RAIL};
     for (size_t i = 0; i < s->evidence->transfer_count; i++)
         s->causes->of_transfer[i] = P2P_UNKNOWN;
-    s->several_nodes = has_more_than_two_nodes(s->evidence);
     s->part = P2P_PART_UNKNOWN;
     count_transfers(s);
     s->all_bad = is_mostly_bad(&s->candidates[0]);

@@ -88,7 +88,7 @@ static void set_rates(const p2p_analysis *analysis, p2p_graded_row *graded, cons
         graded->most_gbs = line_gbs * p2p_thresholds.too_fast;
         return;
     }
-    graded->sharers = P2P_MAX(src->gpus, dst->gpus);
+    graded->sharers = row->rechecked ? 1 : P2P_MAX(src->gpus, dst->gpus); /* a retest runs alone */
     graded->nominal_gbs = line_gbs;
     for (const int *slot = (int[]){graded->src, graded->dst, P2P_UNKNOWN}; *slot >= 0; slot++)
         if (!analysis->gpus[*slot].pcie_inferred &&
@@ -168,7 +168,9 @@ static void grade_line_rate(const p2p_analysis *analysis, p2p_row_group rows, do
 {
     double best = best_gbs(rows, scratch);
     for (p2p_row_group similar = {0}; p2p_next_group(rows, SIMILAR_PORTS, &similar);) {
-        double similar_gbs = best_gbs(similar, scratch);
+        const p2p_graded_row *first = row_at(analysis, similar, 0);
+        double similar_gbs =
+            fmax(best_gbs(similar, scratch), first->far ? 0 : best / first->sharers);
         for (p2p_row_group pair = {0}; p2p_next_group(similar, SAME_NODES, &pair);)
             grade_pair(analysis, pair, similar_gbs, scratch);
     }

@@ -35,13 +35,14 @@ static uplink_load survey_load(const p2p_analysis *analysis)
 /* What the leaf of a host carries at best for one port while distant pairs all send. */
 typedef struct leaf_rate {
     double gbs;
+    double bisection_gbs; /* in the one round that loads all leaves alike */
     int hosts;
 } leaf_rate;
 
 static leaf_rate rate_of_leaf(const p2p_analysis *analysis, const char *leaf)
 {
     const p2p_host *hosts = analysis->machine->hosts;
-    leaf_rate rate = {NAN, 0};
+    leaf_rate rate = {NAN, NAN, 0};
     for (size_t host = 0; host < analysis->machine->host_count; host++)
         rate.hosts += strcmp(hosts[host].leaf, leaf) == 0;
     for (size_t i = 0; i < analysis->row_count; i++) {
@@ -49,8 +50,11 @@ static leaf_rate rate_of_leaf(const p2p_analysis *analysis, const char *leaf)
         if (analysis->rows[i].route_class == P2P_ROUTE_NETWORK && analysis->rows[i].slack > 0 &&
             strcmp(hosts[row->src.host].leaf, leaf) == 0 &&
             p2p_may_share_uplinks(analysis->machine, row) &&
-            !p2p_are_neighbours(analysis->machine, row))
+            !p2p_are_neighbours(analysis->machine, row)) {
             rate.gbs = fmax(rate.gbs, row->value);
+            if (row->test->pattern->pairings == 1U << P2P_PAIRING_HALF)
+                rate.bisection_gbs = fmax(rate.bisection_gbs, row->value);
+        }
     }
     return rate;
 }
@@ -73,9 +77,9 @@ static void check_leaves(const p2p_analysis *analysis, p2p_findings *findings)
         for (size_t other = 0; other < count && rates[host].hosts > 0; other++) {
             alike += rates[other].hosts == rates[host].hosts;
             faster += rates[other].hosts == rates[host].hosts &&
-                      rates[host].gbs < p2p_thresholds.network_similar * rates[other].gbs;
+                      rates[host].gbs < p2p_thresholds.network_similar * rates[other].bisection_gbs;
         }
-        if (2 * faster <= alike)
+        if (faster == 0)
             continue;
         p2p_finding *finding =
             p2p_add_finding(findings, P2P_WARN, P2P_NODE,
@@ -91,7 +95,11 @@ static void check_leaves(const p2p_analysis *analysis, p2p_findings *findings)
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
     uplink_load load = survey_load(analysis);
+    size_t before = findings->count;
     if (!load.slowest || load.faulty)
+        return;
+    check_leaves(analysis, findings);
+    if (findings->count > before)
         return;
     double gbs = load.slowest->measured, ratio = load.slowest->reference / gbs;
     bool untested = load.neighbours_slowed && !load.retested;
@@ -104,7 +112,6 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
     if (untested)
         p2p_add_evidence(finding,
                          "no port was measured again alone, so a slow node would look the same");
-    check_leaves(analysis, findings);
 }
 
 const p2p_rule p2p_rule_oversubscribed = {

@@ -170,12 +170,14 @@ static const p2p_rule *rule_for(p2p_network_part part)
     return part == P2P_PART_UNKNOWN ? &p2p_rule_slow_network : &p2p_rule_slow_port;
 }
 
-/* Distant pairs can collide on one uplink, which slows some of their ports and not others. */
+/* Distant pairs can collide on one uplink, which slows some of their ports and not others. And a
+ * sample or two may be low by chance. */
 static bool proves_a_fault(const survey *s, const p2p_network_cause *cause,
                            const p2p_graded_row *graded)
 {
     const p2p_machine *machine = s->analysis->machine;
     return graded->grade == P2P_GRADE_BAD &&
+           graded->row->sample_count >= p2p_thresholds.fewest_for_median &&
            (!p2p_may_share_uplinks(machine, graded->row) ||
             (cause->part != P2P_PART_UNKNOWN && p2p_are_neighbours(machine, graded->row)));
 }
@@ -209,9 +211,10 @@ static void report_slow(const survey *s, size_t index)
                      "With Slurm's topology.conf, --switches can name a switch");
 }
 
-/* A port that was slower than the rest of its node, and then slow in all its retests, may have good
- * transfers from before it failed. */
-static void find_late_faults(const p2p_analysis *analysis, bool late[P2P_MAX_GPUS])
+/* A port may have failed after its first, good transfers. That is assumed only where no other part
+ * accounts for its bad ones: it was slower than the rest of its node, and slow in all its retests.
+ */
+static bool drop_early_transfers(survey *s)
 {
     enum {
         STOOD_OUT = 1,
@@ -219,23 +222,32 @@ static void find_late_faults(const p2p_analysis *analysis, bool late[P2P_MAX_GPU
         CLEARED = 4
     };
     int seen[P2P_MAX_GPUS] = {0};
-    for (size_t i = 0; i < analysis->row_count; i++) {
-        const p2p_graded_row *graded = &analysis->rows[i];
-        bool fine = graded->grade == P2P_GRADE_FINE;
-        if (graded->route_class != P2P_ROUTE_NETWORK)
-            continue;
-        int mark = graded->row->rechecked ? (fine ? CLEARED : RETESTED) : (fine ? 0 : STOOD_OUT);
-        seen[graded->src] |= mark;
-        seen[graded->dst] |= mark;
+    for (size_t i = 0; i < s->count; i++) {
+        int cause = s->causes.of_transfer[i], mark = 0;
+        bool retest = s->analysis->rows[s->rows[i]].row->rechecked;
+        if (cause >= 0 && s->causes.items[cause].part == P2P_PART_UNKNOWN)
+            mark = retest ? RETESTED : STOOD_OUT;
+        else if (retest && s->transfers[i].outcome == P2P_TRANSFER_GOOD)
+            mark = CLEARED;
+        seen[s->transfers[i].from] |= mark;
+        seen[s->transfers[i].to] |= mark;
     }
-    for (int slot = 0; slot < analysis->gpu_count; slot++)
-        late[slot] = seen[slot] == (STOOD_OUT | RETESTED);
+    size_t kept = 0, before = s->count;
+    for (size_t i = 0; i < before; i++) {
+        p2p_port_transfer transfer = s->transfers[i];
+        bool late = seen[transfer.from] == (STOOD_OUT | RETESTED) ||
+                    seen[transfer.to] == (STOOD_OUT | RETESTED);
+        if (late && transfer.outcome == P2P_TRANSFER_GOOD)
+            continue;
+        s->transfers[kept] = transfer;
+        s->rows[kept++] = s->rows[i];
+    }
+    s->count = kept;
+    return kept < before;
 }
 
 static void add_rates(survey *s)
 {
-    bool late[P2P_MAX_GPUS] = {false};
-    find_late_faults(s->analysis, late);
     for (size_t i = 0; i < s->analysis->row_count; i++) {
         const p2p_graded_row *graded = &s->analysis->rows[i];
         if (graded->route_class != P2P_ROUTE_NETWORK || graded->slack == 0)
@@ -244,7 +256,7 @@ static void add_rates(survey *s)
             add_row(s, i, P2P_TRANSFER_BAD);
         else if (graded->loaded)
             add_row(s, i, P2P_TRANSFER_SLOWED);
-        else if (!graded->held_back && !late[graded->src] && !late[graded->dst])
+        else if (!graded->held_back)
             add_row(s, i, P2P_TRANSFER_GOOD);
     }
 }
@@ -271,6 +283,10 @@ static void report_slow_in(const p2p_analysis *analysis, p2p_findings *findings,
         find_failed_ports(&s);
         add_rows(&s);
         locate(&s, false);
+        if (findings->status == P2P_OK && drop_early_transfers(&s)) {
+            p2p_network_causes_free(&s.causes);
+            locate(&s, false);
+        }
     }
     for (size_t i = 0; i < s.causes.count && findings->status == P2P_OK; i++)
         report_slow(&s, i);
