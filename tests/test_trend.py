@@ -74,6 +74,13 @@ def test_steps_are_found_and_dated(tmp_path, share, code, found):
     assert (result, events(report)) == (code, found)
 
 
+def test_one_slightly_low_run_of_a_noisy_link_waits_for_a_second(tmp_path):
+    share = on_nvlink(lambda day: 0.965 if day >= 20 else 0.99 if day == 15 else 1)
+    code, report = trend(write_history(tmp_path / "one", 21, share))
+    assert (code, events(report)) == (PASS, [(21, "step", "unconfirmed", "node")])
+    assert trend(write_history(tmp_path / "two", 22, share))[0] == FAULT
+
+
 def test_a_drift_is_found_with_its_start(tmp_path):
     write_history(tmp_path, 40, on_nvlink(lambda day: 1 - 0.0025 * max(day - 15, 0)))
     code, report = trend(tmp_path)

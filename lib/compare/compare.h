@@ -3,6 +3,7 @@
 #define P2P_COMPARE_COMPARE_H
 
 #include "compare/low_samples.h"
+#include "model/row_groups.h"
 
 typedef struct p2p_regression_check {
     double tolerance; /* the share that a figure may lose; NAN for the default */
@@ -124,6 +125,11 @@ p2p_phrase p2p_measurement_name(const p2p_machine *machine, const p2p_row *row);
 /* Adds to a text what differs between two runs other than their figures. */
 p2p_status p2p_describe_changes(const p2p_run *old_run, const p2p_run *new_run, char *text,
                                 size_t size);
+/* By path: how far the 10th percentile of a steady rate typically lies below its headline, as a
+ * share. The few samples of one row say too little of that. `index` is empty, and has room for the
+ * run's rows. */
+#define P2P_PATH_SLOTS 16
+void p2p_typical_spreads(const p2p_run *run, p2p_row_index *index, double spreads[P2P_PATH_SLOTS]);
 /* The standard deviation from run to run that is usual for such a row, as a share of its figure. */
 double p2p_usual_deviation(const p2p_run *run, const p2p_row *row);
 

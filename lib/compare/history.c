@@ -51,6 +51,23 @@ void p2p_drop_regressed_runs(const p2p_comparison *comparison, p2p_row_index *ro
     rows->count = kept;
 }
 
+void p2p_typical_spreads(const p2p_run *run, p2p_row_index *index, double spreads[P2P_PATH_SLOTS])
+{
+    for (size_t i = 0; i < run->row_count; i++) {
+        const p2p_row *row = &run->rows[i];
+        if (p2p_row_has_figure(row) && row->p10 > 0 &&
+            p2p_row_variability(row) == P2P_SAMPLES_STEADY)
+            p2p_row_index_add(index, row, 0, (p2p_row_key){{row->path}});
+    }
+    p2p_row_group all = p2p_row_index_sort(index);
+    for (p2p_row_group path = {0}; p2p_next_group(all, 1, &path);) {
+        for (size_t i = 0; i < path.count; i++)
+            index->scratch[i] = 1 - path.rows[i].row->p10 / path.rows[i].row->value;
+        spreads[path.rows->row->path] = p2p_median(index->scratch, path.count);
+    }
+    index->count = 0;
+}
+
 p2p_history p2p_history_of(const p2p_row_index *rows)
 {
     p2p_row_group all = {rows->rows, rows->count};

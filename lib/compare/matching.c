@@ -28,7 +28,8 @@ typedef struct matcher {
     p2p_row_index index, controls;
     p2p_row_index
         usable; /* of one measurement: a row of each old run that measured it the same way */
-    unsigned *series_run;         /* by test: a bit for each series that the new run has rows of */
+    unsigned *series_run; /* by test: a bit for each series that the new run has rows of */
+    double spreads[P2P_PATH_SLOTS];
     bool other_gpus, one_machine; /* of the baseline's runs */
     bool rechecked;               /* some row of the new run was */
 } matcher;
@@ -273,6 +274,7 @@ static p2p_history gather_history(matcher *m, const p2p_keyed_row *olds, size_t 
     if (m->one_machine)
         p2p_drop_regressed_runs(m->comparison, &m->usable);
     p2p_history history = p2p_history_of(&m->usable);
+    history.spread = p2p_test_is_latency(olds->row->test) ? 0 : m->spreads[olds->row->path];
     history.other_gpus = m->other_gpus;
     return history;
 }
@@ -372,6 +374,8 @@ static p2p_status judge_low_samples(p2p_comparison *comparison)
 static p2p_status match_all(matcher *m)
 {
     p2p_comparison *comparison = m->comparison;
+    if (comparison->old_run)
+        p2p_typical_spreads(comparison->old_run, &m->index, m->spreads);
     add_rows(m, comparison->new_run, NEW_RUN);
     for (size_t i = 0; i < m->olds->count; i++)
         add_rows(m, m->olds->list[i].run, (int)i);
@@ -379,6 +383,7 @@ static p2p_status match_all(matcher *m)
     for (p2p_row_group group = {0}; p2p_next_group(all, KEY_FIELDS, &group);)
         match_group(m, group.rows, group.count);
     P2P_TRY(judge_low_samples(comparison));
+    p2p_allow_for_busy_host(comparison);
     for (size_t i = 0; i < comparison->match_count; i++)
         if (!isnan(comparison->matches[i].loss))
             apply_circumstances(m, &comparison->matches[i]);

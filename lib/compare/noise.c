@@ -28,8 +28,7 @@ static double usual_for_path(const p2p_row *row)
     return on_gpus_alone ? p2p_thresholds.deviation_nvlink : p2p_thresholds.deviation_pcie;
 }
 
-/* It goes round a working set that the CPU's cache holds, away from the load on host memory. */
-static bool stays_in_cache(const p2p_row *row)
+bool p2p_row_stays_in_cache(const p2p_row *row)
 {
     return row->working_set > 0 && row->working_set < row->bytes;
 }
@@ -38,8 +37,8 @@ static double usual_for_rate(const p2p_row *row)
 {
     const p2p_op *op = row->test->op;
     double usual = usual_for_path(row);
-    if ((row->test->pattern->two_way && !stays_in_cache(row)) || row->src.kind == P2P_END_ALL ||
-        row->dst.kind == P2P_END_ALL)
+    if ((row->test->pattern->two_way && !p2p_row_stays_in_cache(row)) ||
+        row->src.kind == P2P_END_ALL || row->dst.kind == P2P_END_ALL)
         usual *= p2p_thresholds.deviation_two_way;
     else if (row->test->pattern->concurrent)
         usual = fmax(usual, p2p_thresholds.deviation_concurrent);
@@ -61,10 +60,18 @@ static double usual_for_tool(const p2p_run *run, const p2p_row *row)
                                                                     : quirks.rate_noise;
 }
 
+static double usual_for_samples(const p2p_run *run, const p2p_row *row)
+{
+    if (!p2p_row_is_barely_sampled(run, row))
+        return 0;
+    return p2p_row_crosses_host(row) ? p2p_thresholds.deviation_one_host_sample
+                                     : p2p_thresholds.deviation_one_sample;
+}
+
 double p2p_usual_deviation(const p2p_run *run, const p2p_row *row)
 {
     return fmax(p2p_test_is_latency(row->test) ? usual_for_latency(row) : usual_for_rate(row),
-                usual_for_tool(run, row));
+                fmax(usual_for_tool(run, row), usual_for_samples(run, row)));
 }
 
 double p2p_sampling_error(const p2p_row *row)
@@ -97,10 +104,12 @@ static double log_drop(double headline, double slowest, double deepest)
                : 0;
 }
 
-/* A host switches between a fast and a slow state, and a short run may meet only the slow one. So a
- * rate that the baseline's own samples came down to is no regression, up to a point. */
+/* A host switches between a fast and a slow state, and a short run may meet only the slow one. Only
+ * several runs of the same GPUs can show that this host has none, or a milder one. */
 static double allowed_for_slow_state(const p2p_history *history)
 {
+    if (history->other_gpus || history->runs < p2p_thresholds.host_fewest_runs)
+        return -log1p(-p2p_thresholds.host_slow_state);
     return log_drop(history->median, history->slowest, p2p_thresholds.host_slow_state);
 }
 
@@ -124,10 +133,12 @@ static double allowed_for_noise(const p2p_run *run, const p2p_history *history,
                                 const p2p_match *match)
 {
     const p2p_row *row = match->new_row;
-    double usual = p2p_usual_deviation(run, match->old_row), error = p2p_sampling_error(row);
+    double usual = p2p_usual_deviation(run, match->old_row),
+           error = fmax(p2p_sampling_error(row), usual_for_samples(run, row));
     if (p2p_test_is_latency(row->test) || !p2p_row_crosses_host(row))
-        return p2p_thresholds.regression_sigmas *
-               deviation_of_difference(fmax(usual, history->sampling), history, error);
+        return fmax(p2p_thresholds.regression_sigmas *
+                        deviation_of_difference(fmax(usual, history->sampling), history, error),
+                    p2p_thresholds.regression_spreads * history->spread);
     /* A host's disturbances only slow it, so an imprecise baseline is too low if anything. */
     return fmax(p2p_thresholds.regression_sigmas * deviation_of_difference(usual, history, error),
                 fmax(allowed_for_slow_state(history), allowed_for_host_load(row)));

@@ -75,6 +75,11 @@ bool p2p_row_involves_all(const p2p_row *row)
            row->dst.kind == P2P_END_ALL;
 }
 
+bool p2p_row_is_barely_sampled(const p2p_run *run, const p2p_row *row)
+{
+    return run->source != P2P_SOURCE_IMPORTED && (row->sample_count == 1 || row->sample_count == 2);
+}
+
 bool p2p_row_is_small(const p2p_row *row)
 {
     return row->bytes > 0 && (double)row->bytes < p2p_thresholds.deviation_small_mib * P2P_MIB;

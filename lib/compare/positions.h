@@ -21,6 +21,9 @@ p2p_distance p2p_row_distance(const p2p_machine *machine, const p2p_row *row);
 bool p2p_row_has_figure(const p2p_row *row);
 /* Whether its rate depends on every GPU of the run, as a total's or a collective's does. */
 bool p2p_row_involves_all(const p2p_row *row);
+/* Whether p2pbench took too few samples of it to know its noise. Another tool's own are not
+ * recorded. */
+bool p2p_row_is_barely_sampled(const p2p_run *run, const p2p_row *row);
 /* Whether its transfers are too small for a steady rate. */
 bool p2p_row_is_small(const p2p_row *row);
 /* Whether a finding's subject is this GPU, or a direction to or from it. */

@@ -33,6 +33,7 @@ typedef struct p2p_history {
     double sampling;           /* the typical sampling error of one run, likewise */
     double slowest;            /* the lowest 10th percentile of any run; NAN if none has one */
     double sample_median, p10; /* each the median over the runs */
+    double spread;             /* see p2p_typical_spreads(); 0 for a latency */
     int runs;
     bool other_gpus; /* none of the runs had the new run's GPUs */
 } p2p_history;
@@ -53,6 +54,8 @@ p2p_history p2p_history_of(const p2p_row_index *rows);
 /* noise.c */
 /* How far a row's figure may be off by sampling alone, as a share of it. */
 double p2p_sampling_error(const p2p_row *row);
+/* It goes round a working set that the CPU's cache holds, away from the load on host memory. */
+bool p2p_row_stays_in_cache(const p2p_row *row);
 /* Sets the loss, the noise and the outcome of a match that has a figure on both sides. */
 void p2p_judge_figures(const p2p_comparison *comparison, const p2p_history *history,
                        p2p_match *match);
@@ -60,6 +63,10 @@ void p2p_judge_figures(const p2p_comparison *comparison, const p2p_history *hist
 /* controls.c. After that: takes back a loss that the new run's `controls` share. */
 void p2p_allow_for_controls(const p2p_comparison *comparison, const p2p_row_index *controls,
                             const p2p_history *history, p2p_match *match);
+
+/* busy_host.c. Once all matches are judged: takes back the losses that load on host memory
+ * explains. */
+void p2p_allow_for_busy_host(p2p_comparison *comparison);
 
 /* findings.c */
 p2p_status p2p_report_matches(p2p_comparison *comparison);

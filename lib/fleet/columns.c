@@ -142,6 +142,7 @@ static p2p_status keep_results(const node_reader *reader, const p2p_run *run)
         size_t column;
         P2P_TRY(find_column(reader, row, &column));
         node->results[column] = (p2p_fleet_result){(float)row->value, p2p_row_sample_summary(row)};
+        node->barely_sampled |= p2p_row_is_barely_sampled(run, row);
         node->result_count = P2P_MAX(node->result_count, column + 1);
     }
     p2p_fleet_result *smaller = realloc(node->results, (node->result_count + 1) * sizeof *smaller);

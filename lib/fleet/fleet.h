@@ -36,7 +36,7 @@ typedef struct p2p_fleet_column {
     float hosts;                       /* how many have it, of those that lack no links */
     /* Of the nodes that passed their own check; NAN if none of them has it. */
     float reference;     /* what a healthy node reaches */
-    float reference_p10; /* the same for the 10th percentile of its samples */
+    float reference_p10; /* of the samples' 10th percentiles: the upper quartile, or the median */
     float best;
     float spread; /* the nodes' robust standard deviation, as a share; 0 if it does not count */
 } p2p_fleet_column;
@@ -127,6 +127,7 @@ typedef struct p2p_fleet_node {
     p2p_fleet_layout layout;
     p2p_fleet_result *results; /* by column; NAN, or past the end, where it has none */
     size_t result_count;
+    bool barely_sampled; /* some of them are */
     bool fail_on_warn;
     bool other_driver, lacks_links; /* compared with its group */
 

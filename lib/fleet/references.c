@@ -152,7 +152,8 @@ static void set_column(p2p_fleet_group *group, const voters *all, size_t at)
     column->spread = (float)spread_of(group, column, all->votes, count);
     count = column->variability == P2P_SAMPLES_NOT_JUDGED ? 0 : collect_votes(all, at, true);
     if (count > 0)
-        column->reference_p10 = (float)reference_of(group, column, all->votes, count);
+        column->reference_p10 = (float)value_past(
+            all->votes, count, is_one_gpu_link(group, column) ? 0.75 : 0.5 + ROUNDING);
 }
 
 p2p_status p2p_fleet_set_references(p2p_fleet_group *group, p2p_fleet_node **nodes, size_t count)

@@ -17,6 +17,7 @@ typedef struct node_rate {
     size_t count, column; /* one of them */
     double value, share, spread;
     bool of_one_pair;
+    bool barely_sampled;        /* it rests on one or two samples, or on one moment of the host */
     const p2p_low_samples *low; /* set if `value` is that of low samples, and not the headline */
 } node_rate;
 
@@ -75,6 +76,7 @@ static node_rate median_rate(const workspace *work, const p2p_fleet_figure *figu
         work->shares[found.count] = share_at(work, at);
         work->spreads[found.count++] = column->spread;
     }
+    found.barely_sampled = work->node->barely_sampled && (found.count <= 2 || figure->via_host);
     found.value = p2p_median(work->values, found.count);
     found.share = p2p_median(work->shares, found.count);
     found.spread = p2p_median(work->spreads, found.count);
@@ -89,6 +91,11 @@ static double allowed_loss(const node_rate *rate)
                                               : p2p_thresholds.fleet_tolerance;
     double for_spread = fmin(p2p_thresholds.fleet_sigmas * rate->spread,
                              alone ? p2p_thresholds.fleet_most_spread * tolerance : 1);
+    if (rate->barely_sampled)
+        for_spread = fmax(for_spread,
+                          -expm1(-p2p_thresholds.regression_sigmas *
+                                 (rate->figure->via_host ? p2p_thresholds.deviation_one_host_sample
+                                                         : p2p_thresholds.deviation_one_sample)));
     return fmax(for_spread,
                 tolerance * (rate->of_one_pair || !alone ? p2p_thresholds.fleet_wider : 1));
 }
@@ -104,6 +111,8 @@ static node_rate rate_at(const workspace *work, size_t at)
     return (node_rate){.figure = &work->group->figures[column->figure],
                        .count = 1,
                        .column = at,
+                       .barely_sampled = work->node->barely_sampled &&
+                                         p2p_fleet_result_at(work->node, at).samples.count < 3,
                        .value = p2p_fleet_result_at(work->node, at).value,
                        .share = share_at(work, at),
                        .spread = column->spread,
@@ -118,10 +127,15 @@ static p2p_status find_low_samples(const workspace *work)
         node_rate own = rate_at(work, at);
         own.of_one_pair =
             false; /* the count guards against chance, so the tolerance need not be wider */
+        /* Where even healthy nodes' samples spread, some lie far below the 10th percentile. */
+        double for_jitter =
+            column->variability == P2P_SAMPLES_STEADY
+                ? p2p_thresholds.regression_sigmas * (1 - column->reference_p10 / column->reference)
+                : 0;
         double usual = work->against_best || isnan(own.share) ? NAN : column->reference_p10;
         work->lows[at] = p2p_count_low_samples(column->src, column->dst, column->variability,
                                                p2p_fleet_result_at(work->node, at).samples, usual,
-                                               allowed_loss(&own));
+                                               fmax(allowed_loss(&own), for_jitter));
     }
     return p2p_test_low_samples(work->lows, work->group->column_count, (int)work->node->gpu_count);
 }

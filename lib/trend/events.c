@@ -1,6 +1,7 @@
 #include "trend/events.h"
 
 #include "compare/attribution.h"
+#include "compare/compare.h"
 #include "compare/positions.h"
 #include "model/stats.h"
 #include "trend/shifts.h"
@@ -17,12 +18,14 @@ typedef struct series_shift {
     const p2p_trend_series *series;
     bool large;     /* enough for an event by itself */
     bool dropped;   /* the newer runs no longer take its measurement */
+    bool isolated;  /* only the newest run shows it, and not beyond doubt */
     double clarity; /* the clearest of similar shifts stands for them */
     size_t group;   /* of the shifts that happened together, from 1; 0 until it has one */
 } series_shift;
 
 typedef struct workspace {
     p2p_trend *trend;
+    double spreads[P2P_PATH_SLOTS]; /* of the newest run */
     double *logs, *scratch;
     size_t *runs; /* of each of `logs` */
     series_shift *shifts;
@@ -48,6 +51,25 @@ static double swing_of(const workspace *work, const p2p_trend_series *series, si
                 p2p_thresholds.host_load);
 }
 
+/* Whether a loss that only the last number shows is within what one bad run might do. */
+static bool is_isolated(const workspace *work, const p2p_row *row, const p2p_shift *shift,
+                        size_t count, double least)
+{
+    enum {
+        RUNS_BEFORE = 10
+    };
+    if (shift->first + 1 != count)
+        return false;
+    double lowest = INFINITY, highest = -INFINITY;
+    for (size_t i = shift->first - P2P_MIN(shift->first, RUNS_BEFORE); i < shift->first; i++) {
+        lowest = fmin(lowest, work->logs[i]);
+        highest = fmax(highest, work->logs[i]);
+    }
+    double doubt = least + p2p_thresholds.trend_newest_ranges * (highest - lowest);
+    return -shift->change <
+           fmax(doubt, p2p_row_crosses_host(row) ? -log1p(-p2p_thresholds.host_busy) : 0);
+}
+
 static p2p_status find_shifts(workspace *work, const p2p_trend_series *series)
 {
     const p2p_trend *trend = work->trend;
@@ -60,13 +82,16 @@ static p2p_status find_shifts(workspace *work, const p2p_trend_series *series)
         work->logs[count] = latency ? -log(value) : log(value);
         count += !isnan(value);
     }
-    double least =
-        fmax(-log1p(-trend->tolerance), p2p_thresholds.trend_deviations * series->usual_deviation);
+    double usual = 3 * series->rough_runs >= count
+                       ? fmax(series->usual_deviation, series->rough_deviation)
+                       : series->usual_deviation;
+    double least = fmax(-log1p(-trend->tolerance), p2p_thresholds.trend_deviations * usual);
     if (!latency && p2p_row_crosses_host(row))
         least -= log1p(-swing_of(work, series, count));
+    else if (!latency)
+        least = fmax(least, p2p_thresholds.regression_spreads * work->spreads[row->path]);
     p2p_shift found[P2P_MAX_SHIFTS];
-    size_t shifts =
-        p2p_find_shifts(work->logs, count, series->usual_deviation, least, work->scratch, found);
+    size_t shifts = p2p_find_shifts(work->logs, count, usual, least, work->scratch, found);
     for (const p2p_shift *shift = found; shift < found + shifts; shift++) {
         series_shift *kept = P2P_APPEND(work->shifts, work->shift_count);
         if (!kept)
@@ -74,6 +99,7 @@ static p2p_status find_shifts(workspace *work, const p2p_trend_series *series)
         *kept = (series_shift){*shift, series, .large = fabs(shift->change) > least,
                                .clarity = fabs(shift->change) / least};
         kept->dropped = p2p_trend_was_dropped(trend, series);
+        kept->isolated = is_isolated(work, row, shift, count, least);
         kept->shift.first = work->runs[shift->first];
         kept->shift.last = work->runs[shift->last];
     }
@@ -88,13 +114,18 @@ static p2p_status find_shifts(workspace *work, const p2p_trend_series *series)
     return P2P_OK;
 }
 
+static bool is_confirmed(const series_shift *one)
+{
+    return one->shift.lasting && !one->dropped && !one->isolated;
+}
+
 /* Lasting losses first, and measurements that are still taken; then one-way rates, which show the
  * direction. */
 static int by_importance(const void *left, const void *right)
 {
     const series_shift *a = left, *b = right;
-    const int order[] = {(b->shift.lasting && !b->dropped) - (a->shift.lasting && !a->dropped),
-                         b->large - a->large, a->dropped - b->dropped,
+    const int order[] = {is_confirmed(b) - is_confirmed(a), b->large - a->large,
+                         a->dropped - b->dropped,
                          p2p_test_tells_direction(b->series->example.test) -
                              p2p_test_tells_direction(a->series->example.test),
                          (a->clarity < b->clarity) - (a->clarity > b->clarity)};
@@ -129,7 +160,7 @@ static p2p_status add_event(workspace *work, const series_shift *clearest)
     *event = (p2p_trend_event){.drift = shift->drift,
                                .loss = shift->change < 0,
                                .lasting = shift->lasting,
-                               .unconfirmed = shift->lasting && clearest->dropped,
+                               .unconfirmed = shift->lasting && !is_confirmed(clearest),
                                .first_run = shift->first,
                                .last_run = shift->last,
                                .series = clearest->series,
@@ -193,6 +224,10 @@ static int by_time(const void *left, const void *right)
 static p2p_status find_events(workspace *work)
 {
     p2p_trend *trend = work->trend;
+    p2p_row_index index;
+    P2P_TRY(p2p_row_index_init(&index, trend->newest->row_count));
+    p2p_typical_spreads(trend->newest, &index, work->spreads);
+    p2p_row_index_free(&index);
     for (size_t i = 0; i < trend->series_count; i++)
         if (trend->series[i]->gpus_installed == trend->newest->machine.gpu_count)
             P2P_TRY(find_shifts(work, trend->series[i]));

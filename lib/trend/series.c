@@ -115,6 +115,8 @@ static p2p_status keep_values(p2p_trend *trend, const run_reader *reader, p2p_tr
         if (!series)
             return p2p_out_of_memory();
         kept->values[series->number] = (p2p_trend_value){(float)row->value, (float)row->p10};
+        if (p2p_row_is_barely_sampled(run, row) && series->rough_runs++ == 0)
+            series->rough_deviation = p2p_usual_deviation(run, row);
         guess = series->number + 1;
     }
     kept->value_count = trend->series_count;

@@ -14,6 +14,9 @@ typedef struct p2p_trend_series {
     size_t gpus_installed;
     p2p_distance distance;
     double usual_deviation;
+    double
+        rough_deviation; /* the same in the `rough_runs` that took only one or two samples of it */
+    size_t rough_runs;
     size_t number; /* in the trend's list */
 } p2p_trend_series;
 
@@ -34,7 +37,8 @@ typedef struct p2p_trend_run {
 typedef struct p2p_trend_event {
     bool drift;
     bool loss, lasting;
-    bool unconfirmed; /* it lasted until the runs stopped taking that measurement */
+    bool
+        unconfirmed; /* only the newest run shows it, or the runs stopped taking that measurement */
     size_t first_run, last_run;
     const p2p_trend_series *series; /* the clearest */
     double ratio;                   /* of its value afterwards to that before */

@@ -58,7 +58,10 @@ static void write_evidence(const p2p_trend *trend, p2p_trend_event *event)
     P2P_TEXT_ADD(finding->evidence, " ", "%s run %zu (%s)", event->drift ? "from" : "at",
                  event->first_run + 1, p2p_run_time_label(trend->runs[event->first_run].time).text);
     if (event->unconfirmed)
-        P2P_TEXT_ADD(finding->evidence, ", ", "and the newer runs do not measure it");
+        P2P_TEXT_ADD(finding->evidence, ", ", "%s",
+                     p2p_trend_was_dropped(trend, event->series)
+                         ? "and the newer runs do not measure it"
+                         : "which no second run has confirmed");
     if (event->changes[0])
         P2P_TEXT_ADD(finding->evidence, "; ", "%s", event->changes);
 }

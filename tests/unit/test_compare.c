@@ -246,6 +246,8 @@ static void a_hosts_known_slow_state_is_no_regression(void **state)
     fixture *f = *state;
     p2p_row *row = find(&f->new, "copy_push", gpu(0), numa0);
     row->value = 46;
+    assert_int_equal(compare(f), P2P_VERDICT_PASS);
+    f->baseline.run_count = MAX_RUNS;
     assert_one_failure(f, "baseline-regression", "gpu0");
     find(&f->olds[0], "copy_push", gpu(0), numa0)->p10 = 40;
     assert_int_equal(compare(f), P2P_VERDICT_PASS);
@@ -280,6 +282,32 @@ static void a_duplex_in_the_cache_is_held_closely(void **state)
     assert_int_equal(compare(f), P2P_VERDICT_PASS);
     old->working_set = 2 * P2P_MIB;
     assert_one_failure(f, "baseline-regression", "gpu0");
+}
+
+static void a_busy_host_is_excused_while_its_link_is_intact(void **state)
+{
+    fixture *f = *state;
+    add(&f->olds[0], "duplex", gpu(0), numa0, P2P_PATH_PCIE, 42)->working_set = 2 * P2P_MIB;
+    p2p_row *duplex = add(&f->new, "duplex", gpu(0), numa0, P2P_PATH_PCIE, 42);
+    duplex->working_set = 2 * P2P_MIB;
+    p2p_row *copy = find(&f->new, "copy_push", gpu(0), numa0);
+    copy->median = copy->value *= 0.7;
+    assert_one_failure(f, "baseline-regression", "gpu0");
+    copy->median *= 0.95;
+    assert_int_equal(compare(f), P2P_VERDICT_PASS);
+    duplex->value *= 0.7;
+    assert_one_failure(f, "baseline-regression", "gpu0");
+}
+
+static void one_sample_proves_only_a_large_loss(void **state)
+{
+    fixture *f = *state;
+    p2p_row *row = find(&f->new, "copy_push", gpu(0), gpu(1));
+    row->sample_count = 1;
+    row->value *= 0.85;
+    assert_int_equal(compare(f), P2P_VERDICT_PASS);
+    row->value *= 0.85;
+    assert_one_failure(f, "baseline-regression", "gpu0->gpu1");
 }
 
 static void several_runs_tell_the_noise(void **state)
@@ -494,6 +522,8 @@ int main(void)
         CASE(a_loaded_host_is_told_from_a_slower_link),
         CASE(a_duplex_in_the_cache_is_held_closely),
         CASE(several_runs_tell_the_noise),
+        CASE(a_busy_host_is_excused_while_its_link_is_intact),
+        CASE(one_sample_proves_only_a_large_loss),
         CASE(steady_runs_of_other_gpus_do_not_tighten_the_check),
         CASE(no_noise_excuses_a_dead_link),
         CASE(a_disturbed_new_run_is_not_judged),
