@@ -201,12 +201,14 @@ typedef struct slow_component {
     p2p_component component;
     node_rate worst;
     int slow_count;
+    bool several_figures;
     bool direct; /* one of them does not pass through host memory */
 } slow_component;
 
 /* A low headline is better evidence than low samples. */
 static void add_evidence(slow_component *found, const node_rate *rate)
 {
+    found->several_figures |= found->slow_count > 0 && rate->figure != found->worst.figure;
     bool same_kind = !rate->low == !found->worst.low;
     if (found->slow_count++ == 0 || (same_kind ? rate->share < found->worst.share : !rate->low))
         found->worst = *rate;
@@ -222,7 +224,7 @@ static p2p_status report_slow(const workspace *work, const slow_component *found
     /* A lone figure through host memory may have met other traffic, and a lone fast node may be the
      * odd one. */
     bool sure =
-        work->group->one_model && (found->direct || found->slow_count > 1) && !work->against_best;
+        work->group->one_model && (found->direct || found->several_figures) && !work->against_best;
     p2p_finding *finding =
         p2p_fleet_add_finding(node, &p2p_rule_fleet_slow, sure ? P2P_FAIL : P2P_WARN);
     if (!finding)
