@@ -3,6 +3,7 @@
 #include "verdict/failures.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     CUDA_UNKNOWN_ERROR = 999
@@ -23,6 +24,19 @@ static bool has_failed_row(const p2p_run *run)
         if (run->rows[i].status == P2P_ROW_FAILED)
             return true;
     return false;
+}
+
+/* Under MPI the reason begins with the rank that failed, and only that rank's host is at fault. */
+static p2p_component where_stopped(const p2p_analysis *analysis)
+{
+    const char *reason = p2p_why_stopped(analysis->run, ""), *prefix = "rank ";
+    if (strncmp(reason, prefix, strlen(prefix)) != 0)
+        return P2P_NODE;
+    long rank = strtol(reason + strlen(prefix), NULL, 10);
+    for (int slot = 0; slot < analysis->gpu_count; slot++)
+        if (analysis->machine->gpus[slot].rank == rank)
+            return p2p_host_component(analysis->machine, slot);
+    return P2P_NODE;
 }
 
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
@@ -46,7 +60,7 @@ static void check(const p2p_analysis *analysis, p2p_findings *findings)
     if ((p2p_is_hardware_error(error) ||
          (error == CUDA_UNKNOWN_ERROR && nvml_saw_a_gpu(machine))) &&
         findings->count == before && !has_failed_row(analysis->run))
-        p2p_add_finding(findings, P2P_FAIL, P2P_NODE, "%s",
+        p2p_add_finding(findings, P2P_FAIL, where_stopped(analysis), "%s",
                         p2p_why_stopped(analysis->run, "CUDA reported a hardware error"));
 }
 
