@@ -233,7 +233,7 @@ def test_a_hung_rank_is_named_and_the_job_ends(launch, tmp_path):
 def test_a_rank_whose_call_fails_is_named(launch, call):
     failing = f'[ "$OMPI_COMM_WORLD_RANK" = 1 ] && export P2PSIM_FAIL_CALL={call}'
     run = launch("nvl72", 2, *QUICK, each_rank=failing)
-    assert run.code == 3
+    assert (run.code, run.findings[0]["kind"], run.facts["cuda_error"]) == (1, "gpu-error", "999")
     assert run.facts["stopped"].startswith("rank 1 on node01: ")
     assert run.rows(status="ok")
 

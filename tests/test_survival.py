@@ -156,13 +156,14 @@ def test_a_dead_fabric_hangs_a_transfer_of_every_gpu(simulate, machine, options,
 
 
 def test_a_driver_call_that_never_returns_is_named(simulate):
-    run = simulate("hgx-h100", faults="stuck:2-5,xid:2:119@1.2s")
+    """It sticks in a later pass, while other pairs are queued beside it."""
+    options = ("--tests", "copy_push", "--scope", "peer", "--samples", 100)
+    run = simulate("hgx-h100", *options, faults="stuck:2-5@1.5s,xid:2:119@1.2s")
     assert run.code == 1
     assert [(xid["gpu"], xid["xid"]) for xid in run.table("xids")] == [("gpu2", "119")]
     assert links(run, "timeout") == [("gpu2", "gpu5")]
     assert run.facts["stopped"] == "the CUDA driver did not return from copy_push gpu2->gpu5"
-    assert run.rows(status="ok")
-    assert run.rows(pending="yes")
+    assert len(run.rows(status="ok")) == 55
 
 
 @pytest.mark.parametrize("options", ["--profile quick", "--tests all_to_all", "--tests read"])

@@ -55,6 +55,7 @@ typedef struct p2p_runner {
     p2p_work *work;                          /* the current sample */
     p2p_flow_result *results;
     size_t work_count;
+    const p2p_work *queuing; /* the flow whose call into the driver has yet to return, or NULL */
 
     uint32_t ticket;
     bool has_findings; /* before the recheck: a fault or a warning hangs on it */

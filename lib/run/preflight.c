@@ -78,8 +78,10 @@ static p2p_status queue_wake(p2p_runner *runner, p2p_work *work)
     cudaStream_t stream = p2p_stream_of(runner, flow)->stream;
     work->under_way = true;
     cudaError_t error = cudaSetDevice(runner->gpus[flow->executor].device);
+    runner->queuing = work;
     if (!error)
         error = (flow->op->multicast ? wake_members : wake_pair)(runner, flow, stream);
+    runner->queuing = NULL;
     P2P_TRY(p2p_flow_failed(runner, work, error));
     return p2p_record_phase(runner, work, P2P_START);
 }

@@ -187,15 +187,28 @@ p2p_status p2p_runner_finish(p2p_runner *runner, p2p_status result)
     return finish_rows(runner, result == P2P_OK ? NULL : stopped);
 }
 
+/* The flow that was being queued, or else the only one under way. Among several, none is likelier
+ * than the others. */
+static const p2p_work *find_stuck_flow(const p2p_runner *runner)
+{
+    const p2p_work *found = NULL;
+    for (const p2p_work *work = runner->work; work < runner->work + runner->work_count; work++) {
+        if (work->under_way && found)
+            return runner->queuing;
+        found = work->under_way ? work : found;
+    }
+    return found;
+}
+
 void p2p_runner_abandon(p2p_runner *runner)
 {
     char stopped[P2P_ERROR_MAX] = "a call into the CUDA driver did not return";
-    for (p2p_work *work = runner->work; work < runner->work + runner->work_count; work++)
-        if (work->under_way) {
-            work->result->hung = true;
-            P2P_TEXT(stopped, "the CUDA driver did not return from %s",
-                     p2p_flow_label(runner, work->flow).text);
-        }
+    const p2p_work *stuck = find_stuck_flow(runner);
+    if (stuck) {
+        stuck->result->hung = true;
+        P2P_TEXT(stopped, "the CUDA driver did not return from %s",
+                 p2p_flow_label(runner, stuck->flow).text);
+    }
     runner->wedged = true;
     p2p_record_gpu_failure(runner);
     (void)finish_rows(runner, stopped);

@@ -37,8 +37,9 @@ p2p_status p2p_runner_stop(p2p_runner *runner);
 /* Records why a run ended early and, if the reason names one, the number of the CUDA error. */
 p2p_status p2p_record_stop(p2p_run *run, const char *reason);
 
-/* For a watchdog, while the measuring thread is stuck inside the driver: marks the transfers
- * that were under way as timed out, and the run as stopped. It calls nothing in CUDA. */
+/* For a watchdog, while the measuring thread is stuck inside the driver: marks the transfer
+ * that it is stuck on, if one can be told, as timed out, and the run as stopped. It calls nothing
+ * in CUDA. */
 void p2p_runner_abandon(p2p_runner *runner);
 /* Also for that watchdog: adds the Xids that our GPUs have raised. It asks NVML, which may block.
  */

@@ -120,8 +120,10 @@ static p2p_status queue_flows(p2p_runner *runner)
         for (p2p_work *work = runner->work; work < end; work++)
             if (p2p_queues_here(runner, work->flow) && work->amounts[phase].count > 0) {
                 work->under_way = true;
-                P2P_TRY(
-                    p2p_flow_failed(runner, work, p2p_enqueue(runner, work, work->amounts[phase])));
+                runner->queuing = work;
+                cudaError_t error = p2p_enqueue(runner, work, work->amounts[phase]);
+                runner->queuing = NULL;
+                P2P_TRY(p2p_flow_failed(runner, work, error));
                 if (phase == P2P_TIMED)
                     note_blocking(runner, work);
             }

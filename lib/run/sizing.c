@@ -14,7 +14,7 @@
  * one, whole operations would make the run last many minutes, and a piece gives the same rate. */
 #define VERY_SLOW_NS (40 * P2P_MS)
 #define VERY_SLOW_COLLECTIVE_GBS 0.5
-#define PIECE_BYTES (8 * P2P_MIB)
+#define PIECE_BYTES (8 * P2P_MIB) /* a quarter of it, where even that takes a second */
 
 enum {
     /* A full queue blocks the host, which could then not open the gate. About 1,020 operations
@@ -40,7 +40,9 @@ size_t p2p_sample_bytes(const p2p_runner *runner, const p2p_work *work)
         return (size_t)bytes;
     bool very_slow = flow->op->collective && op_ns > (double)bytes / VERY_SLOW_COLLECTIVE_GBS;
     if (state->mode == P2P_PILOT || very_slow || (flow->divisible && op_ns > VERY_SLOW_NS))
-        bytes = P2P_MIN(bytes, PIECE_BYTES);
+        bytes =
+            P2P_MIN(bytes, op_ns * PIECE_BYTES / (double)flow->bytes > P2P_SECOND ? PIECE_BYTES / 4
+                                                                                  : PIECE_BYTES);
     /* The queue of the fastest flow must outlast an operation of the slowest. */
     double share = MAX_TIMED_OVERLAPPING * state->fastest_ns / op_ns;
     if (work->job->overlap && share > 0 && share < 1)
