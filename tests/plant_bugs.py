@@ -200,6 +200,7 @@ def main() -> int:
         shutil.copytree(
             ROOT, tree, ignore=shutil.ignore_patterns(".*", "build", "build-*", "results")
         )
+        (tree / ".venv").symlink_to(ROOT / ".venv")  # for nvml.h, where the toolkit lacks it
         configure = ["cmake", "-S", ".", "-B", "build", "-DP2P_TESTS=ON", *cmake_options]
         subprocess.run(configure, cwd=tree, check=True, stdout=subprocess.DEVNULL)
         if failure := first_failure(tree):
