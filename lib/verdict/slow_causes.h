@@ -17,5 +17,10 @@ static inline bool p2p_iommu_translates(const p2p_gpu *gpu)
 {
     return strcmp(gpu->iommu, "translating") == 0 && gpu->virtualized != 1;
 }
+/* Warns once if such a setting affects a PCIe pair of the run, unless the rule has a finding
+ * already. The wiring decides and not the results, since a hang may have left none. */
+void p2p_warn_of_pcie_setting(const p2p_analysis *analysis, p2p_findings *findings,
+                              bool (*affects)(const p2p_analysis *analysis, int src, int dst),
+                              const char *evidence);
 
 #endif

@@ -1,22 +1,17 @@
 /* The IOMMU translates PCIe peer traffic: a fault if that is slow, and else a warning. */
 #include "verdict/slow_causes.h"
 
+static bool is_translated(const p2p_analysis *analysis, int src, int dst)
+{
+    (void)dst;
+    return p2p_iommu_translates(&analysis->machine->gpus[src]);
+}
+
 static void check(const p2p_analysis *analysis, p2p_findings *findings)
 {
-    if (p2p_rule_has_findings(findings))
-        return;
-    /* The wiring decides and not the results, since a hang may have left none. */
-    for (size_t i = 0; i < analysis->row_count; i++) {
-        int a = analysis->rows[i].src, b = analysis->rows[i].dst;
-        if (p2p_is_between_gpus(&analysis->rows[i]) &&
-            p2p_route_of(analysis, a, b)->path == P2P_PATH_PCIE &&
-            p2p_iommu_translates(&analysis->machine->gpus[a])) {
-            p2p_add_finding(findings, P2P_WARN, P2P_NODE,
-                            "the IOMMU translates, which NVIDIA does not support for PCIe peer "
-                            "traffic on bare metal");
-            return;
-        }
-    }
+    p2p_warn_of_pcie_setting(
+        analysis, findings, is_translated,
+        "the IOMMU translates, which NVIDIA does not support for PCIe peer traffic on bare metal");
 }
 
 const p2p_rule p2p_rule_iommu = {
